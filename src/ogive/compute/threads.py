@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
 
@@ -14,12 +14,35 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class Workers:
-    """Maps a function that releases the GIL over tasks."""
+def add_up(left: Result, right: Result) -> Result:
+    """Add numbers or arrays, join lists, and do so for each member of a tuple."""
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return cast(Result, tuple(map(add_up, left, right)))
+    return cast(Result, cast(Any, left) + right)
 
-    def __init__(self, pool: ThreadPoolExecutor | None = None, count: int = 1) -> None:
-        self._pool = pool
-        self.count = count
+
+class Shard(Protocol):
+    """One of several machines that run the same job, each on its own persons."""
+
+    number: int
+
+    def pooled(self, value: Result, combine: Callable[[Result, Result], Result]) -> Result: ...
+
+
+class Workers:
+    """Maps a function that releases the GIL over tasks, and pools sums with any other shards."""
+
+    def __init__(
+        self, pool: ThreadPoolExecutor | None = None, count: int = 1, shard: Shard | None = None
+    ) -> None:
+        self._pool, self.count, self.shard = pool, count, shard
+
+    def pooled(self, value: Result, combine: Callable[[Result, Result], Result] = add_up) -> Result:
+        """Combine every shard's value, in order. On one machine that is the value itself.
+
+        All shards must make the same calls in the same order, and never from inside `map`.
+        """
+        return self.shard.pooled(value, combine) if self.shard else value
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         """Yield results in the order of the tasks, holding only a few at a time."""
@@ -59,8 +82,8 @@ def available_cores() -> int:
 
 
 @contextmanager
-def start_workers(threads: int | None) -> Iterator[Workers]:
+def start_workers(threads: int | None, shard: Shard | None = None) -> Iterator[Workers]:
     """Open a pool for one job, with BLAS held to one thread so that the two do not compete."""
     count = threads or available_cores()
     with _blas().limit(limits=1, user_api="blas"), ThreadPoolExecutor(count) as pool:
-        yield Workers(pool if count > 1 else None, count)
+        yield Workers(pool if count > 1 else None, count, shard)
