@@ -62,6 +62,9 @@ class Responses:
     and `category`, in any order, each item at most once. A record may be empty.
 
     Labels keep the user's values and types. A role that the data lack has one null label.
+
+    On a shard of a cluster, the persons, records and answers are the shard's own. The items,
+    dimensions, waves, groups, counts, the weights' scale and the clusters' numbers are everyone's.
     """
 
     items: tuple[Item, ...]
@@ -79,6 +82,10 @@ class Responses:
     start: NDArray[np.int64]  # (records + 1,)
     item: NDArray[np.int32]  # (answers,)
     category: NDArray[np.uint8]  # (answers,) positions in Item.categories
+
+    person_count: int  # over all shards, like the next two
+    answer_count: int
+    cluster_count: int  # 0 without clusters
 
     covariates: pl.DataFrame = field(default_factory=pl.DataFrame)  # a row per record
     findings: tuple[str, ...] = ()  # what the user should know about the data, a sentence each
