@@ -63,7 +63,7 @@ def new_sample(
     if needs_population:
         responses, calibration = _aligned(responses, calibration, fitted.get("group"))
     responses = release_as(responses, items)
-    if not len(responses.item):
+    if not responses.answer_count:
         raise InputError("The data hold no answer to any calibrated item, so nobody can be scored.")
     if not needs_population:
         calibration = _without_population(responses, calibration)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ogive.cluster.options import ClusterOptions
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
@@ -12,7 +13,7 @@ SETTLED = ("key", "item_table", "categories", "reverse", "free",
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreOptions(ReadOptions):
+class ScoreOptions(ClusterOptions, ReadOptions):
     method: str = option("eap", "The estimate: eap, map, ml or wle.", "NAME")
     plausible: int = option(0, "Add this many plausible values, as pv1, pv2 ...", "N")
     as_group: object = option(None, "Score everybody as members of this group of the fit.", "LABEL")

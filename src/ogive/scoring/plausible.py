@@ -24,10 +24,11 @@ def draw_plausible(sample: Sample, count: int, seed: int) -> list[Floats]:
     """For each group, (count, persons, axes)."""
     expectation = sample.posteriors(even_nodes=True)
     point, tasks = expectation.point, expectation.tables.blocks
+    shard = sample.workers.shard.number if sample.workers.shard else 0
 
     def draw(number: int) -> Floats:
         part, block, table = tasks[number]
-        rng, prior = np.random.default_rng([seed, number]), sample.priors[part.group]
+        rng, prior = np.random.default_rng([seed, number, shard]), sample.priors[part.group]
         most = max(1, _MOST_VALUES // (count * len(part.axes)))
         standard = [_chains(b, prior, count, rng) for b in part.batches(block, table, True, most)]
         axes = part.core.axes

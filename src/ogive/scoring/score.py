@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from ogive.compute.threads import Workers, start_workers
+from ogive.compute.threads import Shard, Workers, start_workers
 from ogive.errors import InputError, listing
 from ogive.results.columns import plain
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
@@ -35,21 +35,24 @@ def _sample(fit: "Fit", data: Any, options: ScoreOptions, workers: Workers) -> S
     return new_sample(fit.calibration, fit.facts.options, data, options, workers, needs_population)
 
 
-def score(fit: "Fit", data: Any, options: ScoreOptions) -> tuple[pl.DataFrame, list[str]]:
-    """The table of scores, and what the user should know about it."""
+def score(
+    fit: "Fit", data: Any, options: ScoreOptions, shard: Shard | None = None
+) -> tuple[pl.DataFrame, list[str]]:
+    """The scores of this shard's persons, and what the user should know about everyone's."""
     check_method(options.method)
     check_applies(options.method, fit.calibration)
-    with start_workers(options.threads) as workers:
+    with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
+        infinite = workers.pooled(table["theta"].is_infinite().sum())
     notes = list(sample.design.responses.findings)
     absent = (sample.design.answered == 0) & (sample.bank.shelf_of >= 0)
     if absent.any():
         names = (fit.calibration.items[item].name for item in np.flatnonzero(absent))
         notes.append(f"Items of the fit that nobody here answered: {listing(names)}.")
-    if infinite := table["theta"].is_infinite().sum():
+    if infinite:
         notes.append(
             f"{infinite:,} ML scores are infinite, as for all answers right or all wrong. "
             "--method wle is always finite."
@@ -68,6 +71,8 @@ def score(fit: "Fit", data: Any, options: ScoreOptions) -> tuple[pl.DataFrame, l
 def plausible_values(fit: "Fit", data: Any, options: ScoreOptions) -> PlausibleValues:
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
+    if options.scheduler is not None:
+        raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
     with start_workers(options.threads) as workers:
         sample = _sample(fit, data, options, workers)
         keys = score_keys(sample.design)
