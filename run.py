@@ -1,7 +1,8 @@
-"""Set up a private environment in .venv, then run the demo or the tests. Needs only Python.
+"""Set up a private environment, then run the demo or the tests. Needs only Python.
 
 python run.py demo [options of ogive demo]
 python run.py test [options of pytest]
+python run.py oldest [options of pytest]    the tests, on the oldest declared dependencies
 """
 
 import os
@@ -11,12 +12,18 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-# task: what to install, the module to run, and where
+PIP = ["pip", "install", "--quiet"]
+UV_OLDEST = ["uv", "pip", "install", "--quiet", "--resolution", "lowest-direct"]  # pip cannot
+# task: its environment, the steps that fill it, the module to run, and where
 TASKS = {
-    "demo": (".", ["ogive", "demo"], Path.cwd()),
-    "test": (".[dev]", ["pytest"], ROOT),
+    "demo": (".venv", [[*PIP, "--editable", "."]], ["ogive", "demo"], Path.cwd()),
+    "test": (".venv", [[*PIP, "--editable", ".[dev]"]], ["pytest"], ROOT),
+    "oldest": (
+        ".venv-oldest",
+        [[*PIP, "uv"], [*UV_OLDEST, "--editable", ".[dev]"]],
+        ["pytest"],
+        ROOT,
+    ),
 }
 
 
@@ -25,16 +32,19 @@ def main(task="", *arguments):
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036  (this file runs before pip can say so)
         sys.exit("ogive needs Python 3.11 or later.")
-    requirement, module, folder = TASKS[task]
-    stamp, project = ENVIRONMENT / f"{task}.installed", (ROOT / "pyproject.toml").read_bytes()
+    name, steps, module, folder = TASKS[task]
+    environment = ROOT / name
+    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, project = environment / f"{task}.installed", (ROOT / "pyproject.toml").read_bytes()
     if not stamp.exists() or stamp.read_bytes() != project:
-        print(f"Installing into {ENVIRONMENT} ...", flush=True)
-        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-        install = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", requirement]
-        if failure := subprocess.call(install, cwd=ROOT):
-            return failure
+        print(f"Installing into {environment} ...", flush=True)
+        # An installed version is kept if it still qualifies, which would hide a lowered floor.
+        venv.create(environment, with_pip=True, symlinks=os.name != "nt", clear=task == "oldest")
+        for step in steps:
+            if failure := subprocess.call([python, "-m", *step], cwd=ROOT):
+                return failure
         stamp.write_bytes(project)
-    return subprocess.call([PYTHON, "-m", *module, *arguments], cwd=folder)
+    return subprocess.call([python, "-m", *module, *arguments], cwd=folder)
 
 
 if __name__ == "__main__":
