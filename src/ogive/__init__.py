@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import InputError
 
 if TYPE_CHECKING:
-    from ogive import plots as plots
+    from ogive import plots
     from ogive.api import fit, load
     from ogive.checking.check import check
     from ogive.exchange.convert import export_items, import_items
@@ -25,6 +25,7 @@ __all__ = [
     "import_items",
     "link",
     "load",
+    "plots",
     "simulate",
 ]
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import ogive
-from ogive.errors import InputError, printable
+from ogive.errors import printable
+from ogive.new_files import write_new
 
 _PROGRAMS = "mirt, bilog or parscale."
 Out = Annotated[
@@ -38,15 +39,9 @@ def import_(
 def _write(table: Any, out: Path | None) -> None:
     from ogive.data.labels import escape_formulas
 
-    text = escape_formulas(table).write_csv()
+    table = escape_formulas(table)
     if out is None:
-        typer.echo(printable(text), nl=False)
+        typer.echo(printable(table.write_csv()), nl=False)
         return
-    try:
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        if not isinstance(error, FileExistsError) and out.is_file():
-            out.unlink()  # half a table would import as a shorter test
-        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
+    write_new({out: table.write_csv})
     typer.echo(f"Wrote {out}")

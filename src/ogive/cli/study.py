@@ -1,16 +1,21 @@
 """ogive study"""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ogive.cli.support import refusing
-from ogive.errors import InputError, listing
+from ogive.errors import InputError
+from ogive.new_files import prepare_new, write_new
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from ogive.studies.running import Study
 
 study = typer.Typer(no_args_is_help=True, help="Run a paper's simulation study.")
 
@@ -35,16 +40,12 @@ def cadem(
     out: Out = Path("study"), replicas: Replicas = 50, seed: Seed = 0, threads: Threads = None
 ) -> None:
     """CADEM, Gibbs and marginal likelihood, as compared by Azevedo and Andrade (2013)."""
-    from ogive.compute.threads import available_cores
-    from ogive.progress import progress_display
     from ogive.studies.cadem import FIGURES, TABLES, run_study
 
-    _prepare(out, [f"{name}.csv" for name in TABLES] + [f"{name}.png" for name in FIGURES])
-    with progress_display(True) as progress:
-        found = run_study(replicas, seed, threads or available_cores(), progress)
+    found = _run(partial(run_study, replicas, seed), threads, out, TABLES, FIGURES)
     for name, table in found.tables.items():
         _show(name, table.select(_SHOWN[name].split()))
-    _save(out, found.tables, found.figures)
+    typer.echo(f"Tables and figures are in {out}")
 
 
 @study.command()
@@ -58,30 +59,37 @@ def pairwise(
     threads: Threads = None,
 ) -> None:
     """The pairwise methods of Fu, ml and the classical ways to link waves, under dropout."""
-    from ogive.compute.threads import available_cores
-    from ogive.progress import progress_display
     from ogive.studies.pairwise import FIGURES, TABLES, run_study
 
     counts = [int(each) if each.strip().isdecimal() else 0 for each in waves.split(",")]
     if not all(3 <= count <= 30 for count in counts):
         raise InputError(f"--waves is {waves!r}. Give numbers from 3 to 30, such as 3,6,12.")
-    _prepare(out, [f"{name}.csv" for name in TABLES] + [f"{name}.png" for name in FIGURES])
-    with progress_display(True) as progress:
-        processes = threads or available_cores()
-        found = run_study(sorted(set(counts)), persons, replicas, seed, processes, progress)
-    for name, table in found.tables.items():
+    run = partial(run_study, sorted(set(counts)), persons, replicas, seed)
+    for name, table in _run(run, threads, out, TABLES, FIGURES).tables.items():
         _show(name, table.drop("converged", "warned", strict=False))
-    _save(out, found.tables, found.figures)
+    typer.echo(f"Tables and figures are in {out}")
 
 
-def _prepare(out: Path, names: Iterable[str]) -> None:
-    """Refuse before the wait, not after."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error}. Choose another --out.") from error
-    if taken := [name for name in names if (out / name).exists()]:
-        raise InputError(f"{out} holds {listing(taken)}. Move that away, or choose another --out.")
+def _run(
+    run_study: Callable[[int, Callable[[str], None]], "Study"],
+    threads: int | None,
+    out: Path,
+    tables: Iterable[str],
+    figures: Iterable[str],
+) -> "Study":
+    from ogive.compute.threads import available_cores
+    from ogive.progress import progress_display
+
+    csv = {out / f"{name}.csv": name for name in tables}
+    png = {out / f"{name}.png": name for name in figures}
+    prepare_new(csv | png)
+    with progress_display(True) as progress:
+        found = run_study(threads or available_cores(), progress)
+    write_new(
+        {path: found.tables[name].write_csv for path, name in csv.items()}
+        | {path: methodcaller("write", found.figures[name]) for path, name in png.items()}
+    )
+    return found
 
 
 def _show(name: str, table: "pl.DataFrame") -> None:
@@ -90,16 +98,6 @@ def _show(name: str, table: "pl.DataFrame") -> None:
 
     shown = Table(*table.columns, title=name, title_justify="left", box=None)
     for row in table.iter_rows():
-        shown.add_row(*(f"{v:.3f}" if isinstance(v, float) else str(v or "") for v in row))
+        cells = ("" if value is None else value for value in row)
+        shown.add_row(*(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells))
     Console(width=120).print(shown, "")
-
-
-def _save(out: Path, tables: "Mapping[str, pl.DataFrame]", figures: Mapping[str, bytes]) -> None:
-    try:
-        for name, table in tables.items():
-            table.write_csv(out / f"{name}.csv")
-        for name, image in figures.items():
-            (out / f"{name}.png").write_bytes(image)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out}: {error}. Choose another --out.") from error
-    typer.echo(f"Tables and figures are in {out}")

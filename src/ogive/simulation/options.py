@@ -12,6 +12,8 @@ _RANGES = {
     "waves": (1, 60),
     "scales": (1, 60),
     "groups": (1, 1000),
+    "clusters": (0, 10**6),
+    "intraclass": (0, 1),
     "anchors": (0, 1),
     "growth": (-10, 10),
     "correlation": (0, 1),
@@ -30,6 +32,10 @@ class SimulationOptions:
     waves: int = option(1, "Waves.", "N")
     scales: int = option(1, "Scales, which correlate at 0.5.", "N")
     groups: int = option(1, "Groups. The last starts 0.3 higher and grows half as fast again.", "N")
+    clusters: int = option(0, "Clusters, such as schools, in each group.", "N")
+    intraclass: float = option(
+        0.15, "The share of the variance that lies between clusters.", "SHARE"
+    )
     anchors: float = option(0.5, "The share of a wave's items that the next wave repeats.", "SHARE")
     growth: float = option(0.3, "The first group's mean change from wave to wave.", "SD")
     correlation: float = option(0.8, "Between adjacent waves; it decays with the lag.", "R")
@@ -45,6 +51,8 @@ class SimulationOptions:
                 raise InputError(f"--{flag} is {value}. It must lie between {low:,} and {high:,}.")
         if self.repeat_sd and (self.waves == 1 or not round(self.anchors * self.items)):
             raise InputError("--repeat-sd needs repeated items. Raise --waves or --anchors.")
+        if self.intraclass != SimulationOptions.intraclass and not self.clusters:
+            raise InputError("--intraclass needs clusters. Add --clusters.")
 
     def stated_design(self) -> list[str]:
         """The options in use that a saved fit would settle instead."""

@@ -11,12 +11,12 @@ import polars as pl
 from ogive.arrays import Floats
 from ogive.data.labels import escape_formulas, join_labels
 from ogive.data.responses import REPEAT_SD, Item
-from ogive.errors import InputError, listing
-from ogive.items.probabilities import category_probabilities
+from ogive.errors import InputError
 from ogive.items.registry import item_model
-from ogive.population.latent import parse_latent
-from ogive.results.calibration import Calibration, GroupCalibration
+from ogive.new_files import write_new
+from ogive.results.calibration import Calibration
 from ogive.results.fit import Fit
+from ogive.simulation.draws import clustered, draw_categories, draw_theta
 from ogive.simulation.options import SimulationOptions
 from ogive.simulation.stated_design import stated_calibration
 
@@ -38,18 +38,14 @@ class Simulation:
         tables = {path: self.data}
         for name in ("items", "population", "theta") if truth else ():
             tables[path.with_stem(f"{path.stem}.{name}")] = getattr(self, name)
-        if taken := [each for each in tables if each.exists()]:
-            raise InputError(
-                f"{listing(taken)} already exists. Move it away, or choose another --out."
-            )
-        try:
-            for each, table in tables.items():
-                if path.suffix == ".csv":
-                    escape_formulas(table).write_csv(each)
-                else:
-                    table.write_parquet(each)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error}. Choose another --out.") from error
+        write_new(
+            {
+                each: escape_formulas(table).write_csv
+                if path.suffix == ".csv"
+                else table.write_parquet
+                for each, table in tables.items()
+            }
+        )
         return list(tables)
 
 
@@ -63,7 +59,7 @@ def simulate(fit: Fit | str | PathLike[str] | None = None, **options: Any) -> Si
     if fit is None:
         items = stated.items * stated.scales * (1 + (stated.waves - 1) * (1 - stated.anchors))
         _check_size((stated.persons or 1000) * stated.waves * items)
-        return _draw(stated_calibration(stated, rng), stated.persons or 1000, stated.dropout, rng)
+        return _draw(stated_calibration(stated, rng), stated.persons or 1000, stated, rng)
     if unusable := stated.stated_design():
         raise InputError(f"The fit settles the design, so leave out --{', --'.join(unusable)}.")
     if not isinstance(fit, Fit):
@@ -72,7 +68,7 @@ def simulate(fit: Fit | str | PathLike[str] | None = None, **options: Any) -> Si
         fit = load_fit(fit)
     known, persons = fit.calibration, stated.persons or fit.facts.persons
     _check_size(persons * len(known.waves) * len(known.items))
-    return _draw(known, persons, stated.dropout, rng)
+    return _draw(known, persons, stated, rng)
 
 
 def _check_size(cells: float) -> None:
@@ -82,20 +78,26 @@ def _check_size(cells: float) -> None:
         )
 
 
-def _draw(known: Calibration, persons: int, dropout: float, rng: np.random.Generator) -> Simulation:
+def _draw(
+    known: Calibration, persons: int, stated: SimulationOptions, rng: np.random.Generator
+) -> Simulation:
     shares = np.cumsum([0, *(group.persons for group in known.groups)])
     edges = np.round(persons * shares / shares[-1]).astype(int) + 1
     groups, waves = _typed(known.group_labels), _typed(known.waves)
     rows, thetas, population = [], [], []
     for number, group in enumerate(known.groups):
         person = np.arange(edges[number], edges[number + 1])
-        theta = _draw_theta(known, group, len(person), rng)
-        stays = np.ones(len(person), bool)
+        theta, units = draw_theta(group, known.latent, len(person), rng), {"person": person}
+        if stated.clusters:
+            cluster = np.arange(len(person)) * stated.clusters // max(len(person), 1)
+            theta = clustered(group, theta, cluster, stated.intraclass, rng)
+            units["cluster"] = number * stated.clusters + cluster + 1
         effects = {  # on the scale of the item's first θ
             at: item.fixed[REPEAT_SD] / item.fixed["a"] * rng.standard_normal(len(person))
             for at, item in enumerate(known.items)
             if item.fixed.get(REPEAT_SD)
         }
+        stays = np.ones(len(person), bool)
         for wave in sorted({axis.wave for axis in group.axes}):
             keys = {"group": groups[number], "wave": waves[wave]}
             totals: dict[int, Floats] = {}  # an item on several scales sees their weighted sum
@@ -114,9 +116,19 @@ def _draw(known: Calibration, persons: int, dropout: float, rng: np.random.Gener
                 totals[item] += effects[item][stays]
             answers = [_answer(known.items[item], totals[item], rng) for item in sorted(totals)]
             present = {role: label for role, label in keys.items() if label is not None}
-            rows.append(pl.DataFrame({"person": person[stays], **present}).hstack(answers))
-            stays &= rng.random(len(person)) >= dropout
-    items = [
+            roles = {role: values[stays] for role, values in units.items()}
+            rows.append(pl.DataFrame({**roles, **present}).hstack(answers))
+            stays &= rng.random(len(person)) >= stated.dropout
+    return Simulation(
+        pl.concat(rows, how="diagonal_relaxed").sort("person", maintain_order=True),
+        _item_table(known),
+        pl.DataFrame(population),
+        pl.concat(thetas, how="vertical_relaxed").sort("person", maintain_order=True),
+    )
+
+
+def _item_table(known: Calibration) -> pl.DataFrame:
+    rows = [
         {
             "item": item.name,
             "model": item.model,
@@ -127,23 +139,7 @@ def _draw(known: Calibration, persons: int, dropout: float, rng: np.random.Gener
         for item in known.items
         if item.fixed
     ]
-    return Simulation(
-        pl.concat(rows, how="diagonal_relaxed").sort("person", maintain_order=True),
-        pl.DataFrame(items, infer_schema_length=None),
-        pl.DataFrame(population),
-        pl.concat(thetas, how="vertical_relaxed").sort("person", maintain_order=True),
-    )
-
-
-def _draw_theta(
-    known: Calibration, group: GroupCalibration, persons: int, rng: np.random.Generator
-) -> Floats:
-    if not group.axes:
-        return np.empty((persons, 0))
-    if latent := parse_latent(known.latent):
-        standard = latent.family.draw(persons, latent.family.raw(*group.shape.values()), rng)
-        return np.asarray(group.mean + np.sqrt(group.covariance) * standard[:, None])
-    return rng.multivariate_normal(group.mean, group.covariance, persons, method="eigh")
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def _relative_loading(item: Item, dimension: int) -> float:
@@ -154,8 +150,7 @@ def _relative_loading(item: Item, dimension: int) -> float:
 
 def _answer(item: Item, theta: Floats, rng: np.random.Generator) -> pl.Series:
     family = item_model(item.model or "", item.name, len(item.categories)).family
-    below = category_probabilities(family, item.fixed, theta).cumsum(axis=0)[:-1]
-    category = (rng.random(len(theta)) > below).sum(axis=0)
+    category = draw_categories(family, item.fixed, theta, rng)
     return pl.Series(item.source, _typed(item.categories)).gather(category)
 
 

@@ -18,7 +18,7 @@ from ogive.studies.cadem_replicas import (
     length_replica,
     paper_replica,
 )
-from ogive.studies.running import Study, run_tasks
+from ogive.studies.running import Study, run_replicas
 
 TABLES = ("table2_abilities", "table3_difficulties", "table4_effort", "test_length")
 FIGURES = ("figure1_abilities", "figure2_difficulties", "test_length")
@@ -26,15 +26,9 @@ FIGURES = ("figure1_abilities", "figure2_difficulties", "test_length")
 
 def run_study(replicas: int, seed: int, processes: int, progress: Callable[[str], None]) -> Study:
     lengths = list(product(("probit", "rasch"), LENGTHS))
-    settings = [partial(paper_replica, reach) for reach in REACHES]
-    settings += [partial(length_replica, *setting) for setting in lengths]
-    tasks = [partial(setting, seed, number) for setting in settings for number in range(replicas)]
-    done = run_tasks(tasks, processes, progress)
-    # For each setting and method, the outcome of every replica.
-    by_setting = [
-        list(zip(*done[first : first + replicas], strict=True))
-        for first in range(0, len(done), replicas)
-    ]
+    settings = [partial(paper_replica, reach, seed) for reach in REACHES]
+    settings += [partial(length_replica, *setting, seed) for setting in lengths]
+    by_setting = run_replicas(settings, replicas, processes, progress)
 
     abilities, difficulties, effort = [], {}, []
     theta_bias: dict[float, dict[str, Floats]] = defaultdict(dict)

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from ogive.arrays import Floats
 from ogive.studies.pairwise_methods import METHODS, Outcome, outcomes
 from ogive.studies.pairwise_panel import DROPOUTS, draw_panel
-from ogive.studies.running import Study, png, run_tasks
+from ogive.studies.running import Study, png, run_replicas
 
 TABLES = ("growth", "correlations")
 FIGURES = {
@@ -30,11 +30,11 @@ def run_study(
     progress: Callable[[str], None],
 ) -> Study:  # fmt: skip
     designs = list(product(waves, DROPOUTS))
-    tasks = [partial(_replica, persons, *d, seed, n) for d in designs for n in range(replicas)]
-    done = run_tasks(tasks, processes, progress)
+    settings = [partial(_replica, persons, *design, seed) for design in designs]
+    by_design = run_replicas(settings, replicas, processes, progress)
     growth, correlations = [], []
-    for number, (count, dropout) in enumerate(designs):
-        for own in zip(*done[number * replicas : (number + 1) * replicas], strict=True):
+    for (count, dropout), by_method in zip(designs, by_design, strict=True):
+        for own in by_method:
             key = {"waves": count, "dropout": dropout, "method": own[0].method}
             change = np.array([outcome.change for outcome in own])
             growth.append(

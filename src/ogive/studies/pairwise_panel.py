@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from ogive.arrays import Flags, Floats
-from ogive.items.probabilities import category_probabilities
 from ogive.items.registry import item_model
+from ogive.simulation.draws import draw_categories
 
 DROPOUTS = ("none", "random", "score")
 GROWTH = 0.3  # from wave to wave
@@ -39,8 +39,7 @@ def draw_panel(
         answers = {}
         for name, values in (blocks[wave] | blocks[wave + 1]).items():
             family = item_model("3pl", name, 2 if "c" in values else 4).family
-            below = category_probabilities(family, values, theta[:, wave]).cumsum(axis=0)[:-1]
-            answers[name] = (rng.random(persons) > below).sum(axis=0)
+            answers[name] = draw_categories(family, values, theta[:, wave], rng)
         keys = {"person": np.arange(persons), "wave": np.full(persons, wave + 1)}
         rows.append(pl.DataFrame(keys | answers).filter(present))
         # Drawn in any case, so that the kinds of dropout thin the same panel.

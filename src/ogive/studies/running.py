@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from operator import call
 from typing import TypeVar
@@ -20,12 +21,20 @@ class Study:
     figures: dict[str, bytes]  # PNG
 
 
-def run_tasks(
-    tasks: Sequence[Callable[[], Result]], processes: int, progress: Callable[[str], None]
-) -> list[Result]:
-    """Fits this small spend their time in Python, so threads would only wait for each other."""
+def run_replicas(
+    settings: Sequence[Callable[[int], Sequence[Result]]],
+    replicas: int,
+    processes: int,
+    progress: Callable[[str], None],
+) -> list[list[tuple[Result, ...]]]:
+    """A setting turns a replica's number into a result for each method.
+
+    Returns them by setting, method and replica. Fits this small spend their time in Python, so
+    threads would only wait for each other.
+    """
+    tasks = [partial(setting, number) for setting in settings for number in range(replicas)]
     pool = ProcessPoolExecutor(processes, get_context("spawn")) if processes > 1 else None
-    done: list[Result] = []
+    done = []
     try:
         for outcomes in pool.map(call, tasks) if pool else map(call, tasks):
             done.append(outcomes)
@@ -33,7 +42,8 @@ def run_tasks(
     finally:
         if pool:
             pool.shutdown(cancel_futures=True)
-    return done
+    starts = range(0, len(done), replicas)
+    return [list(zip(*done[first : first + replicas], strict=True)) for first in starts]
 
 
 def png(figure: Figure) -> bytes:
