@@ -4,8 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, nullcontext
+from functools import cache, cached_property
 from typing import Any, Protocol, TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
@@ -41,6 +41,7 @@ class Workers:
         """Combine every shard's value, in order. On one machine that is the value itself.
 
         All shards must make the same calls in the same order, and never from inside `map`.
+        Each gets a result of its own, which it may change.
         """
         return self.shard.pooled(value, combine) if self.shard else value
 
@@ -66,6 +67,20 @@ class Workers:
         """Lend the cores to BLAS for one large factorisation."""
         with _blas().limit(limits=self.count, user_api="blas"):
             yield
+
+
+ALONE = Workers()  # one thread, and no other shards
+
+
+class pooling_property(cached_property[Result]):
+    """A cached property that may call `pooled`.
+
+    Python 3.11 holds one lock for all instances, on which two shards in a process would deadlock.
+    """
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
 
 
 @cache

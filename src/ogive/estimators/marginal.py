@@ -42,7 +42,10 @@ def fit_marginal(job: Job) -> Estimates:
         job = replace(job, identification=_confirmatory(job))
     parts = whole_groups(job, exact=job.options.method == "exact")
     model = build_model(job, parts)
-    start, repeated = starting_point(model, job.identification), repeated_items(job.design)
+    start, repeated = (
+        starting_point(model, job.identification),
+        repeated_items(job.design, job.workers),
+    )
     if needs_loadings(job.design.responses.items):
         return fit_with_loadings(job, parts, start, repeated)
 
@@ -98,10 +101,10 @@ def build_model(job: Job, parts: list[Part], paired: Flags | None = None) -> Mod
     check_structure(job.options.structure, design)
     times = wave_times(design, job.options.wave_times)[design.axis_wave]
     families: list[Normal] = []
-    for group, observed in enumerate(_observed_pairs(design, parts)):
+    for group, observed in enumerate(job.workers.pooled(_observed_pairs(design, parts))):
         axes = design.group_axes[group]
         if paired is not None:
-            observed &= paired[axes, axes] | np.eye(len(observed), dtype=bool)
+            observed = observed & (paired[axes, axes] | np.eye(len(observed), dtype=bool))
         structure = covariance_structure(
             job.options.structure, times[axes], fixed.unit_sd[axes], observed
         )
@@ -124,7 +127,7 @@ def _latent(job: Job) -> Latent | None:
     return latent_for(job.options.latent, np.bincount(job.design.axis_group).max())
 
 
-def _observed_pairs(design: Design, parts: list[Part]) -> list[Flags]:
+def _observed_pairs(design: Design, parts: list[Part]) -> tuple[Flags, ...]:
     """For each group (T, T): some person enters the likelihood with both axes."""
     observed = [np.eye(axes.stop - axes.start, dtype=bool) for axes in design.group_axes]
     shared = any(len(item.dimensions) > 1 for item in design.responses.items)
@@ -137,4 +140,4 @@ def _observed_pairs(design: Design, parts: list[Part]) -> list[Flags]:
             observed[part.group][np.ix_(part.within_group, part.within_group)] |= (
                 present.T @ present > 0
             )
-    return observed
+    return tuple(observed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Flags
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import REPEAT_SD
 from ogive.errors import InputError
 from ogive.estimators.estimates import Estimates
@@ -46,12 +47,12 @@ def check_repeats(options: Options, design: Design) -> None:
         raise InputError(f"{cause} needs --method ml.")
 
 
-def repeated_items(design: Design) -> Flags:
+def repeated_items(design: Design, workers: Workers = ALONE) -> Flags:
     """(items,) that could have an effect. One would change the meaning of fixed values."""
     if len(design.responses.waves) < 2:
         return np.zeros(len(design.used), bool)
     free = [item.fixed.keys() <= {"c"} for item in design.responses.items]
-    return np.asarray((repeat_pairs(design) >= FEWEST_PAIRS) & design.used & free)
+    return np.asarray((repeat_pairs(design, workers) >= FEWEST_PAIRS) & design.used & free)
 
 
 def choose_repeats(options: Options, independent: Expectation, repeated: Flags) -> Choice:

@@ -48,6 +48,7 @@ def observed_information(
         band.values += own_band.values
         if scores:
             scores.add(entries)
+    information, band.values = visit.workers.pooled((information, band.values))
     (visit.complete_information() - visit.unprojected(band) + prior).add_to(information)
     for span, bend in zip(visit.model.spans, visit.bends(), strict=True):
         information[span, span] -= bend
@@ -89,7 +90,7 @@ def full_covariance(
             dense[span, span] += own.log_prior()[2]
         return dense
 
-    with visit.expectation.tables.likelihood.workers.threaded_blas():
+    with visit.workers.threaded_blas():
         return covariance_from(model, information, scores, prior_information)
 
 

@@ -63,11 +63,8 @@ class Terms:
 
     def population_scores(self) -> Floats:
         """Each person's weighted score, (n, group parameters)."""
-        score = self.batch.score
-        spread = (score[:, :, None] * score[:, None, :] - self.batch.curvature) / 2
-        moments = np.c_[score, spread.reshape(len(score), -1)]
-        if self.response.non_normal:
-            moments = self.response.non_normal[0]
+        non_normal = self.response.non_normal
+        moments = non_normal[0] if non_normal else self.batch.moment_scores()
         return np.asarray(self.batch.weight[:, None] * (moments @ self.jacobian))
 
 
@@ -77,6 +74,7 @@ class InformationPass:
     def __init__(self, expectation: Expectation) -> None:
         self.expectation, self.model = expectation, expectation.point.model
         self._tables = tables = expectation.tables
+        self.workers = tables.likelihood.workers
         scores = ScoreTable(tables)
         self.projectors = [Projector(tables, scores, n) for n in range(len(tables.patterns))]
 
@@ -88,7 +86,7 @@ class InformationPass:
             columns = max(map(len, self.projectors[number].parameters))
             shares = min(len(part.blocks), max(2, 4000 // columns))
             tasks += [(number, part.blocks[share::shares]) for share in range(shares)]
-        return self._tables.likelihood.workers.map(lambda t: function(t[0], self._terms(*t)), tasks)
+        return self.workers.map(lambda t: function(t[0], self._terms(*t)), tasks)
 
     def span(self, number: int) -> slice:
         """Where a part's group has its parameters."""
@@ -98,7 +96,7 @@ class InformationPass:
         part, projector = self._tables.likelihood.parts[number], self.projectors[number]
         jacobian = self.expectation.point.populations[part.group].standard_jacobian[part.moments]
         patterns = sum(len(block.cells.pattern) for block in blocks)
-        longest = _DENSE_ROOM * patterns // sum(len(block.weight) for block in blocks) + 1
+        longest = _DENSE_ROOM * patterns // max(sum(len(b.weight) for b in blocks), 1) + 1
         widest = max(
             LANES * min(max(map(len, projector.parameters)), longest), 2 * len(part.axes) ** 3
         )

@@ -75,18 +75,18 @@ def low_rank_covariance(
     if scores:
         matrix, spread = scores.matrix(), right @ core
         prior = prior.scaled(visit.model.times_counted)
-        filled = matrix.T @ (matrix @ spread)
+        filled = scores.over_units(matrix.T @ (matrix @ spread))
         filled[: items.size] += prior @ spread[: items.size]
         left = unwhiten(unwhiten(filled)) + right @ (spread.T @ filled) / 2
         fillings = []
         for kind in items.kinds:
             columns = [matrix[:, kind.index[:, column]] for column in range(kind.width)]
             products = [[(one * other).sum(axis=0) for one in columns] for other in columns]
-            fillings.append(np.array(products).transpose(2, 0, 1))
+            fillings.append(scores.over_units(np.array(products)).transpose(2, 0, 1))
         pairs = zip(blocks.matrices, (items.blocks(fillings) + prior).matrices, strict=True)
         blocks = items.blocks([bread @ filling @ bread for bread, filling in pairs])
         own = matrix[:, items.size :] @ among_groups
-        among_groups = own.T @ own
+        among_groups = scores.over_units(own.T @ own)
     halves = [left[k.index] @ right[k.index].transpose(0, 2, 1) for k in items.kinds]
     half = left[items.size :] @ right[items.size :].T
     corrections = items.blocks([each + each.transpose(0, 2, 1) for each in halves])
@@ -114,14 +114,15 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Band, 
             entries += score_entries(terms, span) if scores else []
         return span, band, own, entries
 
-    band, population = Band(items), -block_diag(*visit.bends())
+    band, population = Band(items), np.zeros((visit.model.size - items.size,) * 2)
     for span, own_band, own, entries in visit.map(share):
         band.values += own_band.values
         within = slice(span.start - items.size, span.stop - items.size)
         population[within, within] += own
         if scores:
             scores.add(entries)
-    return band, population
+    band.values, population = visit.workers.pooled((band.values, population))
+    return band, population - block_diag(*visit.bends())
 
 
 def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
@@ -141,4 +142,4 @@ def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
                 product[span] += cross.T @ moved[axis][coupled]
         return product
 
-    return sum(visit.map(share), np.zeros(vectors.shape))
+    return visit.workers.pooled(sum(visit.map(share), np.zeros(vectors.shape)))

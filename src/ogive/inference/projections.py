@@ -73,7 +73,7 @@ class Projector:
             self.parameters.append(np.arange(width.sum()) + (first - column).repeat(width))
             self._rows[own, 3] = column[rank]
         widths = self._rows[self._patterns.row, 2]
-        self._widest = int(widths.max())
+        self._widest = int(self._rows[:, 2].max())
         self._pattern_width = np.add.reduceat(widths, self._patterns.start[:-1])
 
     def project(self, batch: Batch, polynomials: Floats) -> list[Projection]:

@@ -34,7 +34,7 @@ def standard_errors(position: Objective, sandwich: bool = False) -> StandardErro
     responses, visit = point.model.design.responses, InformationPass(position.expectation)
     prior = position.prior.information(point.item_values, exact=True)
     sandwich = sandwich or needs_sandwich(responses)
-    scores = UnitScores(responses, point.model.size) if sandwich else None
+    scores = UnitScores(responses, point.model.size, visit.workers) if sandwich else None
     if point.model.size <= MOST_FOR_FULL_MATRIX:
         covariance, form = full_covariance(visit, prior, scores), "full matrix"
     else:

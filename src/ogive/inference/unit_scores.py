@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, issparse
 
 from ogive.arrays import Floats, Ints
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Responses
 from ogive.inference.information import Terms
 
@@ -40,12 +41,14 @@ class UnitScores:
     variance of the replicate estimates, each one Newton step from the full sample's.
     """
 
-    def __init__(self, responses: Responses, parameters: int) -> None:
-        cluster = responses.cluster
+    def __init__(self, responses: Responses, parameters: int, workers: Workers = ALONE) -> None:
+        cluster, self._workers = responses.cluster, workers
         self._unit = np.arange(len(responses.persons)) if cluster is None else cluster
-        self.units = int(self._unit.max()) + 1
-        self._shape = (self.units, parameters)
+        self.units = responses.person_count if cluster is None else responses.cluster_count
+        self._shape = (len(self._unit) if cluster is None else self.units, parameters)
         self._replicates = replicates = responses.replicates
+        # A person lies in one shard, but a cluster or a replicate may span several.
+        self._spans_shards = cluster is not None or replicates is not None
         self.degrees_of_freedom = replicates.degrees_of_freedom if replicates else self.units - 1
         self._dense = (
             np.zeros(self._shape) if self.units * parameters <= _MOST_DENSE_VALUES else None
@@ -63,14 +66,17 @@ class UnitScores:
     def matrix(self) -> Any:
         """Dense or sparse, and scaled so that its cross-product is unbiased with few units."""
         if self._replicates:
-            changed = self._replicates.changes.T @ self._sums()
-            return changed if self._dense is not None else changed.toarray()
-        return self._sums() * np.sqrt(self.units / max(self.units - 1, 1))
+            return self._workers.pooled(_dense(self._replicates.changes.T @ self._sums()))
+        scaled = self._sums() * np.sqrt(self.units / max(self.units - 1, 1))
+        return self._workers.pooled(scaled) if self._spans_shards else scaled
+
+    def over_units(self, summed: Floats) -> Floats:
+        """Complete a sum over the rows of `matrix`, which may hold only this shard's persons."""
+        return summed if self._spans_shards else self._workers.pooled(summed)
 
     def cross_product(self) -> Floats:
         matrix = self.matrix()
-        product: Any = matrix.T @ matrix
-        return np.asarray(product.toarray() if hasattr(product, "toarray") else product)
+        return self.over_units(_dense(matrix.T @ matrix))
 
     def _sums(self) -> Any:
         if self._dense is not None:
@@ -80,3 +86,7 @@ class UnitScores:
             for name in ("person", "parameter", "value")
         )
         return coo_array((value, (self._unit[person], parameter)), self._shape).tocsc()
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if issparse(matrix) else matrix)

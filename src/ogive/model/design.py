@@ -4,7 +4,7 @@ An axis is one scale in one wave for one group: a coordinate of that group's lat
 A slot is an item on an axis. Axes are ordered by group, scale and wave; slots by axis and item.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Item, Responses
 from ogive.data.terms import Coding
 from ogive.errors import InputError, listing
@@ -42,13 +43,21 @@ class Design:
     slot_axis: Ints  # (slots,)
     slot_item: Ints
     slot_counts: Floats  # (slots, most categories) weighted answers
-    slot_takers: NDArray[np.uint64]  # (slots,) equal where the same persons answered
+    slot_answers: Ints  # (slots,)
+    # (slots,) equal where the same persons answered. Unlike the counts, it covers this shard alone.
+    slot_takers: NDArray[np.uint64]
 
+    group_sizes: Ints  # (groups,)
     regressors: Regressors | None = None
 
-    @property
-    def slot_answers(self) -> Ints:
-        return (self.slot_takers & np.uint64(0xFFFFFFFF)).astype(np.int64)
+    def with_slots(self, slots: Ints, slot_axis: Ints, axes: Ints) -> "Design":
+        """Some of the slots, on new axes that are labelled as `axes` are here."""
+        return replace(
+            self, axis_group=self.axis_group[axes], axis_dimension=self.axis_dimension[axes],
+            axis_wave=self.axis_wave[axes], slot_axis=slot_axis, slot_item=self.slot_item[slots],
+            slot_counts=self.slot_counts[slots], slot_answers=self.slot_answers[slots],
+            slot_takers=self.slot_takers[slots],
+        )  # fmt: skip
 
     @cached_property
     def group_axes(self) -> list[slice]:
@@ -101,7 +110,13 @@ class Design:
         return f"set aside: {cause}"
 
 
-def build_design(responses: Responses, model: str, scored: Flags | None = None) -> Design:
+def count_takers(takers: NDArray[np.uint64]) -> Ints:
+    return (takers & np.uint64(0xFFFFFFFF)).astype(np.int64)
+
+
+def build_design(
+    responses: Responses, model: str, scored: Flags | None = None, workers: Workers = ALONE
+) -> Design:
     """`scored` (groups, waves, items) marks slots to keep even if nobody answered them."""
     items = responses.items
     categories = np.array([len(item.categories) for item in items])
@@ -116,11 +131,12 @@ def build_design(responses: Responses, model: str, scored: Flags | None = None) 
     record_weight = responses.weight_or_ones[responses.record_person]
     _tally(responses.start, responses.item, responses.category, record_form.astype(np.int32),
            record_weight, counts, takers)  # fmt: skip
-    answered = (takers & np.uint64(0xFFFFFFFF)).sum(axis=0).astype(np.int64)
-    totals = counts.sum(axis=0)
+    sizes = np.bincount(responses.group, minlength=len(responses.groups))
+    counts, answers, sizes = workers.pooled((counts, count_takers(takers), sizes))
+    answered, totals = answers.sum(axis=0), counts.sum(axis=0)
     known = np.array([_is_placed(item) for item in items])
     used = ((totals > 0).sum(axis=1) > 1) | (known & (answered > 0))
-    asked = (takers > 0).reshape(-1, waves, len(items))
+    asked = (answers > 0).reshape(-1, waves, len(items))
     if scored is not None:
         used, asked = used | scored.any(axis=(0, 1)), asked | scored
     if not used.any():
@@ -143,7 +159,8 @@ def build_design(responses: Responses, model: str, scored: Flags | None = None) 
         responses, models, categories, answered, totals, used,
         axis_group, axis_dimension, axis_wave,
         axis_number[group, dimension, wave], slot_item,
-        counts[slot_form, slot_item], takers[slot_form, slot_item],
+        counts[slot_form, slot_item], answers[slot_form, slot_item], takers[slot_form, slot_item],
+        sizes,
     )  # fmt: skip
 
 

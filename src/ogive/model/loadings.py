@@ -5,7 +5,7 @@ and the item. The free ones among a2, ... and repeat_sd follow the groups in the
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -119,28 +119,19 @@ class LoadedModel(Model):
                 variable[site, -1] = axes.stop - axes.start
 
         slots = np.array([slot for key in keys for slot in members[key]])
-        first_axis = np.array([key[2] for key in keys])
-        by_site = replace(
-            design,
-            axis_group=design.axis_group[first_axis],
-            axis_dimension=design.axis_dimension[first_axis],
-            axis_wave=design.axis_wave[first_axis],
-            slot_axis=np.arange(len(keys)).repeat([len(members[key]) for key in keys]),
-            slot_item=design.slot_item[slots],
-            slot_counts=design.slot_counts[slots],
-            slot_takers=design.slot_takers[slots],
-        )
+        site = np.arange(len(keys)).repeat([len(members[key]) for key in keys])
+        by_site = design.with_slots(slots, site, np.array([key[2] for key in keys]))
         return Sites(by_site, variable, source, np.array([key[1] for key in keys]), ~shares)
 
 
 def excess(model: LoadedModel) -> str | None:
     """The limit that a model exceeds, in words."""
     design = model.sites.design
-    sites = np.bincount(design.axis_group, minlength=len(design.group_persons))
+    sites = np.bincount(design.axis_group, minlength=len(design.group_sizes))
     for name, size, most in (
         ("parameters", model.size, MOST_PARAMETERS),
         ("items × waves", sites.max(), MOST_SITES),
-        ("persons × items × waves", sites @ list(map(len, design.group_persons)), MOST_CELLS),
+        ("persons × items × waves", sites @ design.group_sizes, MOST_CELLS),
     ):
         if size > most:
             return f"{size:,} {name}, where the limit is {most:,}"

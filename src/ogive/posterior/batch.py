@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
 from ogive.posterior.grid import Grid
@@ -36,6 +38,11 @@ class Batch:
     @cached_property
     def priors(self) -> tuple[Floats, Floats]:
         return self.grid.priors(self.persons)
+
+    def moment_scores(self) -> Floats:
+        """(n, T + T²) the derivatives of loglik in each person's prior means and covariances."""
+        spread = (self.score[:, :, None] * self.score[:, None, :] - self.curvature) / 2
+        return np.concatenate([self.score, spread.reshape(len(spread), -1)], axis=1)
 
     def posterior_moments(self) -> tuple[Floats, Floats]:
         """Means (n, T) and covariances (n, T, T), in standard units."""

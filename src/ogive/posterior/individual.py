@@ -38,17 +38,11 @@ class IndividualGrid(Grid):
         return np.concatenate([derivatives, by_effect, by_slope], axis=2)
 
 
-def _spread_scores(batch: Batch) -> Floats:
-    """(n, T²) the derivative of loglik in each person's covariance."""
-    outer = batch.score[:, :, None] * batch.score[:, None, :]
-    return np.asarray((outer - batch.curvature).reshape(len(outer), -1) / 2)
-
-
 def with_individual_moments(batch: Batch, response: Response) -> Response:
     """Add each person's score in the part's moments, and the information in them."""
     grid, weight, (persons, axes) = batch.grid, batch.weight, batch.score.shape
     assert isinstance(grid, IndividualGrid)
-    scores = grid.pull_back(batch.persons, np.c_[batch.score, _spread_scores(batch)][:, None])
+    scores = grid.pull_back(batch.persons, batch.moment_scores()[:, None])
 
     # With curvature C and score s, a change (m, S) has the information
     # (m + Ss)ᵀC(m + Ss) − tr(CSCS) / 2 under a normal posterior.
@@ -111,7 +105,7 @@ class IndividualPart(Part):
         if not self._slopes:
             return np.asarray(by_effect)
         departures = batch.grid.population.departures(rows).reshape(len(rows), self._slopes, -1)
-        scores = np.einsum("nkp,np->nk", departures, _spread_scores(batch))
+        scores = np.einsum("nkp,np->nk", departures, batch.moment_scores()[:, len(self.axes) :])
         return np.concatenate(
             [by_effect, batch.weight @ scores, *(scores.T * batch.weight) @ scores]
         )

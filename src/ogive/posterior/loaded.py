@@ -82,7 +82,8 @@ class SitePart(Part):
     def __init__(self, model: LoadedModel, core: Part, workers: Workers) -> None:
         sites = model.sites
         own = sites.design.group_axes[core.group]
-        integrator = SitePropagation(sites.variable.shape[1])
+        self._terms = sites.variable.shape[1]
+        integrator = SitePropagation(self._terms)
         super().__init__(sites.design, range(own.start, own.stop), integrator, workers)
         self.core = core
 
@@ -92,25 +93,20 @@ class SitePart(Part):
         core = self.core.grid(population.core, np.ones(len(self.core.axes)), np.inf)
         return SiteGrid(grid.plan, grid.correlation, grid.nodes, grid.log_width, core, population)
 
-    def expect(self, block: Block, table: PatternTable, precise: bool, surveying: bool) -> Sums:
-        sites, derivatives = len(self.axes), len(self.core.moments) + block.memory[0, :, 3:].size
-        sums = Sums(np.zeros(1), np.zeros(len(table.values)), np.zeros(derivatives), np.zeros(0),
-                    np.zeros(sites), np.zeros(sites, bool))  # fmt: skip
-        for batch in self.batches(block, table, precise):
-            self.count(batch, table, sums)
-            sums.loglik += batch.weight @ batch.loglik
-            sums.score += batch.weight @ self.derivatives(batch)
-            if surveying:
-                self.survey(batch, sums)
-        return sums
+    def empty_sums(self) -> Sums:
+        sites = len(self.axes)
+        derivatives = np.zeros(len(self.core.moments) + sites * self._terms)
+        return Sums(np.zeros(1), derivatives, np.zeros(0), np.zeros(sites), np.zeros(sites, bool))
+
+    def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
+        sums.loglik += batch.weight @ batch.loglik
+        sums.score += batch.weight @ self.derivatives(batch)
 
     def derivatives(self, batch: Batch) -> Floats:
         """Of each person's log-likelihood, in the core's moments and then in the loadings."""
         assert isinstance(batch.grid, SiteGrid)
-        score, population, persons = batch.score, batch.grid.population, len(batch.score)
-        spread = (score[:, :, None] * score[:, None, :] - batch.curvature) / 2
-        moments = np.concatenate([score, spread.reshape(persons, -1)], axis=1)
-        moments = batch.grid.core.pull_back(batch.persons, moments[:, None])[:, 0]
+        population, persons = batch.grid.population, len(batch.score)
+        moments = batch.grid.core.pull_back(batch.persons, batch.moment_scores()[:, None])[:, 0]
         loadings = batch.memory[:, :, 2:3] * population.by_slope
         loadings += batch.memory[:, :, 3:] * population.by_product
         return np.concatenate([moments, loadings.reshape(persons, -1)], axis=1)

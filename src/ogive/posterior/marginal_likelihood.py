@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers, add_up
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.model import Model, Point
 from ogive.posterior.curves import Chunk, CurveLayout
@@ -66,7 +66,7 @@ class MarginalLikelihood:
         layout, standard = self._layout, np.concatenate([grid.nodes for grid in grids])
         nodes = point.mean[self._axes].repeat(sizes) + point.sd[self._axes].repeat(sizes) * standard
         table = np.empty(layout.size)
-        workers = self.workers if layout.size > _THREADED_TABLE else Workers()
+        workers = self.workers if layout.size > _THREADED_TABLE else ALONE
 
         def fill(chunk: Chunk) -> tuple[Floats, Floats]:
             theta = nodes[chunk.node]
@@ -89,9 +89,10 @@ class MarginalLikelihood:
         )
         counts, sums = np.zeros(len(tables.items)), []
         for part, table, offset in zip(self.parts, tables.patterns, tables.offsets, strict=True):
-            sums.append(reduce(Sums.add, islice(results, len(part.blocks))))
-            part.add_counts(table, sums[-1], offset, counts)
-        return Expectation(tables, counts, sums)
+            by_pattern, own = reduce(add_up, islice(results, len(part.blocks)))
+            part.add_counts(table, by_pattern, offset, counts)
+            sums.append(own)
+        return Expectation(tables, *self.workers.pooled((counts, tuple(sums))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ class Tables:
 class Expectation:
     tables: Tables
     counts: Floats  # expected, laid out like Tables.items
-    sums: list[Sums]  # for each part
+    sums: tuple[Sums, ...]  # for each part
 
     @property
     def point(self) -> Point:

@@ -51,25 +51,24 @@ class PatternTable:
 
 @dataclass(eq=False)
 class Sums:
-    """What a pass over persons yields. Blocks add up."""
+    """What a pass over persons yields, besides expected counts. Blocks and shards add up."""
 
     loglik: Floats  # (1,)
-    counts: Floats  # expected, laid out like PatternTable.values
     score: Floats  # (T + T²) Σ score, then Σ score ⊗ score
     curvature: Floats  # (attendances, T, T)
     sharpest: Floats  # (T,) see windows.survey
     outgrown: Flags  # (T,)
     tally: Floats | float = 0.0  # see Part.tally
 
-    def add(self, other: "Sums") -> "Sums":
-        self.loglik += other.loglik
-        self.counts += other.counts
-        self.score += other.score
-        self.curvature += other.curvature
-        self.sharpest = np.maximum(self.sharpest, other.sharpest)
-        self.outgrown |= other.outgrown
-        self.tally += other.tally
-        return self
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.loglik + other.loglik,
+            self.score + other.score,
+            self.curvature + other.curvature,
+            np.maximum(self.sharpest, other.sharpest),
+            self.outgrown | other.outgrown,
+            self.tally + other.tally,
+        )
 
 
 class Part:
@@ -89,18 +88,16 @@ class Part:
         self.patterns = find_patterns(design, self.axes, workers)
 
         present = [np.diff(c.start).reshape(-1, len(axes)) > 0 for c in self.patterns.blocks]
-        attendance = _attendances(present)
+        kinds, attendance = _attendances(present, workers)
         weight = design.responses.weight_or_ones
         self.blocks = [
-            Block(cells, weight[cells.persons], here, kinds, np.zeros(here.shape, np.int32),
+            Block(cells, weight[cells.persons], here, own, np.zeros(here.shape, np.int32),
                   np.zeros(here.shape, np.int32),
                   np.zeros((*here.shape, integrator.memory_per_axis)))
-            for cells, here, kinds in zip(self.patterns.blocks, present, attendance, strict=True)
+            for cells, here, own in zip(self.patterns.blocks, present, attendance, strict=True)
         ]  # fmt: skip
-        kinds = 1 + max(int(each.max()) for each in attendance)
-        self.attendance_weight = np.sum(
-            [np.bincount(block.attendance, block.weight, kinds) for block in self.blocks], axis=0
-        )
+        by_block = [np.bincount(block.attendance, block.weight, kinds) for block in self.blocks]
+        self.attendance_weight = workers.pooled(np.sum(by_block, axis=0, dtype=float))
         self._plan: Plan | None = None
         self._information: Floats | None = None  # (T,) the most that any cell has, per θ²
         self._reach = np.full(len(axes), REACH)
@@ -144,10 +141,12 @@ class Part:
         )
         return table
 
-    def add_counts(self, table: PatternTable, sums: Sums, row_offset: Ints, counts: Floats) -> None:
+    def add_counts(
+        self, table: PatternTable, by_pattern: Floats, row_offset: Ints, counts: Floats
+    ) -> None:
         """Hand each pattern's expected counts to the items in it."""
         scatter(
-            np.ones(len(table.offset)), *self._whole_rows(table), row_offset, sums.counts, counts
+            np.ones(len(table.offset)), *self._whole_rows(table), row_offset, by_pattern, counts
         )
 
     def _whole_rows(self, table: PatternTable) -> tuple[Ints, Ints, Ints, Ints, Ints]:
@@ -192,29 +191,33 @@ class Part:
         plan = batch.grid.plan
         return plan.start, plan.sheared, batch.present, self.integrator.visits_absent_cells
 
-    def count(self, batch: Batch, table: PatternTable, sums: Sums) -> None:
-        scatter(batch.weight.repeat(len(self.axes)), batch.place, batch.start, batch.pattern,
-                batch.low.ravel(), batch.high.ravel(), table.offset, batch.weights.ravel(),
-                sums.counts)  # fmt: skip
-
-    def survey(self, batch: Batch, sums: Sums) -> None:
-        survey(*self._windowed(batch), batch.grid.nodes, batch.likelihood, batch.weights,
-               batch.low, batch.high, sums.sharpest, sums.outgrown)  # fmt: skip
-
-    def expect(self, block: Block, table: PatternTable, precise: bool, surveying: bool) -> Sums:
-        axes, done = len(self.axes), 0
-        curvature = np.zeros((len(self.attendance_weight), axes, axes))
-        sums = Sums(np.zeros(1), np.zeros(len(table.values)), np.zeros(axes + axes**2), curvature,
-                    np.zeros(axes), np.zeros(axes, bool))  # fmt: skip
+    def expect(
+        self, block: Block, table: PatternTable, precise: bool, surveying: bool
+    ) -> tuple[Floats, Sums]:
+        """Expected counts, laid out like the table's values, and the other sums."""
+        counts, sums, done = np.zeros(len(table.values)), self.empty_sums(), 0
         for batch in self.batches(block, table, precise):
-            self.count(batch, table, sums)
-            _add_persons(batch.weight, block.attendance[done:], batch.loglik, batch.score,
-                         batch.curvature, sums.loglik, sums.score, sums.curvature)  # fmt: skip
-            sums.tally += self.tally(batch)  # before the survey moves the windows
-            if surveying:
-                self.survey(batch, sums)
+            scatter(batch.weight.repeat(len(self.axes)), batch.place, batch.start, batch.pattern,
+                    batch.low.ravel(), batch.high.ravel(), table.offset, batch.weights.ravel(),
+                    counts)  # fmt: skip
+            self.add_persons(batch, block.attendance[done:], sums)
+            if surveying:  # last, since it moves the windows
+                survey(*self._windowed(batch), batch.grid.nodes, batch.likelihood, batch.weights,
+                       batch.low, batch.high, sums.sharpest, sums.outgrown)  # fmt: skip
             done += len(batch.weight)
-        return sums
+        return counts, sums
+
+    def empty_sums(self) -> Sums:
+        axes = len(self.axes)
+        curvature = np.zeros((len(self.attendance_weight), axes, axes))
+        return Sums(
+            np.zeros(1), np.zeros(axes + axes**2), curvature, np.zeros(axes), np.zeros(axes, bool)
+        )
+
+    def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
+        _add_persons(batch.weight, attendance, batch.loglik, batch.score, batch.curvature,
+                     sums.loglik, sums.score, sums.curvature)  # fmt: skip
+        sums.tally += self.tally(batch)
 
     def tally(self, batch: Batch) -> Floats | float:
         """Whatever else a population that is not normal needs summed over persons."""
@@ -241,16 +244,19 @@ class Part:
         return information
 
 
-def _attendances(present: list[Flags]) -> list[Ints]:
-    """Number the sets of axes that persons attended. The rarest share the last number."""
+def _attendances(present: list[Flags], workers: Workers) -> tuple[int, list[Ints]]:
+    """Count and number the sets of axes that persons attended. The rarest share the last number."""
     axes = present[0].shape[1]
     if axes == 1:
-        return [np.zeros(len(block), np.int64) for block in present]
+        return 1, [np.zeros(len(block), np.int64) for block in present]
     keys = np.concatenate(present) @ (3 ** np.arange(axes, dtype=np.uint64))
-    _, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    rank = np.argsort(np.argsort(-counts, kind="stable"))
+    own, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    listed, times = map(np.concatenate, workers.pooled(([own], [counts])))
+    every, place = np.unique(listed, return_inverse=True)
+    rank = np.argsort(np.argsort(-np.bincount(place, times), kind="stable"))
+    number = np.minimum(rank, _MOST_ATTENDANCES - 1)[np.searchsorted(every, own)]
     edges = np.cumsum([len(block) for block in present[:-1]], dtype=int)
-    return np.split(np.minimum(rank, _MOST_ATTENDANCES - 1)[kind], edges)
+    return min(len(every), _MOST_ATTENDANCES), np.split(number[kind], edges)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from ogive.arrays import Flags, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.model.design import Design
+from ogive.model.design import Design, count_takers
 
 _MOST_PATTERNS = 128  # in a bundle; more would push the tables out of the processor's cache
 
@@ -45,13 +45,13 @@ def find_patterns(design: Design, axes: Ints, workers: Workers) -> Patterns:
     slot_axis = np.repeat(np.arange(len(axes)), [run.stop - run.start for run in runs])
     item = design.slot_item[slots]
     categories = design.categories[item]
-    takers = (design.slot_takers[slots] & np.uint64(0xFFFFFFFF)).astype(np.int64)
+    takers = count_takers(design.slot_takers[slots])
 
     # Items that the same persons took go side by side: their bundles need no code for 'missing'.
     _, first_alike, alike = np.unique(design.slot_takers[slots], True, True)
     order = np.lexsort((first_alike[alike], slot_axis))
     # A longer test has more nodes, which makes each row of its table dearer.
-    length = np.bincount(slot_axis, takers) / len(persons)
+    length = np.bincount(slot_axis, takers) / max(len(persons), 1)
     limit = np.minimum(takers / (4 * np.sqrt(length[slot_axis] + 10)), _MOST_PATTERNS)
     bundle, stride, gaps = np.empty((3, len(slots)), np.int64)
     sizes = np.zeros(len(slots), np.int64)
@@ -79,7 +79,7 @@ def find_patterns(design: Design, axes: Ints, workers: Workers) -> Patterns:
 
     count = _block_count(int(takers.sum()) * min(len(axes), 3), int(takers.sum()) * bundles
                          // len(slots) // len(seen))  # fmt: skip
-    keyed = list(workers.map(encode, np.array_split(persons, min(count, len(persons)))))
+    keyed = list(workers.map(encode, np.array_split(persons, max(min(count, len(persons)), 1))))
     number = (seen.cumsum() - 1).astype(np.int32)
     blocks = list(workers.map(lambda c: Cells(c.persons, c.start, number.take(c.pattern)), keyed))
 

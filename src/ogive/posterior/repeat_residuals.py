@@ -5,12 +5,14 @@ item's residuals in two waves. A residual here is the slope of the log probabili
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, splat, total
+from ogive.compute.threads import ALONE, Workers, add_up
 from ogive.model.design import Design
 from ogive.posterior.marginal_likelihood import Tables
 from ogive.posterior.part import Block, Part, PatternTable
@@ -26,13 +28,13 @@ class RepeatResiduals:
     z: float
 
 
-def repeat_pairs(design: Design) -> Ints:
+def repeat_pairs(design: Design, workers: Workers = ALONE) -> Ints:
     """(items,) pairs of waves in which one person answered."""
     responses, pairs = design.responses, np.zeros(len(design.used), np.int64)
     if len(responses.waves) > 1:
         _count_pairs(design.record_of, responses.start, responses.item,
                      np.full((2, len(pairs)), -1), pairs)  # fmt: skip
-    return pairs
+    return workers.pooled(pairs)
 
 
 def repeat_residuals(tables: Tables) -> RepeatResiduals:
@@ -48,21 +50,22 @@ def repeat_residuals(tables: Tables) -> RepeatResiduals:
 
     def visit(task: tuple[Part, Block, PatternTable]) -> tuple[Floats, Floats]:
         part, block, table = task
-        sums, by_person, first = np.zeros((len(recurs), 4)), [], first_row[part]
+        sums, moments, first = np.zeros((len(recurs), 4)), np.zeros(2), first_row[part]
         earlier = np.empty((len(recurs), len(design.responses.waves), 3))
         for batch in part.batches(block, table, precise=False):
-            by_person.append(np.zeros(len(batch.weight)))
+            by_person = np.zeros(len(batch.weight))
             _add_products(batch.grid.plan.start, batch.grid.nodes, batch.start, batch.pattern,
                           part.patterns.start, part.patterns.row, row_item[first:],
                           layout.row_offset[first:], slopes, batch.low, batch.high, batch.weights,
                           batch.weight, *batch.axis_moments(), np.full((2, len(recurs)), -1),
-                          earlier, sums, by_person[-1])  # fmt: skip
-        return sums, np.concatenate(by_person)
+                          earlier, sums, by_person)  # fmt: skip
+            moments += by_person.sum(), by_person @ by_person
+        return sums, moments
 
-    results = list(likelihood.workers.map(visit, tables.blocks))
-    pairs, products, later, before = np.sum([sums for sums, _ in results], axis=0).T
-    by_person, scale = np.concatenate([own for _, own in results]), np.sqrt(later * before)
-    z = by_person.sum() / np.sqrt(by_person @ by_person + 1e-300)
+    workers = likelihood.workers
+    sums, (score, square) = workers.pooled(reduce(add_up, workers.map(visit, tables.blocks)))
+    pairs, products, later, before = sums.T
+    scale, z = np.sqrt(later * before), score / np.sqrt(square + 1e-300)
     by_item = np.divide(products, scale, out=np.full(len(scale), np.nan), where=scale > 0)
     return RepeatResiduals(
         pairs, by_item, float(np.nansum(by_item * pairs) / max(pairs.sum(), 1)), float(z)

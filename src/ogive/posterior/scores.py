@@ -17,7 +17,7 @@ def expected_scores(tables: Tables) -> dict[int, Floats]:
         part, block, table = task
         dimension, sd = point.model.design.axis_dimension[part.core.axes], point.sd[part.core.axes]
         own, first = np.arange(len(sd)), np.searchsorted(dimension, dimension)
-        pieces = []
+        pieces = [np.empty((3, 0, len(sd)))]
         for batch in part.batches(block, table, precise=True):
             mean, covariance = batch.posterior_moments()
             variance = covariance[:, own, own] * sd**2

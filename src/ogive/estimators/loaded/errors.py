@@ -21,10 +21,11 @@ _STEP = 0.02  # standard errors
 
 def loaded_errors(position: LoadedObjective, progress: Callable[[str], None]) -> StandardErrors:
     model, responses = position.model, position.model.design.responses
-    cells = sum(block.present.sum() for _, block, _ in position.expectation.tables.blocks)
+    workers = position.expectation.likelihood.workers
+    cells = workers.pooled(sum(b.present.sum() for _, b, _ in position.expectation.tables.blocks))
     if (
         cells * model.size > _MOST_DIFFERENCED
-        and len(responses.persons) > _PERSONS_PER_PARAMETER * model.size
+        and responses.person_count > _PERSONS_PER_PARAMETER * model.size
     ):
         information, form = position.metric.information.copy(), "outer product of scores"
     else:
@@ -38,7 +39,7 @@ def loaded_errors(position: LoadedObjective, progress: Callable[[str], None]) ->
             found.append(ScoreEntries(batch.persons[person], parameter, value))
         return found
 
-    scores = UnitScores(responses, model.size) if needs_sandwich(responses) else None
+    scores = UnitScores(responses, model.size, workers) if needs_sandwich(responses) else None
     for each in position.expectation.map_scores(entries) if scores else []:
         assert scores is not None
         scores.add(each)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ogive.arrays import Flags, Floats
+from ogive.compute.threads import pooling_property
 from ogive.estimators.loaded.chart import LoadedChart
 from ogive.estimators.metric import positive
 from ogive.estimators.objective import Objective
@@ -69,7 +70,7 @@ class LoadedObjective(Objective):
         self.prior.information(self.expectation.point.item_values, exact).add_to(information)
         return information
 
-    @cached_property
+    @pooling_property
     def metric(self) -> OuterMetric:  # type: ignore[override]
         if isinstance(self.inherited_metric, OuterMetric):
             return self.inherited_metric
@@ -79,7 +80,10 @@ class LoadedObjective(Objective):
             rooted = (scores * np.sqrt(batch.weight)[:, None] for batch, scores in batches)
             return sum((each.T @ each for each in rooted), np.zeros((model.size,) * 2))
 
-        information = sum(self.expectation.map_scores(products), self.prior_information(False))
+        own = sum(self.expectation.map_scores(products), np.zeros((model.size,) * 2))
+        information = self.expectation.likelihood.workers.pooled(own) + self.prior_information(
+            False
+        )
         # Scores vanish at a boundary. There the curvature of the parameterisation is all there is.
         gradients = zip(
             point.populations, self.expectation.moment_gradients, model.spans, strict=True
@@ -102,7 +106,7 @@ class LoadedObjective(Objective):
         model, chart = self.model, LoadedChart(self.expectation.point)
         to_chart = np.array([chart.step(unit) for unit in np.eye(model.size)]).T
         back = np.linalg.inv(to_chart)
-        share = min(1.0, model.size / len(model.design.responses.persons)) ** 2
+        share = min(1.0, model.size / model.design.responses.person_count) ** 2
         least = np.full(model.size, _FEW_ANSWERS)
         least[model.items.size : model.extras.start] = 1e-6
         diagonal = share * ((information @ back) * back).sum(axis=0) + least
