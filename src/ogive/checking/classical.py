@@ -29,7 +29,9 @@ def item_statistics(responses: Responses, workers: Workers) -> pl.DataFrame:
             "mean": np.where(answered > 0, mean, np.nan),
             "sd": sd * np.sqrt(answered / np.where(answered > 1, answered - 1, np.nan)),
             "facility": mean / np.where((sizes > 1) & (answered > 0), sizes - 1, np.nan),
-            "item_rest": rest_correlations(responses, score, np.ones(len(items))).correlation,
+            "item_rest": rest_correlations(
+                responses, score, np.ones(len(items)), workers
+            ).correlation,
             "note": [item.note for item in items],
         }
     )

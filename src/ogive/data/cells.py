@@ -5,18 +5,21 @@ whole numbers and share one alphabet, in which n is symbol n + 1 and needs no lo
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
+from operator import or_
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ogive.arrays import Ints
+from ogive.arrays import Flags
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.data.factorise import Codes, Factor, factorise, number_keys
+from ogive.data.factorise import Codes, factorise, number_pairs
 from ogive.data.labels import answer_label, unescape_formulas
+from ogive.data.shards import anywhere
 
 Bytes = NDArray[np.uint8]
 Starts = NDArray[np.int64]
@@ -25,7 +28,8 @@ Alphabet = tuple[str, ...]
 _LARGEST_PLAIN = 253
 _NOT_PLAIN = 255
 PLAIN: Alphabet = ("", *map(str, range(_LARGEST_PLAIN + 1)))
-TOO_MANY: Alphabet = ("", "many")  # of a column with more distinct values than a byte can number
+# Of a column with more distinct values than a byte can number. No real label ends in a space.
+TOO_MANY: Alphabet = ("", "many ")
 
 _NUMPY_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
 _NUMPY_NUMBERS |= {pl.UInt8, pl.UInt16, pl.UInt32}
@@ -43,6 +47,22 @@ class Cells:
     start: Starts | None
     item: Codes
     symbol: Bytes
+
+    def without(self, dropped: Flags) -> "Cells":
+        """Remove cells, in place."""
+        assert self.start is not None
+        _close_gaps(self.start, self.item, self.symbol, dropped)
+        return replace(self, item=self.item[: self.start[-1]], symbol=self.symbol[: self.start[-1]])
+
+
+@kernel
+def _close_gaps(start: Starts, item: Codes, symbol: Bytes, dropped: Flags) -> None:
+    kept, first = np.uint64(0), np.uint64(0)
+    for row in range(1, len(start)):
+        for at in range(first, np.uint64(start[row])):
+            item[kept], symbol[kept] = item[at], symbol[at]
+            kept += np.uint64(not dropped[at])
+        first, start[row] = np.uint64(start[row]), kept
 
 
 def spans(count: int, cells: int) -> list[slice]:
@@ -76,16 +96,16 @@ def _end_to_end(columns: list[pl.Series]) -> NDArray[Any]:
     return pl.DataFrame(columns).to_numpy(order="fortran").T
 
 
-def _spell(values: pl.Series, item: Ints, items: int) -> tuple[Bytes, list[Alphabet]]:
+def _spell(values: pl.Series, item: Codes, items: int) -> tuple[Bytes, list[Alphabet]]:
     """Give each item an alphabet of its own, for values of any kind."""
     distinct = factorise(values)
-    pair, first = number_keys(item.astype(np.int64) * len(distinct.labels) + distinct.codes)
+    pair, first = number_pairs(item, distinct.codes)
     pair_item = item[first]
     crowded = np.bincount(pair_item, minlength=items) > _LARGEST_PLAIN
     spelled = np.flatnonzero(~crowded[pair_item])
     texts = distinct.labels.gather(distinct.codes[first[spelled]])
-    if texts.dtype == pl.String:
-        texts = unescape_formulas(texts)
+    if texts.dtype in (pl.String, pl.Categorical):
+        texts = unescape_formulas(texts.cast(pl.String))
 
     symbol_of: list[dict[str, int]] = [{"": 0} for _ in range(items)]
     pair_symbol = np.ones(len(first), np.uint8)
@@ -99,8 +119,8 @@ def _spell(values: pl.Series, item: Ints, items: int) -> tuple[Bytes, list[Alpha
     return pair_symbol[pair], alphabets
 
 
-def _symbols_of_columns(columns: Sequence[pl.Series], symbols: Bytes) -> list[Alphabet]:
-    """Fill symbols, (columns, rows), and return the columns' alphabets."""
+def _fill_plain(columns: Sequence[pl.Series], symbols: Bytes) -> Flags:
+    """Fill symbols, (columns, rows), and mark the columns that need an alphabet of their own."""
     numeric = np.array([_is_numeric(column.dtype) for column in columns])
     if numeric.any():
         block = [columns[at] for at in np.flatnonzero(numeric).tolist()]
@@ -108,17 +128,56 @@ def _symbols_of_columns(columns: Sequence[pl.Series], symbols: Bytes) -> list[Al
         _write_plain_symbols(_end_to_end(block), plain)
         if plain is not symbols:
             symbols[numeric] = plain
+    return np.asarray(~numeric | (symbols.max(axis=1, initial=0) == _NOT_PLAIN))
+
+
+def _fill_spelled(columns: Sequence[pl.Series], symbols: Bytes, chosen: Flags) -> list[Alphabet]:
+    """Fill the chosen columns' symbols, and return all the columns' alphabets."""
     alphabets = [PLAIN] * len(columns)
-    others = np.flatnonzero(~numeric | (symbols.max(axis=1) == _NOT_PLAIN)).tolist()
+    others = np.flatnonzero(chosen).tolist()
     for dtype in {columns[at].dtype for at in others}:
         alike = [at for at in others if columns[at].dtype == dtype]
         values = pl.concat([columns[at] for at in alike])
-        owner = np.repeat(np.arange(len(alike)), symbols.shape[1])
+        owner = np.repeat(np.arange(len(alike), dtype=np.int32), symbols.shape[1])
         spelled, own = _spell(values, owner, len(alike))
         symbols[alike] = spelled.reshape(len(alike), -1)
         for at, alphabet in zip(alike, own, strict=True):
             alphabets[at] = alphabet
     return alphabets
+
+
+def _union(one: Alphabet, other: Alphabet) -> Alphabet:
+    both = tuple(dict.fromkeys(one + other))
+    return TOO_MANY if TOO_MANY in (one, other) or len(both) > _LARGEST_PLAIN + 1 else both
+
+
+def _agreed(cells: Cells, workers: Workers) -> Cells:
+    """Give the cells the alphabets and the width of all shards. Overwrites the symbols."""
+    own = {at: alphabet for at, alphabet in enumerate(cells.alphabets) if alphabet is not PLAIN}
+    width = workers.pooled(cells.width, max)
+    shared = workers.pooled(own, lambda one, other: {a: _union(one[a], other[a]) for a in one})
+    if changed := [at for at in own if shared[at] != own[at]]:
+        new = np.tile(np.arange(width, dtype=np.uint8), (len(cells.names), 1))
+        for at in changed:
+            position = {label: symbol for symbol, label in enumerate(shared[at])}
+            new[at, : len(own[at])] = [position.get(label, 1) for label in own[at]]
+        translate(cells, new, workers)
+    alphabets = (
+        [shared.get(at, PLAIN) for at in range(len(cells.names))] if own else cells.alphabets
+    )
+    return replace(cells, alphabets=alphabets, width=max([width, *map(len, shared.values())]))
+
+
+@kernel
+def _look_up(item: Codes, symbol: Bytes, new: Bytes) -> None:
+    for at in range(len(item)):
+        symbol[at] = new[np.uint32(item[at]), symbol[at]]
+
+
+def translate(cells: Cells, new: Bytes, workers: Workers) -> None:
+    """Overwrite each symbol with its entry in `new`, (items, symbols)."""
+    tasks = spans(len(cells.item), len(cells.item))
+    workers.run(lambda span: _look_up(cells.item[span], cells.symbol[span], new), tasks)
 
 
 @kernel
@@ -145,11 +204,13 @@ def cells_of_columns(columns: Sequence[pl.Series], keep_blanks: bool, workers: W
     """Read a column per item."""
     rows = len(columns[0])
     symbols = np.empty((len(columns), rows), np.uint8)
-    blocks = workers.map(
-        lambda span: _symbols_of_columns(columns[span], symbols[span]),
-        spans(len(columns), symbols.size),
+    blocks = spans(len(columns), symbols.size)
+    unusual = workers.map(lambda span: _fill_plain(columns[span], symbols[span]), blocks)
+    chosen = workers.pooled(np.concatenate(list(unusual)), or_)
+    spelled = workers.map(
+        lambda span: _fill_spelled(columns[span], symbols[span], chosen[span]), blocks
     )
-    alphabets = [alphabet for block in blocks for alphabet in block]
+    alphabets = list(chain.from_iterable(spelled))
 
     lowest = 0 if keep_blanks else 1
     start = np.zeros(rows + 1, np.int64)
@@ -163,19 +224,22 @@ def cells_of_columns(columns: Sequence[pl.Series], keep_blanks: bool, workers: W
         spans(rows, symbols.size),
     )
     names = [column.name for column in columns]
-    return Cells(names, alphabets, int(symbol.max(initial=0)) + 1, start, item, symbol)
+    width = int(symbol.max(initial=0)) + 1
+    return _agreed(Cells(names, alphabets, width, start, item, symbol), workers)
 
 
-def cells_of_rows(items: Factor, values: pl.Series) -> Cells:
+def cells_of_rows(names: list[str], item: Codes, values: pl.Series, workers: Workers) -> Cells:
     """Read a row per response."""
-    names = [str(name) for name in items.labels.to_list()]
-    symbol = np.full(len(values), _NOT_PLAIN, np.uint8)
-    alphabets = [PLAIN] * len(names)
-    if _is_numeric(values.dtype):
-        _write_plain_symbols(values.to_numpy(), symbol)
-    if symbol.max() == _NOT_PLAIN:
-        symbol, alphabets = _spell(values, items.codes, len(names))
-    return Cells(names, alphabets, int(symbol.max()) + 1, None, items.codes, symbol)
+    symbol, alphabets = np.empty(len(values), np.uint8), [PLAIN] * len(names)
+
+    def is_unusual(span: slice) -> bool:
+        return bool(_fill_plain([values[span]], symbol[None, span])[0])
+
+    unusual = list(workers.map(is_unusual, spans(len(values), len(values))))
+    if anywhere(workers, any(unusual)):
+        symbol, alphabets = _spell(values, item, len(names))
+    width = int(symbol.max(initial=0)) + 1
+    return _agreed(Cells(names, alphabets, width, None, item, symbol), workers)
 
 
 @kernel
@@ -185,7 +249,7 @@ def _count_symbols(item: Codes, symbol: Bytes, counts: Starts) -> None:
 
 
 def count_symbols(item: Codes, symbol: Bytes, shape: tuple[int, int], workers: Workers) -> Starts:
-    """Count how often each item has each symbol: (items, symbols)."""
+    """Count how often each item has each symbol, over all shards: (items, symbols)."""
 
     def count(span: slice) -> Starts:
         counts = np.zeros(shape, np.int64)
@@ -194,4 +258,4 @@ def count_symbols(item: Codes, symbol: Bytes, shape: tuple[int, int], workers: W
 
     step = max(_BLOCK, len(item) // workers.count + 1)
     parts = [slice(at, at + step) for at in range(0, len(item), step)]
-    return sum(workers.map(count, parts), np.zeros(shape, np.int64))
+    return workers.pooled(sum(workers.map(count, parts), np.zeros(shape, np.int64)))

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ogive.data.factorise import factorise_labels
+from ogive.data.factorise import factorise
+from ogive.data.label_columns import tidy_text
 from ogive.data.labels import BLANKS
 from ogive.data.records import Records
 from ogive.data.roles import find_column
+from ogive.data.shards import anywhere
 from ogive.data.table import Table
 
 
@@ -16,7 +18,7 @@ def read_covariates(table: Table, names: Sequence[str], records: Records) -> pl.
     columns = []
     for name in dict.fromkeys(names):
         column = find_column(table, name, "a covariate")
-        values = _typed(table.frame[column], table.is_untyped(column))
+        values = _typed(table, column)
         chosen = values.gather(records.first_row)
         if len(chosen) < len(values):
             differs = values.ne_missing(chosen.gather(records.of_row))
@@ -32,18 +34,19 @@ def read_covariates(table: Table, names: Sequence[str], records: Records) -> pl.
     return pl.DataFrame(columns)
 
 
-def _typed(column: pl.Series, untyped: bool) -> pl.Series:
+def _typed(table: Table, name: str) -> pl.Series:
     """Make blanks null and, where the source has no types, make numbers of a column of numbers."""
+    column, untyped = table.unpacked(table.frame[name]), table.is_untyped(name)
     if column.dtype.is_float():
         return column.fill_nan(None)
     if not untyped or column.dtype != pl.String:
         return column.cast(pl.Int64) if untyped and column.dtype.is_integer() else column
-    factor = factorise_labels(column, untyped=False)
-    text = factor.labels
+    factor = factorise(column)
+    text = tidy_text(factor.labels, table.workers)
     filled = text.set(text.str.to_uppercase().is_in(BLANKS).fill_null(False), None)
     truths = filled.str.to_uppercase().replace({"TRUE": "1", "FALSE": "0"})
     for dtype in (pl.Int64, pl.Float64):
         numbers = truths.cast(dtype, strict=False)
-        if numbers.null_count() == filled.null_count():
+        if not anywhere(table.workers, numbers.null_count() > filled.null_count()):
             return numbers.gather(factor.codes)
     return filled.gather(factor.codes)

@@ -1,5 +1,6 @@
-"""Number the distinct values of a column, and read columns of labels."""
+"""Number the distinct values of a column, in order of first appearance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,16 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Ints
 from ogive.compute.jit import kernel
-from ogive.data.labels import natural_key, unescape_formulas
+from ogive.compute.threads import Workers
+from ogive.data.labels import natural_key
+from ogive.data.shards import ALONE, own_number
 
 Codes = NDArray[np.int32]
+Keys = NDArray[np.int64]
+
+ABSENT = 2**31 - 1  # the first row of a label that only other shards have
+_PIECE = 1 << 17  # rows whose keys are held at once
+_WHOLE = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt32, pl.Categorical, pl.Enum}
 
 
 @dataclass(frozen=True)
@@ -19,86 +27,122 @@ class Factor:
 
     labels: pl.Series
     codes: Codes  # (rows,)
+    first: Codes  # (labels,) each one's first row
+
+    def relabelled(self, labels: pl.Series, position: Ints) -> "Factor":
+        """Move label i to position[i] among `labels`. Overwrites the codes, which may be huge."""
+        first = np.full(len(labels), ABSENT, np.int32)
+        np.minimum.at(first, position, self.first)
+        if not np.array_equal(position, np.arange(len(position))):
+            _renumber(self.codes, position.astype(np.int32))
+        return Factor(labels, self.codes, first)
 
     def reordered(self, order: list[int]) -> "Factor":
-        if order == list(range(len(self.labels))):
-            return self
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        return Factor(self.labels.gather(order), rank[self.codes])
+        return self.relabelled(self.labels.gather(order), np.argsort(order))
 
     def in_natural_order(self) -> "Factor":
         keys = [natural_key(label) for label in self.labels.to_list()]
         return self.reordered(sorted(range(len(keys)), key=keys.__getitem__))
 
-    def first_row(self, code: int) -> int:
-        return int(np.argmax(self.codes == code))
+    def renamed(self, labels: pl.Series) -> "Factor":
+        """Take other labels, and merge those that are equal."""
+        if labels is self.labels or labels.n_unique() == len(labels):
+            return Factor(labels, self.codes, self.first)
+        merged = factorise(labels)
+        return self.relabelled(merged.labels, merged.codes)
+
+    def over_all_shards(self, workers: Workers) -> "Factor":
+        parts = workers.pooled([self.labels])
+        merged = factorise(pl.concat(parts))
+        before = sum(map(len, parts[: own_number(workers)]))
+        return self.relabelled(merged.labels, merged.codes[before:][: len(self.labels)])
 
 
 @kernel
-def _number_keys(keys: Ints, slots: Codes, shift: int, codes: Codes, first: Codes) -> int:
-    """Fill an open-addressing hash table whose slots hold a code plus one."""
-    count = 0
-    for row in range(len(keys)):
-        key = keys[row]
-        if row > 0 and key == keys[row - 1]:
-            codes[row] = codes[row - 1]
-            continue
-        slot = ((key * -7046029254386353131) >> shift) & (len(slots) - 1)  # Fibonacci hashing
-        while slots[slot] != 0 and keys[first[slots[slot] - 1]] != key:
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] == 0:
-            first[count] = row
-            count += 1
-            slots[slot] = count
-        codes[row] = slots[slot] - 1
-    return count
+def _renumber(codes: Codes, position: Codes) -> None:
+    for row in range(len(codes)):
+        codes[row] = position[np.uint32(codes[row])]
 
 
-def number_keys(keys: Ints) -> tuple[Codes, Codes]:
-    """Return each key's code, in order of first appearance, and each code's first row."""
-    bits = (2 * len(keys)).bit_length()
-    codes, first = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+@kernel
+def _number_keys(
+    keys: Keys, codes: Codes, row: int, slots: Codes, distinct: Keys, first: Codes, count: int
+) -> tuple[int, int]:
+    """Number keys, the first of which is in `row`, until `distinct` is full.
+
+    `slots` is an open-addressing hash table of codes plus one, or empty for keys that ascend.
+    Returns how many keys were read, and the new count of distinct ones.
+    """
+    last = np.uint64(len(slots) - 1)
+    for at in range(len(keys)):
+        key = keys[at]
+        code = count - 1
+        if count == 0 or key != distinct[np.uint32(code)]:
+            if count == len(distinct):
+                return at, count
+            code = count
+            if len(slots):
+                mixed = key * -7046029254386353131  # Fibonacci hashing, of both halves
+                slot = np.uint64(((mixed ^ (mixed >> 32)) * -7046029254386353131) >> 32) & last
+                while slots[slot] != 0 and distinct[np.uint32(slots[slot] - 1)] != key:
+                    slot = (slot + np.uint64(1)) & last
+                if slots[slot] == 0:
+                    slots[slot] = count + 1
+                code = slots[slot] - 1
+            if code == count:
+                distinct[count], first[count] = key, row + at
+                count += 1
+        codes[at] = code
+    return len(keys), count
+
+
+def _frozen(keys: Ints) -> Keys:
+    """Read-only, as Polars' arrays are, so that one compilation serves all."""
     frozen = np.ascontiguousarray(keys, np.int64).view()
-    frozen.flags.writeable = False  # as Polars' arrays are, so that one compilation serves both
-    count = _number_keys(frozen, np.zeros(1 << bits, np.int32), 64 - bits, codes, first)
+    frozen.flags.writeable = False
+    return frozen
+
+
+def _number(parts: Iterable[Ints], rows: int, ascending: bool = False) -> tuple[Codes, Codes]:
+    """Return each key's code and each code's first row. Memory grows with the distinct keys."""
+    codes, row, count = np.empty(rows, np.int32), 0, 0
+    slots, distinct, first = np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int32)
+    for keys in map(_frozen, parts):
+        while len(keys):
+            if count == len(distinct):
+                room = rows + 1 if ascending else max(4 * count, min(rows + 1, _PIECE // 8))
+                known, rows_known, first = _frozen(distinct), first, np.empty(room, np.int32)
+                slots = np.zeros(0 if ascending else 2 << (room - 1).bit_length(), np.int32)
+                distinct = np.empty(room, np.int64)
+                _number_keys(known, first, 0, slots, distinct, first, 0)  # refills the table
+                first[:count] = rows_known
+            read, count = _number_keys(keys, codes[row:], row, slots, distinct, first, count)
+            keys, row = keys[read:], row + read
     return codes, first[:count].copy()
 
 
-def factorise(column: pl.Series) -> Factor:
-    """Number the distinct values, null among them, in order of first appearance."""
-    if column.dtype in (pl.Int64, pl.Int32) and not column.null_count():
-        codes, first = number_keys(column.to_numpy())
-    else:
+def pieces(rows: int) -> list[slice]:
+    return [slice(at, at + _PIECE) for at in range(0, rows, _PIECE)]
+
+
+def number_pairs(one: Codes, other: Codes) -> tuple[Codes, Codes]:
+    """Return the code of each row's pair of codes, and each code's first row."""
+    pairs = (one[piece].astype(np.int64) << 32 | other[piece] for piece in pieces(len(one)))
+    return _number(pairs, len(one))
+
+
+def factorise(column: pl.Series, workers: Workers = ALONE) -> Factor:
+    """Null counts as a value."""
+    numbers = (
+        column.to_physical() if type(column.dtype) in _WHOLE and not column.has_nulls() else None
+    )
+
+    def keys(piece: slice) -> Ints:
+        if numbers is not None:
+            return numbers.slice(piece.start, _PIECE).to_numpy()
         # Among a million labels, two share a 64-bit hash with a chance of 3 in 100 million.
-        codes, first = number_keys(column.hash().to_numpy().view(np.int64))
-    return Factor(column if len(first) == len(column) else column.gather(first), codes)
+        return column.slice(piece.start, _PIECE).hash().to_numpy().view(np.int64)
 
-
-def factorise_labels(column: pl.Series, untyped: bool) -> Factor:
-    """Factorise persons, waves, groups or items. Stray spaces go, and blanks become null."""
-    factor = factorise(column)
-    labels = factor.labels
-    if labels.dtype.is_float():
-        labels = labels.fill_nan(None)
-    elif labels.dtype in (pl.String, pl.Categorical):
-        labels = unescape_formulas(labels.cast(pl.String).str.strip_chars()).replace("", None)
-        # An accent may be typed in two ways. The user's spelling is kept unless both occur.
-        composed = labels.str.normalize("NFC")
-        if not composed.equals(labels) and composed.n_unique() < labels.n_unique():
-            labels = composed
-    if untyped:
-        labels = _as_whole_numbers(labels)
-    if labels is factor.labels or labels.n_unique() == len(labels):
-        return Factor(labels, factor.codes)
-    merged = factorise(labels)
-    return Factor(merged.labels, merged.codes[factor.codes])
-
-
-def _as_whole_numbers(labels: pl.Series) -> pl.Series:
-    """Make integers of labels such as 7 and 7.0, unless that would lose the zeros of 007."""
-    if not (labels.dtype == pl.String or labels.dtype.is_numeric()):
-        return labels
-    text = labels.cast(pl.String).str.strip_suffix(".0")
-    numbers = text.cast(pl.Int64, strict=False)
-    return numbers if numbers.cast(pl.String).equals(text) else labels
+    parts = (ALONE if numbers is not None else workers).map(keys, pieces(len(column)))
+    codes, first = _number(parts, len(column), numbers is not None and numbers.is_sorted())
+    return Factor(column if len(first) == len(column) else column.gather(first), codes, first)

@@ -1,14 +1,15 @@
 """Tell items that a person skipped, which score as wrong, from those not reached or not given."""
 
-from dataclasses import replace
+from operator import or_
 
 import numpy as np
 
-from ogive.arrays import Flags, Ints
+from ogive.arrays import Flags
 from ogive.data.cells import Cells
-from ogive.data.gather import without
 from ogive.data.labels import split_labels
 from ogive.data.options import ReadOptions
+from ogive.data.records import Records
+from ogive.data.table import Table
 from ogive.errors import InputError
 
 _MOST_BLANK = 0.4  # of the cells; beyond it, blanks are a design and not omissions
@@ -36,13 +37,14 @@ def _has_label(cells: Cells, labels: set[str]) -> Flags:
 
 
 def drop_unseen(
-    cells: Cells, record_wave: Ints, options: ReadOptions, place: str, all_given: bool
+    table: Table, cells: Cells, records: Records, options: ReadOptions, all_given: bool
 ) -> tuple[Cells, list[str]]:
     """Remove the omissions that stay missing, and report how many are left to score as wrong.
 
     `all_given` is for scoring a few persons, whose answers cannot show which items were given.
     """
     assert cells.start is not None
+    record_wave = records.wave
     codes = {code.casefold() for code in omission_codes(options)}
     omitted = _has_label(cells, codes)
     no_answer = codes | {"", *(code.casefold() for code in split_labels(options.missing))}
@@ -52,25 +54,24 @@ def drop_unseen(
     np.maximum.at(last_answer, record[answer], answer)
 
     # A blank is no omission if the person was absent, or if nobody in the wave had the item.
-    given = np.full((record_wave.max() + 1, len(cells.names)), all_given)
+    given = np.full((len(records.waves), len(cells.names)), all_given)
     given[record_wave[record[answer]], cells.item[answer]] = True
+    given = table.workers.pooled(given, or_)
     blank = cells.symbol == 0
     not_given = blank & (~given[record_wave[record], cells.item] | (last_answer[record] < 0))
     not_reached = omitted & ~not_given & (np.arange(len(record)) > last_answer[record])
     not_reached &= options.not_reached
     dropped = not_given | not_reached
     wrong = omitted & ~dropped
-    if not all_given and (wrong & blank).sum() > _MOST_BLANK * (~dropped).sum():
-        raise InputError(
-            f"{place}: --omitted blank would score {(wrong & blank).sum() / (~dropped).sum():.0%} "
-            "of the cells as wrong, which suggests that persons were given different items. "
+    tallies = [np.count_nonzero(marks) for marks in (wrong, wrong & blank, ~dropped, not_reached)]
+    wrongs, blanks, kept, unreached = table.workers.pooled(np.array(tallies))
+    if not all_given and blanks > _MOST_BLANK * kept:
+        raise table.error(
+            f"--omitted blank would score {blanks / kept:.0%} of the cells as wrong, which "
+            "suggests that persons were given different items. "
             "Give skipped items a code of their own, and name that in --omitted."
         )
-    finding = f"{wrong.sum():,} omitted answers score in the lowest category"
+    finding = f"{wrongs:,} omitted answers score in the lowest category"
     if options.not_reached:
-        finding += f"; {not_reached.sum():,} after a person's last answer stay missing"
-    kept = ~dropped
-    start = without(cells.start, dropped)
-    return replace(cells, start=start, item=cells.item[kept], symbol=cells.symbol[kept]), [
-        f"{finding}."
-    ]
+        finding += f"; {unreached:,} after a person's last answer stay missing"
+    return cells.without(dropped), [f"{finding}."]

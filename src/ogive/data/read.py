@@ -46,7 +46,7 @@ def read_responses(
     and the checks of whether a column is an item do not apply.
     """
     try:
-        table = load_answers(source, options)
+        table = load_answers(source, options, workers, covariates)
         options = options if known is None else without_absent_roles(table, options)
         table = with_person_column(table, options)
         return _read(table, options, workers, covariates, known, known_dimensions)
@@ -69,7 +69,7 @@ def _read(
     omitted = omission_codes(options)
     roles = find_roles(table, options, [*covariates, *replicate_columns(table, options)])
     table, listed_waves = choose_rows(table, roles, options, scoring)
-    table, cells = read_cells(table, roles, options, scoring, "" in omitted, workers)
+    table, cells = read_cells(table, roles, options, scoring, "" in omitted)
     records = read_records(table, roles, listed_waves)
     if known is None:
         declared = declare(cells.names, options, roles.item is None and table.one_layout)
@@ -86,10 +86,11 @@ def _read(
     cells, findings = gather_records(table, cells, records)
     if omitted:
         all_given = scoring and roles.wave is None
-        cells, remarks = drop_unseen(cells, records.wave, options, table.name, all_given)
+        cells, remarks = drop_unseen(table, cells, records, options, all_given)
         findings += remarks
     plan = plan_scoring(cells, [item.coding for item in declared.items], omitted, workers)
-    start, item, category = apply_plan(cells, plan, workers)
+    cells = apply_plan(cells, plan, workers)
+    assert cells.start is not None
     items = known or [
         Item(name, s.categories, d.dimensions, d.model, d.fixed, d.coding.key, d.coding.missing)
         for name, s, d in zip(cells.names, plan.schemes, declared.items, strict=True)
@@ -99,18 +100,18 @@ def _read(
         dimensions=declared.dimensions,
         waves=records.waves,
         groups=records.groups,
-        persons=records.persons,
+        persons=records.persons.labels.alias("person"),
         group=records.group,
         weight=records.weight,
         cluster=records.cluster,
         record_person=records.person,
         record_wave=records.wave,
-        start=start,
-        item=item,
-        category=category,
-        person_count=workers.pooled(len(records.persons)),
-        answer_count=workers.pooled(len(item)),
-        cluster_count=0 if records.cluster is None else int(records.cluster.max()) + 1,
+        start=cells.start,
+        item=cells.item,
+        category=cells.symbol,
+        person_count=workers.pooled(len(records.persons.labels)),
+        answer_count=workers.pooled(len(cells.item)),
+        cluster_count=records.cluster_count,
         covariates=read_covariates(table, covariates, records),
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
         replicates=read_replicates(table, options, records),
@@ -124,11 +125,12 @@ def _read(
                 "Code the answers as they were for the fit."
             )
         refuse_unscorable(raw, partial(ignore_flag, options=options))
-        return replace(responses, findings=(*responses.findings, *silent_persons(responses)))
+        silent = silent_persons(responses, workers)
+        return replace(responses, findings=(*responses.findings, *silent))
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]
-    responses = review(responses, raw, category_counts(plan), np.array(vouched), table.name)
-    return release(responses, options.free)
+    responses = review(responses, raw, category_counts(plan), np.array(vouched), table)
+    return release(responses, options.free, workers)
 
 
 def _check_design_size(table: Table, records: Records, declared: Declarations) -> None:

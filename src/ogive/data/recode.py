@@ -6,12 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.data.cells import TOO_MANY, Alphabet, Bytes, Cells, Starts, count_symbols, spans
+from ogive.data.cells import TOO_MANY, Alphabet, Bytes, Cells, Starts, count_symbols, translate
 from ogive.data.coding import DROPPED, Coding, Scheme, work_out
-from ogive.data.factorise import Codes
-from ogive.data.gather import without
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ def plan_scoring(
         signature = (id(alphabet), seen.tobytes(), coding)
         if signature not in cases:
             symbols = np.flatnonzero(seen)
-            if alphabet is TOO_MANY:
+            if alphabet == TOO_MANY:
                 scheme = Scheme((), (DROPPED,) * len(symbols), crowded=True)
             else:
                 scheme = work_out([alphabet[symbol] for symbol in symbols], coding, omitted)
@@ -53,25 +50,13 @@ def category_counts(plan: Plan) -> Floats:
     return counts
 
 
-@kernel
-def _look_up(item: Codes, symbol: Bytes, category: Bytes) -> None:
-    for at in range(len(item)):
-        symbol[at] = category[np.uint32(item[at]), symbol[at]]
-
-
-def apply_plan(cells: Cells, plan: Plan, workers: Workers) -> tuple[Starts, Codes, Bytes]:
-    """Return start, item and category without the missing answers. Overwrites the symbols."""
-    assert cells.start is not None
-    item, category = cells.item, cells.symbol
+def apply_plan(cells: Cells, plan: Plan, workers: Workers) -> Cells:
+    """Overwrite the symbols with categories, and remove the missing answers."""
     owner, symbol = np.nonzero(plan.counts)
     scores = plan.category[owner, symbol]
     shifts = symbol - scores
     if len(shifts) and np.all(shifts == shifts[0]) and shifts[0] >= 0:
-        category -= np.uint8(shifts[0])  # every item is coded from 0, or every item from 1
+        cells.symbol[:] -= np.uint8(shifts[0])  # every item is coded from 0, or every item from 1
     else:
-        tasks = spans(len(item), len(item))
-        workers.run(lambda span: _look_up(item[span], category[span], plan.category), tasks)
-    if not np.any(scores == DROPPED):
-        return cells.start, item, category
-    dropped = category == DROPPED
-    return without(cells.start, dropped), item[~dropped], category[~dropped]
+        translate(cells, plan.category, workers)
+    return cells.without(cells.symbol == DROPPED) if np.any(scores == DROPPED) else cells

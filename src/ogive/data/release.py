@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Ints
+from ogive.compute.threads import Workers
 from ogive.data.labels import split_option
 from ogive.data.responses import Item, Release, Responses
 from ogive.data.roles import matching
+from ogive.data.shards import ALONE
 from ogive.errors import InputError, listing
 
 _WAYS = ("wave", "group", "wave+group")
 
 
-def release(responses: Responses, free: object) -> Responses:
+def release(responses: Responses, free: object, workers: Workers = ALONE) -> Responses:
     """`free` lists names or globs, each perhaps followed by :wave, :group or :wave+group."""
     ways = _ways(responses, free)
     if not ways:
@@ -22,6 +24,7 @@ def release(responses: Responses, free: object) -> Responses:
     waves, groups = ([_text(x) for x in each] for each in (responses.waves, responses.groups))
     asked = np.zeros((len(groups) * len(waves), len(responses.items)), bool)
     asked[_forms(responses), responses.item] = True
+    asked = workers.pooled(asked, np.logical_or)
     items = []
     for position, item in enumerate(responses.items):
         way = ways.get(item.name, "")

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ogive.arrays import Floats
-from ogive.data.factorise import Codes, Factor
+from ogive.data.label_columns import read_labels
 from ogive.data.options import ReadOptions
-from ogive.data.records import Records, check_constant, read_labels
+from ogive.data.persons import of_persons
+from ogive.data.records import Records
 from ogive.data.responses import Replicates
 from ogive.data.roles import find_column, matching
 from ogive.data.table import Table
@@ -35,32 +36,26 @@ def replicate_columns(table: Table, options: ReadOptions) -> list[str]:
         return []
     if options.weight is None:
         raise InputError("--replicate-weights needs --weight to name the full sample's weight.")
-    matched, idle = matching(table.frame.columns, pattern)
+    matched, idle = matching(table.columns, pattern)
     matched.discard(find_column(table, options.weight, "--weight"))
     if idle or len(matched) < 2:
         raise table.error(
             "--replicate-weights must match two columns or more. "
-            f"They are {listing(table.frame.columns, 12)}."
+            f"They are {listing(table.columns, 12)}."
         )
-    return [column for column in table.frame.columns if column in matched]
+    return [column for column in table.columns if column in matched]
 
 
 def read_replicates(table: Table, options: ReadOptions, records: Records) -> Replicates | None:
     columns = replicate_columns(table, options)
     if not columns:
         return None
-    person = records.person[records.of_row]
-    home = np.unique(person, return_index=True)[1].astype(np.int32)
-
-    def of_persons(column: str, role: str, values: Floats | Codes) -> Floats:
-        check_constant(table, role, column, values, Factor(records.persons, person), home)
-        return np.asarray(values[home], float)
 
     def weights(column: str) -> Floats:
-        values = table.frame[column].cast(float, strict=False).to_numpy()
+        values = table.unpacked(table.frame[column]).cast(float, strict=False).to_numpy()
         if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
             raise table.error(f"column '{column}' needs a weight of 0 or more here.", int(bad[0]))
-        return of_persons(column, "weight", values)
+        return of_persons(table, "weight", column, values, records.persons)
 
     if options.jackknife_zone is not None:
         zones, halves = (
@@ -71,15 +66,16 @@ def read_replicates(table: Table, options: ReadOptions, records: Records) -> Rep
                 f"column '{columns[0]}' must hold two zones or more, and column '{columns[1]}' two "
                 f"values, such as 0 and 1; it has {listing(halves.labels)}."
             )
-        zone = of_persons(columns[0], "zone", zones.codes).astype(int)
+        zone = of_persons(table, "zone", columns[0], zones.codes, records.persons)
         # A zone's replicate doubles the weights of one half, and drops the other.
-        sign = 2 * of_persons(columns[1], "zone half", halves.codes) - 1
-        changes = csr_array((sign, (np.arange(len(zone)), zone)))
+        sign = 2.0 * of_persons(table, "zone half", columns[1], halves.codes, records.persons) - 1
+        changes = csr_array((sign, (np.arange(len(zone)), zone)), (len(zone), len(zones.labels)))
         return Replicates(changes, f"{changes.shape[1]} jackknife zones", changes.shape[1])
 
     full = weights(find_column(table, str(options.weight), "--weight"))
     ratios = np.column_stack([weights(column) for column in columns]) / full[:, None]
-    ratios /= full @ ratios / full.sum()  # only relative weights matter
+    totals, total = table.workers.pooled((full @ ratios, full.sum()))
+    ratios /= totals / total  # only relative weights matter
     factor, name, lost = _method(options.replicate_method, len(columns))
     changes = csr_array(math.sqrt(factor) * (ratios - 1))
     return Replicates(changes, f"{len(columns)} {name} replicate weights", len(columns) - lost)

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from ogive.data.frames import check_distinct_names
+from ogive.data.label_columns import read_labels
 from ogive.data.limits import check_limit, check_size
 from ogive.data.options import ReadOptions
-from ogive.data.records import read_labels
+from ogive.data.persons import row_numbers
 from ogive.data.roles import find_column, find_roles, matching, with_person_column
 from ogive.data.table import Table
 from ogive.errors import InputError, listing
@@ -95,16 +96,15 @@ def stack_waves(table: Table, options: ReadOptions) -> Table:
         )
     check_limit("waves", len(waves), table.name, "Check where --wave-pattern puts {wave}.")
     matched = {column for columns in waves.values() for column in columns}
-    kept = [column for column in table.frame.columns if column not in matched]
+    kept = [column for column in table.columns if column not in matched]
     items = dict.fromkeys(item for columns in waves.values() for item in columns.values())
     wave_column = options.wave or "wave"
     check_distinct_names([*kept, wave_column, *items], f"{table.name}, after --wave-pattern")
     persons = table.frame.height
     check_size(persons * len(waves), len(kept) + len(items), table.name)
 
-    base = table.frame[kept]
-    if not roles.person:
-        base = base.with_columns(person=pl.Series(np.arange(1, persons + 1)))
+    numbers = [] if roles.person else [row_numbers(table)]
+    base = pl.DataFrame([*(table.frame[column] for column in kept), *numbers])
     answers = pl.concat(
         [table.frame[list(columns)].rename(columns) for columns in waves.values()],
         how="diagonal_relaxed",
@@ -121,7 +121,7 @@ def stack_waves(table: Table, options: ReadOptions) -> Table:
         table.take(person),
         frame=frame.hstack(answers[wave * persons + person]),
         row_labels=None,
-        text_columns=(wave_column,),
+        text_columns=(*table.text_columns, wave_column),
         set_aside=(*table.set_aside, *unmatched, *ignored),
         findings=(*table.findings, *findings[: len(unmatched)]),
     )

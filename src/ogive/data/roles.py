@@ -48,7 +48,7 @@ def with_person_column(table: Table, options: ReadOptions) -> Table:
     """Let row names name the persons, if no column does and each person has one row."""
     if table.row_labels is None:
         return table
-    folded = {column.casefold() for column in table.frame.columns}
+    folded = set(table.folded)
     several_rows = folded & {
         "wave",
         "item",
@@ -64,7 +64,7 @@ def with_person_column(table: Table, options: ReadOptions) -> Table:
 
 def without_absent_roles(table: Table, options: ReadOptions) -> ReadOptions:
     """New data need not have every column that had a role in the fit."""
-    folded = {column.casefold() for column in table.frame.columns}
+    folded = set(table.folded)
     absent: dict[str, Any] = {}
     for role in (*_OWN_NAMES, "group"):
         name = str(getattr(options, role) or "").casefold()
@@ -74,7 +74,7 @@ def without_absent_roles(table: Table, options: ReadOptions) -> ReadOptions:
 
 
 def find_column(table: Table, name: str, purpose: str) -> str:
-    columns = table.frame.columns
+    columns = table.columns
     if name in columns:
         return name
     alike = [column for column in columns if column.casefold() == str(name).casefold()]
@@ -86,8 +86,7 @@ def find_column(table: Table, name: str, purpose: str) -> str:
 
 
 def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) -> Roles:
-    columns = table.frame.columns
-    folded = [column.casefold() for column in columns]
+    columns, folded = table.columns, table.folded
     found: dict[str, str | None] = {}
     for role in ("wave", "item", "response", *_ONLY_WHEN_ASKED):
         asked = None if role == "item" and options.transpose else getattr(options, role)
@@ -158,7 +157,7 @@ def choose_items(
             continue
         matched, idle = matching(candidates, patterns)
         if flag == "--ignore":
-            _, idle = matching([*table.frame.columns, *table.set_aside], idle)
+            _, idle = matching([*table.columns, *table.set_aside], idle)
         if idle and not lenient:
             raise table.error(
                 f"{flag} {listing(idle)} matches nothing. The names are {listing(candidates, 12)}."
@@ -166,7 +165,7 @@ def choose_items(
         chosen = [name for name in chosen if (name in matched) == (flag == "--items")]
     if not chosen:
         raise table.error(
-            f"no items are left among {listing(table.frame.columns)}. Give a column per item, "
+            f"no items are left among {listing(table.columns)}. Give a column per item, "
             "or columns called person, item and response; and check --items and --ignore."
         )
     return chosen

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ogive.compute.threads import Workers
 from ogive.data.cells import Cells, cells_of_columns, cells_of_rows
-from ogive.data.factorise import Factor, factorise, factorise_labels
+from ogive.data.factorise import ABSENT, factorise
+from ogive.data.label_columns import check_spelling, read_labels, tidy_labels
 from ogive.data.labels import answer_label, unescape_formulas
 from ogive.data.limits import FEWER_PERSONS, check_limit, check_size
 from ogive.data.options import ReadOptions
-from ogive.data.records import check_spelling, read_labels
 from ogive.data.roles import Roles, choose_items
+from ogive.data.shards import anywhere
 from ogive.data.table import Table
 from ogive.data.wave_order import listed_order
 
@@ -24,7 +24,7 @@ def choose_rows(
     check_size(*table.frame.shape, table.name)
     if roles.of_records:  # without a label, a blank row is a person who answered nothing
         table = table.without_blank_rows()
-    if table.frame.is_empty():
+    if not anywhere(table.workers, table.frame.height):
         raise table.error("there are no rows of answers. Give a heading row, then the answers.")
     if roles.wave is None and roles.item is None:
         check_limit("persons", table.frame.height, table.name, FEWER_PERSONS)
@@ -32,10 +32,10 @@ def choose_rows(
         return table, None
     if roles.wave is None:
         raise table.error("--waves needs a column of waves. Name it with --wave.")
-    waves = factorise_labels(table.frame[roles.wave], table.is_untyped(roles.wave))
+    waves = tidy_labels(table, roles.wave)
     order = listed_order(table, waves.labels, options.waves, lenient)
     if len(order) < len(waves.labels):
-        table = table.take(np.flatnonzero(np.isin(waves.codes, order)))
+        table = table.where(np.isin(np.arange(len(waves.labels)), order)[waves.codes])
     return table, waves.labels.gather(order)
 
 
@@ -45,38 +45,34 @@ def read_cells(
     options: ReadOptions,
     lenient: bool,
     keep_blanks: bool,
-    workers: Workers,
 ) -> tuple[Table, Cells]:
     """Return the chosen items' raw answers, and the table less any other items' rows."""
     if roles.item is None or roles.response is None:
         names = set(choose_items(table, roles.others, options, lenient))
         check_limit("items", len(names), table.name, "If columns are persons, pass --transpose.")
         columns = [column for column in table.frame.get_columns() if column.name in names]
-        return table, cells_of_columns(columns, keep_blanks, workers)
+        return table, cells_of_columns(columns, keep_blanks, table.workers)
 
     items = read_labels(table, roles.item, "item")
     place = f"{table.name}, column '{roles.item}'"
     check_limit("items", len(items.labels), place, "Check that this column names the items.")
     check_spelling(table, items, "item")
     items = items.in_natural_order()
-    labels = [str(label) for label in items.labels.to_list()]
-    names = set(choose_items(table, labels, options, lenient))
-    if len(names) < len(labels):
-        kept = np.array([label in names for label in labels])
-        rows = np.flatnonzero(kept[items.codes])
-        renumbered = np.cumsum(kept, dtype=np.int32) - 1
-        table = table.take(rows)
-        items = Factor(items.labels.filter(kept), renumbered[items.codes[rows]])
-    return table, cells_of_rows(items, table.frame[roles.response])
+    labels, codes = [str(label) for label in items.labels.to_list()], items.codes
+    chosen = choose_items(table, labels, options, lenient)
+    if len(chosen) < len(labels):
+        kept = np.isin(labels, chosen)
+        rows = kept[codes]
+        table, codes = table.where(rows), (np.cumsum(kept, dtype=np.int32) - 1)[codes[rows]]
+    return table, cells_of_rows(chosen, codes, table.frame[roles.response], table.workers)
 
 
 def locate(table: Table, roles: Roles, names: Sequence[str], item: int, label: str) -> str:
-    """Say where an item first has a raw answer."""
-    rows = np.arange(table.frame.height)
+    """Say where an item first has a raw answer. Every shard must ask."""
     if roles.item is not None:
         items = read_labels(table, roles.item, "item")
-        rows = rows[items.codes == [str(name) for name in items.labels].index(names[item])]
-    answers = factorise(table.frame[roles.response or names[item]].gather(rows))
-    texts = unescape_formulas(pl.Series([str(value) for value in answers.labels.to_list()]))
-    code = next((at for at, text in enumerate(texts) if answer_label(text) == label), 0)
-    return table.place(int(rows[answers.first_row(code)]))
+        table = table.where(items.codes == [str(name) for name in items.labels].index(names[item]))
+    answers = factorise(table.frame[roles.response or names[item]])
+    texts = pl.Series([str(value) for value in answers.labels.to_list()], dtype=pl.String)
+    equal = np.array([answer_label(text) == label for text in unescape_formulas(texts)], bool)
+    return table.first_place(answers.first[equal].min(initial=ABSENT)) or table.name

@@ -1,19 +1,22 @@
 """Load whatever the user passed as one table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ogive.compute.threads import Workers
 from ogive.data import frames
-from ogive.data.formats.by_suffix import read_file
-from ogive.data.labels import split_option, unescape_formulas
+from ogive.data.formats.by_suffix import opening, read_file
+from ogive.data.formats.parquet import PARQUET_SUFFIXES, Part, parquet_parts, read_part
+from ogive.data.labels import unescape_formulas
 from ogive.data.options import ReadOptions
 from ogive.data.reshape import stack_waves, transpose
-from ogive.data.stacking import stack_tables
+from ogive.data.shards import ALONE
+from ogive.data.stacking import as_waves, stack_tables
 from ogive.data.table import Table
 from ogive.errors import InputError, listing
 
@@ -23,47 +26,64 @@ def _is_path(source: object) -> bool:
 
 
 def _is_table(source: object) -> bool:
-    return _is_path(source) or len(getattr(source, "shape", ())) == 2 or _is_lazy(source)
+    return (
+        _is_path(source)
+        or isinstance(source, Part | pl.LazyFrame)
+        or len(getattr(source, "shape", ())) == 2
+    )
 
 
-def _is_lazy(source: object) -> bool:
-    return isinstance(source, pl.LazyFrame)
-
-
-def load_answers(source: Any, options: ReadOptions) -> Table:
+def load_answers(
+    source: Any, options: ReadOptions, workers: Workers, covariates: Sequence[str]
+) -> Table:
     """Load one source, a list of them (forms, or the waves of --waves), or waves by label."""
-    if _is_path(source) and Path(source).is_dir():
-        logs = sorted(Path(source).rglob("samples_*.jsonl"))
-        if not logs:
-            raise InputError(
-                f"{source}: this folder has no lm-evaluation-harness logs (samples_*.jsonl). "
-                "Name the file of answers."
-            )
-        source = logs
-    parts = list(source.values()) if isinstance(source, Mapping) else source
-    if not (isinstance(parts, list | tuple) and parts and all(map(_is_table, parts))):
-        return _reshaped(load_table(source, options, "the data"), options)
-    labels = list(source) if isinstance(source, Mapping) else None
-    names = [f"table {label}" for label in labels or range(1, len(parts) + 1)]
-    tables = [
-        _reshaped(load_table(part, options, name), options)
-        for part, name in zip(parts, names, strict=True)
-    ]
-    return stack_tables(tables, labels, split_option(options.waves), options)
 
+    def load(source: Any, name: str, workers: Workers) -> Table:
+        parts = (
+            _in_folder(source)
+            if _is_path(source) and Path(source).expanduser().is_dir()
+            else [source]
+        )
+        tables = [load_table(part, options, name, covariates) for part in parts]
+        tables = [transpose(table, options) for table in tables] if options.transpose else tables
+        return stack_tables(tables, options, workers)
 
-def _reshaped(table: Table, options: ReadOptions) -> Table:
-    if options.transpose:
-        table = transpose(table, options)
+    sources = list(source.values()) if isinstance(source, Mapping) else source
+    if isinstance(sources, list | tuple) and sources and all(map(_is_table, sources)):
+        labels = list(source) if isinstance(source, Mapping) else None
+        names = [f"table {label}" for label in labels or range(1, len(sources) + 1)]
+        tables = [load(each, name, ALONE) for each, name in zip(sources, names, strict=True)]
+        if not isinstance(sources[0], Part):
+            tables = as_waves(tables, labels, options)
+        table = stack_tables(tables, options, workers)
+    else:
+        table = load(source, "the data", workers)
     return table if options.wave_pattern is None else stack_waves(table, options)
 
 
-def load_table(source: Any, options: ReadOptions, name: str) -> Table:
+def _in_folder(folder: Any) -> Sequence[Path | Part]:
+    if files := sorted(Path(folder).expanduser().rglob("samples_*.jsonl")) or parquet_parts(folder):
+        return files
+    raise InputError(
+        f"{folder}: this folder has no Parquet files, and no lm-evaluation-harness logs "
+        "(samples_*.jsonl). Name the file of answers."
+    )
+
+
+def load_table(
+    source: Any, options: ReadOptions, name: str, covariates: Sequence[str] = ()
+) -> Table:
     if _is_path(source):
-        return read_file(Path(source).expanduser(), options)
+        path = Path(source).expanduser()
+        if path.suffix.lower() not in PARQUET_SUFFIXES:
+            return read_file(path, options)
+        source = Part(path)
+    if isinstance(source, Part):
+        with opening(source.path):
+            return read_part(source, options, covariates)
     if isinstance(source, pl.DataFrame):
         return Table.of(source, name)
-    if _is_lazy(source):
+    if isinstance(source, pl.LazyFrame):
         return frames.from_lazy(source, name)
     if frames.is_pandas(source):
         return frames.from_pandas(source, name)

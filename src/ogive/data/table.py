@@ -1,59 +1,101 @@
 """A table as it was read, which can say where each of its rows came from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-from ogive.arrays import Ints
+from ogive.arrays import Flags, Ints
+from ogive.compute.threads import Workers
+from ogive.data.shards import ALONE, first_of
 from ogive.errors import InputError
 
 
 @dataclass(frozen=True)
 class Table:
+    """On a shard it has the shard's own rows, and everyone's columns."""
+
     frame: pl.DataFrame
     name: str  # the file, for messages
     place: Callable[[int], str]  # a row's position in the frame → its file and row as users see it
     row_labels: pl.Series | None = None  # such as a pandas index: names persons if no column does
     untyped: bool = False  # the source has no whole-number type, so the label "7" means 7
     text_columns: tuple[str, ...] = ()  # untyped even where the rest are typed
+    packed: Mapping[str, pl.DataType] = field(default_factory=dict)  # held smaller: the true types
     one_layout: bool = True  # the columns have one order, which a key without names can follow
-    set_aside: tuple[str, ...] = ()  # names that reshaping showed not to be items
+    set_aside: tuple[str, ...] = ()  # names that are known not to be items
     findings: tuple[str, ...] = ()
+    workers: Workers = ALONE
 
     @staticmethod
     def of(frame: pl.DataFrame, name: str, first_row: int = 1) -> "Table":
         return Table(frame, name, lambda row: f"{name}, row {row + first_row}")
 
+    @cached_property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    @cached_property
+    def folded(self) -> list[str]:
+        """The columns' names without letter case."""
+        return [column.casefold() for column in self.columns]
+
     def is_untyped(self, column: str) -> bool:
         return self.untyped or column in self.text_columns
 
+    def unpacked(self, values: pl.Series) -> pl.Series:
+        """Give values from one of the columns their true type."""
+        return values.cast(self.packed[values.name]) if values.name in self.packed else values
+
     def take(self, rows: Ints) -> "Table":
+        place = self.place
         return replace(
             self,
             frame=self.frame[rows],
-            place=lambda row: self.place(int(rows[row])),
+            place=lambda row: place(int(rows[row])),
             row_labels=None if self.row_labels is None else self.row_labels.gather(rows),
+        )
+
+    def where(self, kept: Flags) -> "Table":
+        if kept.all():
+            return self
+        place, marks = self.place, pl.Series(kept)
+        return replace(
+            self,
+            frame=self.frame.filter(marks),
+            place=lambda row: place(marks.arg_true()[row]),
+            row_labels=None if self.row_labels is None else self.row_labels.filter(marks),
         )
 
     def without_blank_rows(self) -> "Table":
         marks = self.row_labels
         first = marks if marks is not None and self.untyped else next(iter(self.frame), None)
-        if first is None or not _is_blank(first).any():
+        if first is None or not (blank := _is_blank(first)).any():
             return self
-        doubtful = _is_blank(first).arg_true()
+        doubtful = blank.arg_true()
         for column in self.frame:
             doubtful = doubtful.filter(_is_blank(column.gather(doubtful)))
             if doubtful.is_empty():
                 return self
-        kept = pl.repeat(True, self.frame.height, eager=True).scatter(doubtful, False)
-        return self.take(kept.arg_true().to_numpy())
+        kept = np.ones(self.frame.height, bool)
+        kept[doubtful.to_numpy()] = False
+        return self.where(kept)
 
     def error(self, problem: str, row: int | None = None) -> InputError:
         return InputError(f"{self.name if row is None else self.place(int(row))}: {problem}")
 
+    def first_place(self, row: int) -> str:
+        """Say where something first occurs. Every shard must ask, one without it for `ABSENT`."""
+        return first_of(self.workers, self.place(int(row)) if row < self.frame.height else "")
+
+    def shared_error(self, problem: str, row: int) -> InputError:
+        """An error that every shard raises at once, each with its own first row."""
+        return InputError(f"{self.first_place(row)}: {problem}")
+
 
 def _is_blank(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String:
-        return column.is_null() | column.is_in(["", " "])
+    if column.dtype in (pl.String, pl.Categorical):
+        return column.is_null() | (column == "") | (column == " ")
     return column.is_null()

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Flags, Floats
+from ogive.compute.threads import Workers
 from ogive.data.formula import Formula, Operation, Steps, Variable, formula_columns, level_text
 from ogive.data.labels import is_number
 from ogive.data.responses import Responses
+from ogive.data.shards import ALONE, anywhere
 from ogive.errors import InputError, listing
 
 MOST_TERMS = 500
@@ -40,16 +42,18 @@ class Coding:
     time: str | None = None
 
 
-def learn_coding(formula: Formula, time: str | None, responses: Responses) -> Coding:
+def learn_coding(
+    formula: Formula, time: str | None, responses: Responses, workers: Workers = ALONE
+) -> Coding:
     frame, columns = responses.covariates, formula_columns(formula, time)
     for name in columns:
-        if frame[name].null_count() == frame.height:
+        if not anywhere(workers, frame[name].count()):
             raise InputError(f"The covariate {name} is blank for everybody. Leave it out.")
     levels = {
-        variable.column: _levels(frame[variable.column])
+        variable.column: _levels(frame[variable.column], workers)
         for term in formula
         for variable in term
-        if _is_categorical(variable, frame[variable.column])
+        if _is_categorical(variable, frame[variable.column], workers)
     }
     present = {frozenset(), *map(frozenset, formula)}
     terms: list[Term] = []
@@ -57,8 +61,8 @@ def learn_coding(formula: Formula, time: str | None, responses: Responses) -> Co
         # As in R: a factor drops its reference level where the model has the term without it.
         choices = [
             _indicators(each, levels[each.column], frozenset(term) - {each} in present)
-            if _is_categorical(each, frame[each.column])
-            else [(each.label, Factor(each.column, _settled(each, frame[each.column])))]
+            if _is_categorical(each, frame[each.column], workers)
+            else [(each.label, Factor(each.column, _settled(each, frame[each.column], workers)))]
             for each in term
         ]
         if len(terms) + math.prod(map(len, choices)) > MOST_TERMS:
@@ -68,7 +72,7 @@ def learn_coding(formula: Formula, time: str | None, responses: Responses) -> Co
             )
         for chosen in product(*choices):
             terms.append(Term(":".join(name for name, _ in chosen), tuple(f for _, f in chosen)))
-    fixed = tuple(name for name in columns if _is_fixed(frame[name], responses))
+    fixed = tuple(name for name in columns if _is_fixed(frame[name], responses, workers))
     return Coding(tuple(terms), tuple(columns), levels, fixed, time)
 
 
@@ -100,13 +104,15 @@ def term_values(coding: Coding, responses: Responses) -> Floats:
     return values
 
 
-def _is_categorical(variable: Variable, column: pl.Series) -> bool:
+def _is_categorical(variable: Variable, column: pl.Series, workers: Workers) -> bool:
     if variable.categorical or variable.steps or _holds_numbers(column):
         return variable.categorical
     if column.dtype.is_temporal():
         return False
     # Numbers with a stray word among them are a fault in the data, not a level for each number.
-    return column.dtype != pl.String or not any(map(is_number, column.drop_nulls().unique()))
+    if column.dtype != pl.String:
+        return True
+    return not anywhere(workers, any(map(is_number, column.drop_nulls().unique())))
 
 
 def _holds_numbers(column: pl.Series) -> bool:
@@ -121,8 +127,8 @@ def _texts(column: pl.Series) -> pl.Series:
     return column.replace_strict(distinct, texts, default=None, return_dtype=pl.String)
 
 
-def _levels(column: pl.Series) -> tuple[str, ...]:
-    distinct = column.drop_nulls().unique().sort()
+def _levels(column: pl.Series, workers: Workers) -> tuple[str, ...]:
+    distinct = pl.concat(workers.pooled([column.drop_nulls().unique()])).unique().sort()
     if len(distinct) < 2:
         raise InputError(f"The covariate {column.name} is the same for everybody. Leave it out.")
     return tuple(_texts(distinct))
@@ -156,7 +162,7 @@ def _numbers(column: pl.Series) -> Floats:
     return np.asarray(numbers.to_numpy())
 
 
-def _settled(variable: Variable, column: pl.Series) -> Steps:
+def _settled(variable: Variable, column: pl.Series, workers: Workers) -> Steps:
     values = _numbers(column.drop_nulls())
     steps: list[tuple[Operation, float]] = []
     for operation, number in variable.steps:
@@ -166,9 +172,12 @@ def _settled(variable: Variable, column: pl.Series) -> Steps:
         with np.errstate(all="ignore"):
             so_far = _apply(tuple(steps), values)
             so_far = so_far[np.isfinite(so_far)]  # the rest are refused later, by name
-            steps.append(("+", -float(so_far.sum() / max(len(so_far), 1))))
-            if operation == "scale" and len(so_far) > 1:
-                steps.append(("*", 1 / float(so_far.std(ddof=1) or 1)))
+            total, count = workers.pooled((so_far.sum(), len(so_far)))
+            mean = float(total / max(count, 1))
+            steps.append(("+", -mean))
+            if operation == "scale" and count > 1:
+                squares = workers.pooled(np.square(so_far - mean).sum())
+                steps.append(("*", 1 / (math.sqrt(squares / (count - 1)) or 1)))
     return tuple(steps)
 
 
@@ -181,14 +190,15 @@ def _apply(steps: Steps, values: Floats) -> Floats:
     return values
 
 
-def _is_fixed(column: pl.Series, responses: Responses) -> bool:
+def _is_fixed(column: pl.Series, responses: Responses, workers: Workers) -> bool:
     """It never changes within a person, in data where it could have."""
     frame = pl.DataFrame({"person": responses.record_person, "value": column}).drop_nulls()
-    persons = frame["person"].n_unique()
-    if persons < frame.height:
-        return frame.n_unique() == persons
+    own = frame["person"].n_unique(), frame.n_unique(), frame.height, len(column)
+    persons, pairs, values, records = workers.pooled(own)
+    if persons < values:
+        return pairs == persons
     # With one value each, it was either asked once for all waves, or everybody came once.
-    return len(responses.persons) < len(responses.record_person)
+    return responses.person_count < records
 
 
 def _lay_out(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ogive.arrays import Flags, Floats
+from ogive.compute.threads import Workers
 from ogive.data.checks.correlations import (
     RestCorrelations,
     moments,
@@ -41,11 +42,13 @@ class _Sample:
     responses: Responses
     counts: Floats  # (items, categories)
     answers: int
+    workers: Workers
 
     def correlate(self, score: Floats, weight: Floats | float = 1.0) -> RestCorrelations:
         _, sd = moments(score, self.counts)
-        stride = (len(self.responses.item) // self.answers) | 1  # odd, to meet both of two waves
-        return rest_correlations(self.responses, score, weight / np.where(sd, sd, np.inf), stride)
+        stride = (self.responses.answer_count // self.answers) | 1  # odd, to meet both of two waves
+        weight = weight / np.where(sd, sd, np.inf)
+        return rest_correlations(self.responses, score, weight, self.workers, stride)
 
     def directions(self, score: Floats) -> Floats:
         """Weight items by power iteration, so that reversed ones do not cancel the others."""
@@ -71,6 +74,7 @@ def judge_behaviour(
     vouched: Flags,
     inferred: Flags,
     ignore: Callable[[Sequence[str]], str],
+    workers: Workers,
 ) -> Remarks:
     remarks = Remarks()
 
@@ -90,7 +94,7 @@ def judge_behaviour(
 
     rank = np.tile(np.arange(counts.shape[1], dtype=float), (len(counts), 1))
     budget = min(max(_GLANCE_FEWEST, _GLANCE_PER_ITEM * len(counts)), _GLANCE_MOST)
-    glance = _Sample(responses, counts, budget)
+    glance = _Sample(responses, counts, budget, workers)
     found = glance.correlate(rank)
     judged, margin = _judged(found)
     if judged.sum() < 3:
@@ -100,7 +104,7 @@ def judge_behaviour(
     if typical > 2 * _WEAK and not np.any(judged & doubtful & (margin < 4 * _WEAK)):
         return remarks
 
-    closer = _Sample(responses, counts, _CLOSER_LOOK)
+    closer = _Sample(responses, counts, _CLOSER_LOOK, workers)
     opposed = typical <= 2 * _WEAK or np.any(found.correlation < -margin)
     found = closer.correlate(rank, glance.directions(rank) if opposed else 1.0)
     judged, margin = _judged(found)

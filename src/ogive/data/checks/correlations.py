@@ -6,7 +6,9 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.compute.threads import Workers
 from ogive.data.responses import Responses
+from ogive.data.shards import count_before
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,9 @@ class RestCorrelations:
 
 @kernel
 def _sum_scores(
-    start: Ints, item: Ints, category: Ints, wave: Ints, stride: int, score: Floats, sums: Floats
+    start: Ints, item: Ints, category: Ints, wave: Ints, sample: Ints, score: Floats, sums: Floats
 ) -> None:
-    for record in range(0, len(wave), stride):
+    for record in sample:
         own = sums[wave[record]]
         for at in range(np.uint64(start[record]), np.uint64(start[record + 1])):
             which = np.uint32(item[at])
@@ -33,13 +35,13 @@ def _sum_products(
     item: Ints,
     category: Ints,
     wave: Ints,
-    stride: int,
+    sample: Ints,
     score: Floats,
     mean: Floats,
     weight: Floats,
     sums: Floats,
 ) -> None:
-    for record in range(0, len(wave), stride):
+    for record in sample:
         centre = mean[wave[record]]
         answers = range(np.uint64(start[record]), np.uint64(start[record + 1]))
         others, total = -1.0, 0.0
@@ -62,22 +64,26 @@ def _sum_products(
 
 
 def rest_correlations(
-    responses: Responses, score: Floats, weight: Floats, stride: int = 1
+    responses: Responses, score: Floats, weight: Floats, workers: Workers, stride: int = 1
 ) -> RestCorrelations:
     """Correlate each item's score, (items, categories), with the weighted rest of its scale.
 
     Scores are centred on the item's mean in the wave, so that neither an easy booklet nor growth
-    passes for ability. Every `stride`-th record is used.
+    passes for ability. Every `stride`-th record is used, counting through all shards.
     """
-    arrays = responses.start, responses.item, responses.category, responses.record_wave, stride
+    records = len(responses.record_wave)
+    sample = np.arange(-count_before(workers, records) % stride, records, stride)
+    arrays = responses.start, responses.item, responses.category, responses.record_wave, sample
     totals = np.zeros((len(responses.waves), len(score), 2))
     _sum_scores(*arrays, score, totals)
+    totals = workers.pooled(totals)
     mean = totals[..., 1] / np.maximum(totals[..., 0], 1)
     sums = np.zeros((len(score), 6))
     for own in scale_members(responses):
         on_scale = np.zeros_like(sums)
         _sum_products(*arrays, score, mean, weight * own, on_scale)
         sums[own] = on_scale[own]
+    sums = workers.pooled(sums)
     count = sums[:, 0]
     x, rest, xx, rest_rest, x_rest = sums[:, 1:].T / np.maximum(count, 1)
     spreads = xx - x * x, rest_rest - rest * rest

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.compute.threads import Workers
 from ogive.data.responses import Responses
+from ogive.data.shards import ALONE
 from ogive.errors import listing
 
 _ENOUGH = 30  # answers, before an absence means anything
@@ -34,10 +36,11 @@ def _tally(
             own[np.uint32(item[at]), 1] |= np.uint64(1) << np.uint64(category[at] & 63)
 
 
-def coverage(responses: Responses, layer: Ints, layers: int) -> Coverage:
+def coverage(responses: Responses, layer: Ints, layers: int, workers: Workers = ALONE) -> Coverage:
     tallies = np.zeros((layers, len(responses.items), 2), np.uint64)
     _tally(responses.start, responses.item, responses.category, layer, tallies)
-    return Coverage(tallies[..., 0].astype(np.int64), tallies[..., 1])
+    answered = workers.pooled(tallies[..., 0].astype(np.int64))
+    return Coverage(answered, workers.pooled(tallies[..., 1], np.bitwise_or))
 
 
 @kernel
@@ -54,7 +57,9 @@ def _count_changes(
             own[0], own[1] = person[record] + 1, category[at]
 
 
-def panel_impostors(responses: Responses, waves: Coverage, counts: Floats) -> dict[int, str]:
+def panel_impostors(
+    responses: Responses, waves: Coverage, counts: Floats, workers: Workers
+) -> dict[int, str]:
     """Return the columns that describe the person or the wave, each with the reason."""
     share = counts / counts.sum(axis=1, keepdims=True).clip(1)
     chance_of_change = 1 - (share**2).sum(axis=1)
@@ -65,10 +70,11 @@ def panel_impostors(responses: Responses, waves: Coverage, counts: Floats) -> di
         state = np.zeros((len(responses.items), 4), np.int64)
         arrays = responses.start, responses.item, responses.category, responses.record_person
         _count_changes(*arrays, records, state)
-        unchanged = (state[:, 3] == 0) & (np.count_nonzero(waves.answered, axis=0) > 1)
+        repeats, changes = workers.pooled(state[:, 2:]).T
+        unchanged = (changes == 0) & (np.count_nonzero(waves.answered, axis=0) > 1)
         if not unchanged.any():
             break
-    constant = unchanged & (state[:, 2] * chance_of_change >= _ENOUGH)
+    constant = unchanged & (repeats * chance_of_change >= _ENOUGH)
 
     uniform = (np.bitwise_count(waves.chosen) <= 1).all(axis=0)
     well_seen = np.bitwise_or.reduce(np.where(waves.answered >= _ENOUGH, waves.chosen, 0), axis=0)

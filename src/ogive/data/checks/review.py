@@ -7,30 +7,33 @@ from functools import partial
 import numpy as np
 
 from ogive.arrays import Flags, Floats
+from ogive.compute.threads import Workers
 from ogive.data.checks import coverage, values
 from ogive.data.checks.behaviour import judge_behaviour
 from ogive.data.checks.totals import find_totals
 from ogive.data.checks.values import Values
 from ogive.data.responses import Responses
 from ogive.data.roles import ignore_flag
+from ogive.data.table import Table
 from ogive.errors import InputError, listing
 
 
 def review(
-    responses: Responses, raw: Values, counts: Floats, vouched: Flags, place: str
+    responses: Responses, raw: Values, counts: Floats, vouched: Flags, table: Table
 ) -> Responses:
     """Return the responses with findings and notes added.
 
     `counts` is (items, categories). The user named the `vouched` items one by one, so their
     behaviour is remarked on and never refused.
     """
+    place, workers = table.name, table.workers
     ignore = partial(ignore_flag, options=raw.options)
     inferred = np.array([scheme.inferred for scheme in raw.schemes])
-    suspects = find_totals(responses, raw, counts)
+    suspects = find_totals(responses, raw, counts, workers)
     waves = None
     if len(responses.waves) > 1:
-        waves = coverage.coverage(responses, responses.record_wave, len(responses.waves))
-        suspects |= coverage.panel_impostors(responses, waves, counts)
+        waves = coverage.coverage(responses, responses.record_wave, len(responses.waves), workers)
+        suspects |= coverage.panel_impostors(responses, waves, counts, workers)
     refused = {at: reason for at, reason in suspects.items() if not vouched[at]}
     if refused := refused | values.impossible_items(raw):
         names = [raw.names[at] for at in sorted(refused)]
@@ -47,7 +50,7 @@ def review(
 
     notes = values.category_notes(raw)
     findings += _summarise(raw.names, notes)
-    remarks = judge_behaviour(responses, counts, vouched, inferred, ignore)
+    remarks = judge_behaviour(responses, counts, vouched, inferred, ignore, workers)
     findings += remarks.findings
     if waves is not None:
         if problem := coverage.shifted_coding(responses, waves, inferred):
@@ -56,10 +59,10 @@ def review(
         findings += coverage.weak_links(responses, waves, "wave")
     if len(responses.groups) > 1:
         layer = responses.group[responses.record_person]
-        groups = coverage.coverage(responses, layer, len(responses.groups))
+        groups = coverage.coverage(responses, layer, len(responses.groups), workers)
         findings += coverage.untaken_by_a_group(responses, groups)
         findings += coverage.weak_links(responses, groups, "group")
-    findings += silent_persons(responses)
+    findings += silent_persons(responses, workers)
 
     items = list(responses.items)
     for note, concerned in (notes | remarks.notes).items():
@@ -68,15 +71,16 @@ def review(
     return replace(responses, items=tuple(items), findings=(*responses.findings, *findings))
 
 
-def silent_persons(responses: Responses) -> list[str]:
+def silent_persons(responses: Responses, workers: Workers) -> list[str]:
     answered = np.zeros(len(responses.persons), bool)
     answered[responses.record_person[responses.start[1:] > responses.start[:-1]]] = True
-    if answered.all():
-        return []
     silent = np.flatnonzero(~answered)
+    count, names = workers.pooled((len(silent), [responses.persons[int(at)] for at in silent[:3]]))
+    if not count:
+        return []
     return [
-        f"{len(silent):,} of {len(answered):,} persons gave no answers "
-        f"({listing(responses.persons.gather(silent[:3]))}{' and others' * (len(silent) > 3)}). "
+        f"{count:,} of {responses.person_count:,} persons gave no answers "
+        f"({listing(names[:3])}{' and others' * (count > 3)}). "
         "They stay in the scores, with answered = 0."
     ]
 

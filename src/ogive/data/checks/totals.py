@@ -5,15 +5,19 @@ import re
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.compute.threads import Workers
 from ogive.data.checks.values import Values
 from ogive.data.responses import Responses
+from ogive.data.shards import count_before
 
 _NAME = re.compile(r"(.*[_ .])?(total|sum|score|mean)(_?score)?", re.IGNORECASE)
 _FEWEST_RECORDS = 20
-_ANSWERS = 5_000  # an exact equality needs no more
+_ANSWERS, _RECORDS = 5_000, 100  # the first so many: an exact equality needs no more
 
 
-def find_totals(responses: Responses, raw: Values, counts: Floats) -> dict[int, str]:
+def find_totals(
+    responses: Responses, raw: Values, counts: Floats, workers: Workers
+) -> dict[int, str]:
     """Return the columns that sum up others, each with the reason."""
     sizes = np.count_nonzero(counts, axis=1)
     usual = np.sort(sizes)[len(sizes) // 2]
@@ -27,12 +31,15 @@ def find_totals(responses: Responses, raw: Values, counts: Floats) -> dict[int, 
     points = np.tile(np.arange(counts.shape[1], dtype=float), (len(sizes), 1))
     for scheme in raw.inferred:
         points[raw.cases[scheme], : len(scheme.categories)] = sorted(map(float, scheme.categories))
-    start = responses.start[: max(int(np.searchsorted(responses.start, _ANSWERS)), 100) + 1]
+    answers = _ANSWERS - count_before(workers, len(responses.item))
+    records = _RECORDS - count_before(workers, len(responses.record_person))
+    start = responses.start[: max(int(np.searchsorted(responses.start, answers)), records) + 1]
     item = responses.item[: start[-1]]
     value = points[item, responses.category[: start[-1]]]
     running = np.concatenate([[0], np.cumsum(value)])
     total = np.repeat(np.diff(running[start]), np.diff(start))
     seen = np.bincount(item, value != 0, len(sizes))
     equal = np.bincount(item, (np.abs(total - 2 * value) < 1e-6) & (value != 0), len(sizes))
+    seen, equal = workers.pooled((seen, equal))
     exact = (sizes > usual) & (seen >= _FEWEST_RECORDS) & (equal > 0.98 * seen)
     return reasons | dict.fromkeys(np.flatnonzero(exact).tolist(), "the sum of the other items")

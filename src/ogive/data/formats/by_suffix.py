@@ -1,5 +1,7 @@
 """Choose a file's reader by the ending of its name."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from ogive.errors import InputError
 
 # Module NAME in this package has the function read_NAME. Any other ending is delimited text.
 _SUFFIXES = {
-    "columnar": (".parquet", ".pq", ".arrow", ".feather", ".ipc", ".npy", ".npz"),
+    "columnar": (".arrow", ".feather", ".ipc", ".npy", ".npz"),
     "spreadsheet": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "statistical": (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"),
     "json_lines": (".jsonl", ".jsonlines", ".ndjson", ".json"),
@@ -19,17 +21,28 @@ _UNREADABLE = (".rds", ".rda", ".rdata", ".pkl", ".pickle", ".zip", ".pdf", ".do
 
 
 def read_file(path: Path, options: ReadOptions) -> Table:
+    with opening(path):
+        suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+        if suffix in _UNREADABLE:
+            raise InputError(
+                f"{path}: {suffix} files are not read. Save the table as CSV or Parquet."
+            )
+        kind = next((kind for kind, ends in _SUFFIXES.items() if suffix in ends), "delimited")
+        if options.fixed_width is not None:
+            kind = "fixed_width"
+        table: Table = getattr(import_module(f"{__package__}.{kind}"), f"read_{kind}")(
+            path, options
+        )
+    return table
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a file into a refusal."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file. Check the name and the folder.")
-    suffix = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
-    if suffix in _UNREADABLE:
-        raise InputError(f"{path}: {suffix} files are not read. Save the table as CSV or Parquet.")
-    kind = next((kind for kind, suffixes in _SUFFIXES.items() if suffix in suffixes), "delimited")
-    if options.fixed_width is not None:
-        kind = "fixed_width"
-    reader = getattr(import_module(f"{__package__}.{kind}"), f"read_{kind}")
     try:
-        table: Table = reader(path, options)
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
@@ -38,4 +51,3 @@ def read_file(path: Path, options: ReadOptions) -> Table:
             f"{path}: it cannot be read ({reason}). "
             "Check that the file is whole and that its ending matches its format."
         ) from error
-    return table

@@ -1,4 +1,4 @@
-"""Parquet, Arrow, NumPy and SciPy files."""
+"""Arrow, NumPy and SciPy files."""
 
 from pathlib import Path
 
@@ -18,5 +18,4 @@ def read_columnar(path: Path, options: ReadOptions) -> Table:
         from scipy.sparse import load_npz
 
         return from_sparse(load_npz(path), str(path))
-    scan = pl.scan_parquet if suffix in (".parquet", ".pq") else pl.scan_ipc
-    return from_lazy(scan(path, glob=False), str(path))
+    return from_lazy(pl.scan_ipc(path, glob=False), str(path))
