@@ -1,0 +1,95 @@
+"""Small simulated files for the manual's examples. An example gets those that it names."""
+
+import re
+
+import numpy as np
+import polars as pl
+import pyreadstat
+
+import ogive
+
+PERSONS = 300
+NAMES = [*(f"item{number}" for number in range(1, 10)), "essay1", "algebra1", "algebra2"]
+
+
+def answers(names=NAMES, **design):
+    """Every wave has all of these items."""
+    data = ogive.simulate(**{"persons": PERSONS, "items": len(names), "anchors": 1} | design).data
+    return data.rename(dict(zip(data.columns[-len(names) :], names, strict=True)))
+
+
+def panel(code):
+    """With the covariates that the examples name, since any others would be taken for items."""
+    person = pl.col("person")
+    covariates = {"arm": person % 2, "female": person // 2 % 2, "degree": person % 3}
+    named = {name: column for name, column in covariates.items() if re.search(rf"\b{name}\b", code)}
+    return answers(waves=3).with_columns(**named)
+
+
+def year(number):
+    return answers(waves=3).filter(wave=number).drop("wave")
+
+
+def children():
+    person = pl.col("person")
+    return answers(waves=3).with_columns(
+        female=person % 2, agedays=100 * pl.col("wave") + person % 41
+    )
+
+
+def timss():
+    person = pl.col("person")
+    design = {"TOTWGT": 1 + person % 3, "JKCZONE": person % 25, "JKCREP": person % 2}
+    return answers([f"M{number}" for number in range(8)]).with_columns(**design)
+
+
+def pisa():
+    rng = np.random.default_rng(0)
+    weights = {f"W_FSTURWT{number + 1}": rng.choice([1.0, 3.0], PERSONS) for number in range(16)}
+    return answers([f"CM{number}" for number in range(8)]).with_columns(W_FSTUWT=2.0, **weights)
+
+
+def language_models():
+    names = [f"{task}/{number}" for task in ("mmlu", "gsm8k") for number in range(40)]
+    table = answers(names, persons=24, scales=2, items=40)
+    return table.select(pl.format("model-{}", "person").alias("model"), *names)
+
+
+def survey():
+    names = [f"{scale}{number}" for scale in ("anx", "dep") for number in (1, 2, 3, 4)]
+    person = pl.col("person")
+    return (
+        answers(names, scales=2, items=4, categories=5, model="graded")
+        .with_columns(pl.col(names) + 1, gender=1 + person % 2, age=18 + person % 50)
+        .with_columns(anx2=6 - pl.col("anx2"), dep2=6 - pl.col("dep2"))
+        .with_columns(
+            anx1=pl.when(person % 29 == 0).then(8).otherwise("anx1"),
+            dep1=pl.when(person % 31 == 0).then(9).otherwise("dep1"),
+        )
+        .rename({"person": "RespondentID"})
+    )
+
+
+def write_files(code):
+    """Into the current folder."""
+    tables = {
+        "panel.csv": lambda: panel(code),
+        "new.csv": lambda: answers(waves=3, persons=200),
+        "test.csv": lambda: answers(model="probit", persons=100),
+        "schools.csv": lambda: answers(model="rasch", groups=2).rename({"group": "school"}),
+        "2023.csv": lambda: year(1),
+        "2024.csv": lambda: year(2),
+        "2025.csv": lambda: year(3),
+        "children.csv": children,
+        "timss.csv": timss,
+        "pisa.csv": pisa,
+        "models.csv": language_models,
+        "coef.csv": lambda: ogive.export_items(ogive.fit(year(1), se=False), "mirt"),
+    }
+    for name, table in tables.items():
+        if name in code:
+            table().write_csv(name)
+    if "survey.sav" in code:
+        pyreadstat.write_sav(survey(), "survey.sav", missing_ranges={"dep1": [9]})
+    if re.search(r'ogive \w+ results|load\("results"', code) and "--out results" not in code:
+        ogive.fit(answers(waves=3), se=False).save("results", report=False)
