@@ -7,9 +7,9 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.estimators.estimates import Estimates, GroupEstimates, RegressionEstimates
+from ogive.estimators.job import Job
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.standard_errors import StandardErrors
-from ogive.model.identification import Identification
 from ogive.model.model import Point
 from ogive.population.own_times import OwnTimes
 from ogive.population.patterned import Patterned, directional_derivatives
@@ -17,14 +17,11 @@ from ogive.population.regression import RegressedPopulation
 
 
 def with_regression(
-    estimates: Estimates,
-    point: Point,
-    identification: Identification,
-    errors: StandardErrors | None,
+    job: Job, estimates: Estimates, point: Point, errors: StandardErrors | None
 ) -> Estimates:
     if point.model.design.regressors is None:
         return estimates
-    sampling = None if errors is None else CovariateSampling(point, identification)
+    sampling = None if errors is None else CovariateSampling(point, job.identification, job.workers)
     groups = tuple(
         _Group(point, number, errors, sampling).report(group) if len(group.mean) else group
         for number, group in enumerate(estimates.groups)

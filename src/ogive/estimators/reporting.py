@@ -73,7 +73,7 @@ def report_estimates(
         item_notes=dict.fromkeys(np.flatnonzero(position.prior.held).tolist(), _HELD),
     )
     if errors is None:
-        return with_regression(estimates, point, job.identification, None)
+        return with_regression(job, estimates, point, None)
     jacobian = moment_jacobian(point)
     estimates = replace(
         estimates,
@@ -90,7 +90,7 @@ def report_estimates(
             errors.parameters,
         ),
     )
-    return with_regression(estimates, point, job.identification, errors)
+    return with_regression(job, estimates, point, errors)
 
 
 def _structure(

@@ -8,6 +8,7 @@ error passes to everything on that scale.
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.compute.threads import Workers
 from ogive.estimators.estimates import ItemValues
 from ogive.inference.unit_scores import ScoreEntries, UnitScores
 from ogive.model.identification import Identification
@@ -20,7 +21,7 @@ _CHUNK = 4096  # persons
 class CovariateSampling:
     """Its rows are those of Estimates.population_covariance, before origin and unit are fixed."""
 
-    def __init__(self, point: Point, identification: Identification) -> None:
+    def __init__(self, point: Point, identification: Identification, workers: Workers) -> None:
         self._point, design = point, point.model.design
         counts = np.array([len(population.mean) for population in point.populations])
         self._first = np.cumsum([0, *(counts + counts * (counts + 1) // 2)])
@@ -30,7 +31,7 @@ class CovariateSampling:
         self._fixed = np.r_[
             mean_row[identification.zero_mean], self.variance_row[identification.unit_sd]
         ]
-        self.covariance = self._covariance()
+        self.covariance = self._covariance(workers)
 
         # (scales, rows): θ on each scale becomes θ − shift − stretch × θ.
         self.shift, self.stretch = np.zeros((2, len(identification.reference), self._first[-1]))
@@ -44,18 +45,17 @@ class CovariateSampling:
             if identification.unit_sd[axis] and free_slope[items].all():
                 self.stretch[scale, self.variance_row[axis]] = 0.5
 
-    def _covariance(self) -> Floats:
+    def _covariance(self, workers: Workers) -> Floats:
         design = self._point.model.design
-        sums, weight = (
-            UnitScores(design.responses, self._first[-1]),
-            design.responses.weight_or_ones,
-        )
+        sums = UnitScores(design.responses, self._first[-1], workers)
+        weight = design.responses.weight_or_ones
         for group, population in enumerate(self._point.populations):
             if not isinstance(population, RegressedPopulation):
                 continue
             persons, sd = design.group_persons[group], population.sd
             row, column = np.tril_indices(len(sd))
-            own, total = np.arange(*self._first[group : group + 2]), weight[persons].sum()
+            own = np.arange(*self._first[group : group + 2])
+            total = workers.pooled(weight[persons].sum())
             for first in range(0, len(persons), _CHUNK):
                 rows = slice(first, first + _CHUNK)
                 mean, covariance = population.priors(rows)

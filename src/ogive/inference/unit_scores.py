@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, issparse
+from scipy.sparse import coo_array
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.threads import ALONE, Workers
@@ -89,4 +89,4 @@ class UnitScores:
 
 
 def _dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if issparse(matrix) else matrix)
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)

@@ -119,8 +119,8 @@ class LoadedModel(Model):
                 variable[site, -1] = axes.stop - axes.start
 
         slots = np.array([slot for key in keys for slot in members[key]])
-        site = np.arange(len(keys)).repeat([len(members[key]) for key in keys])
-        by_site = design.with_slots(slots, site, np.array([key[2] for key in keys]))
+        slot_site = np.arange(len(keys)).repeat([len(members[key]) for key in keys])
+        by_site = design.with_slots(slots, slot_site, np.array([key[2] for key in keys]))
         return Sites(by_site, variable, source, np.array([key[1] for key in keys]), ~shares)
 
 

@@ -6,21 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.formula import Formula
 from ogive.data.terms import Coding, learn_coding, term_values
 from ogive.errors import InputError, listing
 from ogive.model.design import Design, Regressors
-from ogive.population.covariates import Covariates, moments_with_gaps
+from ogive.population.covariates import Covariates, centre_and_spread, moments_with_gaps
 
 _MOST_COEFFICIENTS = 3000
 _DEPENDENT = 1e-10  # the share of a term's variance that the earlier terms leave
 
 
-def with_regressors(design: Design, formula: Formula, time: str | None) -> Design:
+def with_regressors(
+    design: Design, formula: Formula, time: str | None, workers: Workers = ALONE
+) -> Design:
     if not formula:
         return design
     responses = design.responses
-    coding = learn_coding(formula, time, responses)
+    coding = learn_coding(formula, time, responses, workers)
     values, names = term_values(coding, responses), np.array([term.name for term in coding.terms])
     if len(names) * len(design.axis_group) > _MOST_COEFFICIENTS:
         raise InputError(
@@ -28,10 +31,10 @@ def with_regressors(design: Design, formula: Formula, time: str | None) -> Desig
             f"and groups; the limit is {_MOST_COEFFICIENTS:,} coefficients. Use fewer terms."
         )
     if time is not None:
-        _check_times(values[..., -1], time, design)
-    kept = _estimable(design, values[..., : len(names)], names, time)
+        _check_times(values[..., -1], time, design, workers)
+    kept = _estimable(design, values[..., : len(names)], names, time, workers)
     groups = [
-        _group(design, coding, values[persons], persons, axes, kept[axes])
+        _group(design, coding, values[persons], persons, axes, kept[axes], workers)
         if axes.stop > axes.start
         else None
         for persons, axes in zip(design.group_persons, design.group_axes, strict=True)
@@ -53,7 +56,13 @@ def variables_of(values: Floats, waves: Ints, variable: Ints) -> Floats:
 
 
 def _group(
-    design: Design, coding: Coding, values: Floats, persons: Ints, axes: slice, kept: Flags
+    design: Design,
+    coding: Coding,
+    values: Floats,
+    persons: Ints,
+    axes: slice,
+    kept: Flags,
+    workers: Workers,
 ) -> Covariates:
     columns = [{factor.column for factor in term.factors} for term in coding.terms]
     columns += [{coding.time}] if coding.time else []
@@ -62,7 +71,7 @@ def _group(
     key = np.arange(len(columns)) * len(design.responses.waves) + waves[:, None] * changes
     variable = np.unique(key, return_inverse=True)[1].reshape(key.shape)
     own = variables_of(values, waves, variable)
-    mean, covariance = moments_with_gaps(own, design.responses.weight_or_ones[persons])
+    mean, covariance = moments_with_gaps(own, design.responses.weight_or_ones[persons], workers)
     # With too few waves for a random slope, times move only the mean.
     time = variable[:, -1] if coding.time and len(waves) > 2 else None
     if time is not None and not mean[time[-1]] > mean[time[0]]:
@@ -74,7 +83,7 @@ def _group(
     return Covariates(own, mean, covariance, variable, kept, time)
 
 
-def _check_times(times: Floats, name: str, design: Design) -> None:
+def _check_times(times: Floats, name: str, design: Design, workers: Workers) -> None:
     latest = np.fmax.accumulate(times, axis=1)
     if (fell := times < latest).any():
         person, wave = np.argwhere(fell)[0].tolist()
@@ -83,29 +92,33 @@ def _check_times(times: Floats, name: str, design: Design) -> None:
             f"person {design.responses.persons[person]} in wave {design.responses.waves[wave]}. "
             "Correct it, or put the waves in order with --waves."
         )
-    if not (times[:, 1:] > latest[:, :-1]).any():
+    if not workers.pooled((times[:, 1:] > latest[:, :-1]).sum()):
         raise InputError(
             f"--time {name} never changes within a person. Give each wave its own time or age."
         )
 
 
-def _estimable(design: Design, values: Floats, names: np.ndarray, time: str | None) -> Flags:
+def _estimable(
+    design: Design, values: Floats, names: np.ndarray, time: str | None, workers: Workers
+) -> Flags:
     """(axes, terms): the term varies among those who answered. Refuses what has no estimate."""
     kept = np.zeros((len(design.axis_group), len(names)), bool)
     for axis, (persons, end) in enumerate(_answering(design)):
         own, where = values[persons, design.axis_wave[axis]], design.axis_name(axis)
-        kept[axis] = np.ptp(own, axis=0) > 1e-12 * np.abs(own).max(axis=0)
+        extremes = workers.pooled(np.max([own, -own], axis=1, initial=-np.inf), np.maximum)
+        kept[axis] = extremes.sum(axis=0) > 1e-12 * extremes.max(axis=0)
         own, labels = own[:, kept[axis]], names[kept[axis]]
-        own = np.c_[np.ones(len(own)), (own - own.mean(axis=0)) / own.std(axis=0)]
-        for relation in _relations(own):
+        centre, spread = centre_and_spread(own, workers)
+        own = np.c_[np.ones(len(own)), (own - centre) / spread]
+        for relation in _relations(own, workers):
             *others, last = labels[relation[1:] != 0]
             raise InputError(
                 f"In {where}, {last} is collinear with {listing(others)}, so their effects cannot "
                 "be told apart. Leave one out, or merge levels that nobody there has."
             )
-        for relation in _relations(own[end == 0]):
+        for relation in _relations(own[end == 0], workers):
             side = np.round(own @ relation, 6) * end
-            if relation[1:].any() and (side.min() >= 0 or side.max() <= 0):
+            if relation[1:].any() and not all(workers.pooled(((side < 0).sum(), (side > 0).sum()))):
                 raise InputError(
                     f"In {where}, {listing(labels[relation[1:] != 0])} sets apart persons whose "
                     "answers are all the highest or all the lowest, so it has no finite "
@@ -140,9 +153,10 @@ def _answering(design: Design) -> Iterator[tuple[Ints, Ints]]:
         yield persons[above | below], (above.astype(int) - below)[above | below]
 
 
-def _relations(columns: Floats) -> Iterator[Floats]:
+def _relations(columns: Floats, workers: Workers) -> Iterator[Floats]:
     """For each column that the earlier ones determine, a combination of them that vanishes."""
-    left, relations = columns.T @ columns / max(len(columns), 1), np.eye(columns.shape[1])
+    products, rows = workers.pooled((columns.T @ columns, len(columns)))
+    left, relations = products / max(rows, 1), np.eye(len(products))
     for column in range(len(left)):
         if left[column, column] < _DEPENDENT:
             yield relations[column] * (np.abs(relations[column]) > 1e-6)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import ALONE, Workers
 
 _MOST_ROUNDS = 200
 _SETTLED = 1e-7
@@ -63,14 +64,18 @@ class Covariates:
         return centred, pattern, left * np.outer(sd, sd)
 
 
-def moments_with_gaps(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+def moments_with_gaps(
+    values: Floats, weight: Floats, workers: Workers = ALONE
+) -> tuple[Floats, Floats]:
     """The weighted mean and covariance, by EM on each pattern's sums of products."""
     known, _, members = _patterns(values)
-    centre, sd = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    centre, sd = centre_and_spread(values, workers)
     sd[sd <= 1e-12 * np.abs(centre)] = 1.0
     rooted = np.c_[np.ones(len(values)), np.nan_to_num((values - centre) / sd)]
-    rooted *= np.sqrt(weight / weight.sum())[:, None]
-    products = np.array([rooted[rows].T @ rooted[rows] for rows in members])
+    rooted *= np.sqrt(weight)[:, None]
+    own = [rooted[rows].T @ rooted[rows] for rows in members]
+    known, products = map(np.array, workers.pooled((list(known), own)))
+    products /= products[:, 0, 0].sum()
     mean, covariance = np.zeros(len(sd)), np.eye(len(sd))
     for _ in range(_MOST_ROUNDS):
         gains, left = _predictors(covariance, known)
@@ -85,6 +90,13 @@ def moments_with_gaps(values: Floats, weight: Floats) -> tuple[Floats, Floats]:
     return centre + sd * mean, covariance * np.outer(sd, sd)
 
 
+def centre_and_spread(values: Floats, workers: Workers) -> tuple[Floats, Floats]:
+    """Each column's mean and SD over all shards, leaving out gaps."""
+    count, total = workers.pooled((np.isfinite(values).sum(axis=0), np.nansum(values, axis=0)))
+    squares = workers.pooled(np.nansum((values - total / count) ** 2, axis=0))
+    return total / count, np.sqrt(squares / count)
+
+
 def _standardised(covariance: Floats) -> tuple[Floats, Floats]:
     sd = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
     return sd, covariance / np.outer(sd, sd)
@@ -94,7 +106,11 @@ def _patterns(values: Floats) -> tuple[Flags, Ints, list[Ints]]:
     """The variables known (patterns, D), each row's pattern, and each pattern's rows."""
     known = ~np.isnan(values)
     if known.all():
-        return known[:1], np.zeros(len(values), int), [np.arange(len(values))]
+        return (
+            np.ones((1, known.shape[1]), bool),
+            np.zeros(len(values), int),
+            [np.arange(len(values))],
+        )
     packed = np.ascontiguousarray(np.packbits(known, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, first, pattern, counts = np.unique(keys, True, True, True)

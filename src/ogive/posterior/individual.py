@@ -88,6 +88,7 @@ class IndividualPart(Part):
             for attendance in np.unique(block.attendance):
                 own = rooted[block.attendance == attendance]
                 self._products[attendance] += own.T @ own / self.attendance_weight[attendance]
+        self._products = workers.pooled(self._products)
 
     def grid(self, population: Population, steepest: Floats, leeway: float) -> Grid:
         assert isinstance(population, RegressedPopulation)

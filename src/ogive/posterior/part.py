@@ -251,9 +251,9 @@ def _attendances(present: list[Flags], workers: Workers) -> tuple[int, list[Ints
         return 1, [np.zeros(len(block), np.int64) for block in present]
     keys = np.concatenate(present) @ (3 ** np.arange(axes, dtype=np.uint64))
     own, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    listed, times = map(np.concatenate, workers.pooled(([own], [counts])))
-    every, place = np.unique(listed, return_inverse=True)
-    rank = np.argsort(np.argsort(-np.bincount(place, times), kind="stable"))
+    listed, times = workers.pooled(([own], [counts]))
+    every, place = np.unique(np.concatenate(listed), return_inverse=True)
+    rank = np.argsort(np.argsort(-np.bincount(place, np.concatenate(times)), kind="stable"))
     number = np.minimum(rank, _MOST_ATTENDANCES - 1)[np.searchsorted(every, own)]
     edges = np.cumsum([len(block) for block in present[:-1]], dtype=int)
     return min(len(every), _MOST_ATTENDANCES), np.split(number[kind], edges)
