@@ -4,9 +4,8 @@ A symbol is a position in its item's alphabet. Symbol 0 is a blank cell. Most it
 whole numbers and share one alphabet, in which n is symbol n + 1 and needs no look-up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from operator import or_
 from typing import Any
 
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from ogive.arrays import Flags
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.data.factorise import Codes, factorise, number_pairs
+from ogive.data.factorise import Codes, factorise, number_pairs, pieces, read_only
 from ogive.data.labels import answer_label, unescape_formulas
 from ogive.data.shards import anywhere
 
@@ -26,15 +25,15 @@ Starts = NDArray[np.int64]
 Alphabet = tuple[str, ...]
 
 _LARGEST_PLAIN = 253
-_NOT_PLAIN = 255
 PLAIN: Alphabet = ("", *map(str, range(_LARGEST_PLAIN + 1)))
 # Of a column with more distinct values than a byte can number. No real label ends in a space.
 TOO_MANY: Alphabet = ("", "many ")
 
-_NUMPY_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
-_NUMPY_NUMBERS |= {pl.UInt8, pl.UInt16, pl.UInt32}
+_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
+_NUMBERS |= {pl.UInt8, pl.UInt16, pl.UInt32, pl.Boolean, pl.Null}
 _NULL = -(2**31)  # stands in for null among integers, as in R
 _BLOCK = 1 << 19  # cells per task
+_CACHED = 1 << 17  # 64-bit numbers that stay in the cache between two steps
 
 
 @dataclass(frozen=True)
@@ -72,28 +71,34 @@ def spans(count: int, cells: int) -> list[slice]:
 
 
 @kernel
-def _plain_symbols(values: NDArray[Any], symbols: Bytes) -> None:
-    for at in range(len(values)):
-        value = values[at]
-        whole = np.int32(value) if (value >= 0) & (value <= _LARGEST_PLAIN) else np.int32(0)
-        other = 0 if (value != value) | (value == _NULL) else _NOT_PLAIN
-        symbols[at] = whole + 1 if whole == value else other
+def _plain_symbols(values: NDArray[Any], columns: Starts, symbols: Bytes, unusual: Flags) -> None:
+    """Fill these columns of symbols, (columns, rows), from their values laid end to end."""
+    rows = symbols.shape[1]
+    for number, column in enumerate(columns):
+        own, written, misfits = values[number * rows : (number + 1) * rows], symbols[column], 0
+        for row in range(len(own)):
+            value = own[row]
+            whole = np.int32(value) if (value >= 0) & (value <= _LARGEST_PLAIN) else np.int32(0)
+            written[row] = whole + 1 if whole == value else 0
+            misfits += (whole != value) & (value == value) & (value != _NULL)
+        unusual[column] = misfits > 0
 
 
-def _write_plain_symbols(values: NDArray[Any], symbols: Bytes) -> None:
-    flat = np.ascontiguousarray(values).reshape(-1)
-    flat.flags.writeable = False
-    _plain_symbols(flat, symbols.reshape(-1))
+def _as_numbers(columns: list[pl.Series]) -> NDArray[Any]:
+    """Lay columns of one type end to end, as 64-bit numbers, so that two compilations serve all."""
+    values = columns[0] if len(columns) == 1 else pl.concat(columns)
+    wide = pl.Float64 if values.dtype.is_float() else pl.Int64
+    values = values if values.dtype == wide else values.cast(wide)
+    if wide == pl.Int64 and values.has_nulls():
+        values = values.fill_null(_NULL)  # far cheaper than floats with NaN
+    return read_only(values.rechunk().to_numpy())
 
 
-def _is_numeric(dtype: pl.DataType) -> bool:
-    return type(dtype) in _NUMPY_NUMBERS
-
-
-def _end_to_end(columns: list[pl.Series]) -> NDArray[Any]:
-    if any(map(pl.Series.has_nulls, columns)) and all(c.dtype == pl.Int64 for c in columns):
-        return pl.concat(columns).fill_null(_NULL).to_numpy()  # far cheaper than floats with NaN
-    return pl.DataFrame(columns).to_numpy(order="fortran").T
+def _by_type(columns: Sequence[pl.Series], chosen: Iterable[int]) -> dict[pl.DataType, list[int]]:
+    alike: dict[pl.DataType, list[int]] = {}
+    for at in chosen:
+        alike.setdefault(columns[at].dtype, []).append(at)
+    return alike
 
 
 def _spell(values: pl.Series, item: Codes, items: int) -> tuple[Bytes, list[Alphabet]]:
@@ -121,22 +126,21 @@ def _spell(values: pl.Series, item: Codes, items: int) -> tuple[Bytes, list[Alph
 
 def _fill_plain(columns: Sequence[pl.Series], symbols: Bytes) -> Flags:
     """Fill symbols, (columns, rows), and mark the columns that need an alphabet of their own."""
-    numeric = np.array([_is_numeric(column.dtype) for column in columns])
-    if numeric.any():
-        block = [columns[at] for at in np.flatnonzero(numeric).tolist()]
-        plain = symbols if numeric.all() else symbols[numeric]
-        _write_plain_symbols(_end_to_end(block), plain)
-        if plain is not symbols:
-            symbols[numeric] = plain
-    return np.asarray(~numeric | (symbols.max(axis=1, initial=0) == _NOT_PLAIN))
+    unusual = np.ones(len(columns), bool)
+    step = max(1, _CACHED // max(symbols.shape[1], 1))
+    for dtype, alike in _by_type(columns, range(len(columns))).items():
+        for first in range(0, len(alike) if type(dtype) in _NUMBERS else 0, step):
+            own = alike[first : first + step]
+            _plain_symbols(
+                _as_numbers([columns[at] for at in own]), np.array(own), symbols, unusual
+            )
+    return unusual
 
 
 def _fill_spelled(columns: Sequence[pl.Series], symbols: Bytes, chosen: Flags) -> list[Alphabet]:
     """Fill the chosen columns' symbols, and return all the columns' alphabets."""
     alphabets = [PLAIN] * len(columns)
-    others = np.flatnonzero(chosen).tolist()
-    for dtype in {columns[at].dtype for at in others}:
-        alike = [at for at in others if columns[at].dtype == dtype]
+    for alike in _by_type(columns, np.flatnonzero(chosen).tolist()).values():
         values = pl.concat([columns[at] for at in alike])
         owner = np.repeat(np.arange(len(alike), dtype=np.int32), symbols.shape[1])
         spelled, own = _spell(values, owner, len(alike))
@@ -193,6 +197,12 @@ def _pack_rows(
 ) -> None:
     for row in range(len(start) - 1):
         at, end, column = np.uint64(start[row]), np.uint64(start[row + 1]), np.uint64(0)
+        if end - at == len(symbols):
+            for column in range(np.uint64(len(symbols))):
+                item[at + column] = column
+            for column in range(np.uint64(len(symbols))):
+                symbol[at + column] = symbols[column, np.uint64(first_row + row)]
+            continue
         while at < end:  # writes every cell and steps past the filled ones: no branch to mispredict
             value = symbols[column, np.uint64(first_row + row)]
             item[at], symbol[at] = column, value
@@ -207,10 +217,12 @@ def cells_of_columns(columns: Sequence[pl.Series], keep_blanks: bool, workers: W
     blocks = spans(len(columns), symbols.size)
     unusual = workers.map(lambda span: _fill_plain(columns[span], symbols[span]), blocks)
     chosen = workers.pooled(np.concatenate(list(unusual)), or_)
-    spelled = workers.map(
-        lambda span: _fill_spelled(columns[span], symbols[span], chosen[span]), blocks
-    )
-    alphabets = list(chain.from_iterable(spelled))
+    alphabets = [PLAIN] * len(columns)
+
+    def spell(span: slice) -> None:
+        alphabets[span] = _fill_spelled(columns[span], symbols[span], chosen[span])
+
+    workers.run(spell, [span for span in blocks if chosen[span].any()])
 
     lowest = 0 if keep_blanks else 1
     start = np.zeros(rows + 1, np.int64)
@@ -235,7 +247,7 @@ def cells_of_rows(names: list[str], item: Codes, values: pl.Series, workers: Wor
     def is_unusual(span: slice) -> bool:
         return bool(_fill_plain([values[span]], symbol[None, span])[0])
 
-    unusual = list(workers.map(is_unusual, spans(len(values), len(values))))
+    unusual = list(workers.map(is_unusual, pieces(len(values))))
     if anywhere(workers, any(unusual)):
         symbol, alphabets = _spell(values, item, len(names))
     width = int(symbol.max(initial=0)) + 1

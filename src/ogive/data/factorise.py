@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ Keys = NDArray[np.int64]
 
 ABSENT = 2**31 - 1  # the first row of a label that only other shards have
 _PIECE = 1 << 17  # rows whose keys are held at once
-_WHOLE = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt32, pl.Categorical, pl.Enum}
+_WHOLE = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32}
 
 
 @dataclass(frozen=True)
@@ -96,22 +97,23 @@ def _number_keys(
     return len(keys), count
 
 
-def _frozen(keys: Ints) -> Keys:
-    """Read-only, as Polars' arrays are, so that one compilation serves all."""
-    frozen = np.ascontiguousarray(keys, np.int64).view()
-    frozen.flags.writeable = False
-    return frozen
+def read_only(values: NDArray[Any]) -> NDArray[Any]:
+    """As Polars' arrays mostly are. numba would compile a kernel again for a writable one."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
 
 
 def _number(parts: Iterable[Ints], rows: int, ascending: bool = False) -> tuple[Codes, Codes]:
     """Return each key's code and each code's first row. Memory grows with the distinct keys."""
     codes, row, count = np.empty(rows, np.int32), 0, 0
     slots, distinct, first = np.zeros(0, np.int32), np.zeros(0, np.int64), np.zeros(0, np.int32)
-    for keys in map(_frozen, parts):
+    for part in parts:
+        keys = read_only(part.astype(np.int64, copy=False))
         while len(keys):
             if count == len(distinct):
                 room = rows + 1 if ascending else max(4 * count, min(rows + 1, _PIECE // 8))
-                known, rows_known, first = _frozen(distinct), first, np.empty(room, np.int32)
+                known, rows_known, first = read_only(distinct), first, np.empty(room, np.int32)
                 slots = np.zeros(0 if ascending else 2 << (room - 1).bit_length(), np.int32)
                 distinct = np.empty(room, np.int64)
                 _number_keys(known, first, 0, slots, distinct, first, 0)  # refills the table
@@ -133,16 +135,15 @@ def number_pairs(one: Codes, other: Codes) -> tuple[Codes, Codes]:
 
 def factorise(column: pl.Series, workers: Workers = ALONE) -> Factor:
     """Null counts as a value."""
-    numbers = (
-        column.to_physical() if type(column.dtype) in _WHOLE and not column.has_nulls() else None
-    )
+    numbers = column.to_physical() if column.dtype in (pl.Categorical, pl.Enum) else column
+    whole = type(numbers.dtype) in _WHOLE and not numbers.has_nulls()
 
     def keys(piece: slice) -> Ints:
-        if numbers is not None:
+        if whole:
             return numbers.slice(piece.start, _PIECE).to_numpy()
         # Among a million labels, two share a 64-bit hash with a chance of 3 in 100 million.
         return column.slice(piece.start, _PIECE).hash().to_numpy().view(np.int64)
 
-    parts = (ALONE if numbers is not None else workers).map(keys, pieces(len(column)))
-    codes, first = _number(parts, len(column), numbers is not None and numbers.is_sorted())
+    parts = (ALONE if whole else workers).map(keys, pieces(len(column)))
+    codes, first = _number(parts, len(column), whole and numbers.is_sorted())
     return Factor(column if len(first) == len(column) else column.gather(first), codes, first)

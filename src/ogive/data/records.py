@@ -31,15 +31,14 @@ class Records:
     findings: tuple[str, ...]
 
 
-def _absent(role: str, rows: int) -> Factor:
-    return Factor(
-        pl.Series(role, [None], pl.String), np.zeros(rows, np.int32), np.zeros(1, np.int32)
-    )
+def _absent(role: str) -> pl.Series:
+    return pl.Series(role, [None], pl.String)
 
 
 def _read_waves(table: Table, column: str | None, listed: pl.Series | None) -> Factor:
     if column is None:
-        return _absent("wave", table.frame.height)
+        zero = np.zeros(1, np.int32)
+        return Factor(_absent("wave"), np.broadcast_to(zero, table.frame.height), zero)
     waves = read_labels(table, column, "wave")
     cure = "Number the occasions 1, 2, 3 in a column, and name that with --wave."
     check_limit("waves", len(waves.labels), f"{table.name}, column '{column}'", cure)
@@ -71,8 +70,7 @@ def _read_weights(table: Table, column: str, persons: Factor) -> Floats:
 
 def _read_groups(table: Table, column: str | None, persons: Factor) -> tuple[pl.Series, Codes]:
     if column is None:
-        absent = _absent("group", len(persons.labels))
-        return absent.labels, absent.codes
+        return _absent("group"), np.zeros(len(persons.labels), np.int32)
     groups = read_labels(table, column, "group")
     cure = "For many small units such as schools, use --cluster instead of --group."
     check_limit("groups", len(groups.labels), f"{table.name}, column '{column}'", cure)
@@ -86,8 +84,10 @@ def read_records(table: Table, roles: Roles, listed_waves: pl.Series | None) -> 
     waves = _read_waves(table, roles.wave, listed_waves)
     findings = check_leading_zeros(table, persons, waves)
     of_row, first_row = persons.codes, persons.first
+    person, wave = np.arange(len(first_row), dtype=np.int32), np.zeros_like(first_row)
     if len(waves.labels) > 1:
         of_row, first_row = number_pairs(persons.codes, waves.codes)
+        person, wave = persons.codes[first_row], waves.codes[first_row]
 
     groups, group = _read_groups(table, roles.group, persons)
     cluster, cluster_count = None, 0
@@ -103,8 +103,8 @@ def read_records(table: Table, roles: Roles, listed_waves: pl.Series | None) -> 
         weight=_read_weights(table, roles.weight, persons) if roles.weight else None,
         cluster=cluster,
         cluster_count=cluster_count,
-        person=persons.codes[first_row],
-        wave=waves.codes[first_row],
+        person=person,
+        wave=wave,
         first_row=first_row,
         of_row=of_row,
         findings=findings,

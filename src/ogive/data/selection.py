@@ -1,6 +1,7 @@
 """Choose the rows and items that the options ask for."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -50,7 +51,9 @@ def read_cells(
     if roles.item is None or roles.response is None:
         names = set(choose_items(table, roles.others, options, lenient))
         check_limit("items", len(names), table.name, "If columns are persons, pass --transpose.")
-        columns = [column for column in table.frame.get_columns() if column.name in names]
+        columns = list(
+            compress(table.frame.get_columns(), (name in names for name in table.columns))
+        )
         return table, cells_of_columns(columns, keep_blanks, table.workers)
 
     items = read_labels(table, roles.item, "item")

@@ -12,6 +12,8 @@ from ogive.compute.threads import Workers
 from ogive.data.shards import ALONE, first_of
 from ogive.errors import InputError
 
+TEXT = (pl.String, pl.Categorical)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -70,11 +72,14 @@ class Table:
         )
 
     def without_blank_rows(self) -> "Table":
-        marks = self.row_labels
-        first = marks if marks is not None and self.untyped else next(iter(self.frame), None)
-        if first is None or not (blank := _is_blank(first)).any():
+        if not self.frame.width:
             return self
-        doubtful = blank.arg_true()
+        marks = self.row_labels
+        first = marks if marks is not None and self.untyped else self.frame.to_series()
+        if first.dtype not in TEXT and not first.has_nulls():
+            return self
+        if (doubtful := _is_blank(first).arg_true()).is_empty():
+            return self
         for column in self.frame:
             doubtful = doubtful.filter(_is_blank(column.gather(doubtful)))
             if doubtful.is_empty():
@@ -96,6 +101,6 @@ class Table:
 
 
 def _is_blank(column: pl.Series) -> pl.Series:
-    if column.dtype in (pl.String, pl.Categorical):
+    if column.dtype in TEXT:
         return column.is_null() | (column == "") | (column == " ")
     return column.is_null()

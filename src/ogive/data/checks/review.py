@@ -72,8 +72,10 @@ def review(
 
 
 def silent_persons(responses: Responses, workers: Workers) -> list[str]:
-    answered = np.zeros(len(responses.persons), bool)
-    answered[responses.record_person[responses.start[1:] > responses.start[:-1]]] = True
+    filled = responses.start[1:] > responses.start[:-1]
+    answered = np.full(len(responses.persons), filled.all())
+    if not filled.all():
+        answered[responses.record_person[filled]] = True
     silent = np.flatnonzero(~answered)
     count, names = workers.pooled((len(silent), [responses.persons[int(at)] for at in silent[:3]]))
     if not count:
