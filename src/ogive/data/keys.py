@@ -18,13 +18,22 @@ Key = dict[str, tuple[str, ...]]
 _FILE_NAME = re.compile(r".*\.[A-Za-z]{2,8}")
 
 
-def read_key(key: Any, names: Sequence[str], in_column_order: bool) -> Key:
-    """Return the right options of each keyed item."""
+def load_key(key: Any) -> Any:
+    """Turn a file's name into its one line of options, or its table. Leave any other key."""
     if isinstance(key, str) and (_FILE_NAME.fullmatch(key) or os.path.isfile(key)):  # noqa: PTH113
         key = Path(key)  # Path.is_file would raise on a key too long to be a file's name
-    if isinstance(key, Path) and key.suffix.lower() in (".txt", ".key") and key.is_file():
-        lines = read_text(key, None).strip().splitlines()
-        key = lines[0] if len(lines) == 1 else key
+    if not isinstance(key, Path):
+        return key
+    if key.suffix.lower() in (".txt", ".key") and key.expanduser().is_file():
+        lines = read_text(key.expanduser(), None).strip().splitlines()
+        if len(lines) == 1:
+            return lines[0]
+    return load_side_table(key, "key")
+
+
+def read_key(key: Any, names: Sequence[str], in_column_order: bool) -> Key:
+    """Return the right options of each keyed item."""
+    key = load_key(key)
     if isinstance(key, str | int):
         return _by_position(_split_key(str(key).strip()), names, in_column_order)
     if hasattr(key, "to_dict") and getattr(key, "ndim", 2) == 1:  # a pandas Series

@@ -73,6 +73,8 @@ def _in_folder(folder: Any) -> Sequence[Path | Part]:
 def load_table(
     source: Any, options: ReadOptions, name: str, covariates: Sequence[str] = ()
 ) -> Table:
+    if isinstance(source, Table):
+        return source
     if _is_path(source):
         path = Path(source).expanduser()
         if path.suffix.lower() not in PARQUET_SUFFIXES:
