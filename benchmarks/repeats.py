@@ -107,7 +107,7 @@ def mirt(_, rng):
     ]
     for design, long, wide, options, further, nodes in cases:
         if design == "two-tier":
-            wide = wide.select(sorted(wide.columns, key=lambda name: name[::-1][0]))
+            wide = wide.select(sorted(wide.columns, key=lambda name: name[-1]))  # by wave
         fit, theirs = timed(long, **options)[0], bfactor(wide, design, nodes)
         values = theirs["items"][: len(fit.items)]
         a, second, d = values[:, 0], np.abs(values[:, 1:-3]).sum(axis=1), values[:, -3]

@@ -43,7 +43,7 @@ class Outcome:
 def paper_replica(reach: float, seed: int, replica: int) -> list[Outcome]:
     """An outcome for each of METHODS."""
     rng = np.random.default_rng([seed, replica, round(100 * reach)])
-    quantiles = ndtri((np.arange(PERSONS) + 0.5) / PERSONS)[:, None]
+    quantiles = np.asarray(ndtri((np.arange(PERSONS) + 0.5) / PERSONS), float)[:, None]
     sample = Scenario(np.linspace(-reach, reach, ITEMS), PERSONS).draw(rng, quantiles)
     shared = {"unit_variance": True, "seed": int(rng.integers(2**31))}
     return [_fit(sample, method.options | shared) for method in METHODS]
