@@ -1,6 +1,5 @@
 """What the user says of each item: the item table, the key and the options that apply to all."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -176,7 +175,7 @@ def _declaration(
     fixed = {}
     for heading, text in cells.items():
         if _PARAMETER.fullmatch(heading) and answer_label(text):
-            if not is_number(text) or not math.isfinite(float(text)):
+            if not is_number(text):
                 raise table.error(
                     f"{heading} is '{text}'. Give a number, or leave it empty to estimate it.", row
                 )

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ogive.data.formats.by_suffix import opening
 from ogive.data.formats.fixed_width import cut_lines
 from ogive.data.formats.text import read_text
 from ogive.data.table import Table
-from ogive.errors import InputError
-from ogive.exchange.parameters import UNIT_SLOPE, Parameters, Row, binary_model, numbered
+from ogive.exchange.parameters import UNIT_SLOPE, Parameters, Row, binary_model, model_of, numbered
+from ogive.items.registry import MODELS
 
 D = 1.7
 ORDER = ("slope", "threshold", "asymptote", "d#")
+_WITH_STEPS = {model.name for _, model in MODELS.values() if model}
 _PAR_LAYOUT = "item=1-8,dimension=9-16,intercept=17-26,slope=37-46,threshold=57-66,asymptote=97-106"
 _PAR_HEADING_LINES, _PAR_WIDTH = 4, 106
 
@@ -35,27 +37,26 @@ def read(row: Row, constant: float = D) -> Parameters:
         raise row.error("lacks a slope, or a threshold or location. Name the columns so.")
     c = row.number("asymptote", "guessing") or 0.0
     steps = row.numbered("d")
-    model = row.cells.get("model", "").lower()
-    if len(steps) > 1 and model not in ("gpcm", "pcm", "graded"):
+    if len(steps) > 1 and row.cells.get("model", "").lower() not in _WITH_STEPS:
         raise row.error("has several steps. Add a column called model that says gpcm or graded.")
     if len(steps) > 1 and c:
         raise row.error("has both steps and an asymptote, which no model here has. Leave it out.")
+    model = model_of(row, len(steps) or 1, c)
     a = slope if model == "probit" else slope * constant
     if model in UNIT_SLOPE and abs(a - 1) < 1e-9:
         a = 1.0
     elif model == "probit":
         raise row.error("is a probit item whose slope is not 1. Leave it out.")
-    else:
-        model = binary_model(c) if len(steps) < 2 else "graded" if model == "graded" else "gpcm"
+    elif model in UNIT_SLOPE:
+        model = binary_model(c) if len(steps) < 2 else "gpcm"
     thresholds = [location - step for step in steps or [0.0]]
     return Parameters(row.cells["item"], model, a, thresholds, c, row.carried)
 
 
 def read_par_file(path: Path) -> Table:
     """Read the .PAR file that BILOG-MG saves."""
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file. Check the name and the folder.")
-    lines = read_text(path, None).split("\n")[_PAR_HEADING_LINES:]
+    with opening(path):
+        lines = read_text(path, None).split("\n")[_PAR_HEADING_LINES:]
     lines = [line.ljust(_PAR_WIDTH) for line in lines or [""]]
     table = cut_lines(lines, _PAR_LAYOUT, str(path), _PAR_HEADING_LINES + 1)
     numbers = table.frame.select(

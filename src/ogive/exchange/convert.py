@@ -30,7 +30,7 @@ def export_items(items: Any, to: str) -> Any:
     `items` is a fit, a folder of results or an item table. Items set aside are left out.
     """
     convention = mirt if _is_mirt(to) else bilog
-    if isinstance(items, str | os.PathLike) and Path(items).is_dir():
+    if isinstance(items, str | os.PathLike) and Path(items).expanduser().is_dir():
         items = Path(items) / "items.csv"
     elif hasattr(items, "loglik"):
         items = items.items
@@ -50,7 +50,7 @@ def import_items(source: Any, convention: str, *, logistic: bool = False) -> Any
     """
     from_mirt = _is_mirt(convention)
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".par":
-        table = bilog.read_par_file(Path(source))
+        table = bilog.read_par_file(Path(source).expanduser())
     else:
         table = load_side_table(source, "table of parameters")
     constant = 1.0 if logistic else bilog.D

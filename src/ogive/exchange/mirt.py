@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from ogive.errors import InputError
-from ogive.exchange.parameters import Parameters, Row, binary_model, numbered
+from ogive.exchange.parameters import UNIT_SLOPE, Parameters, Row, binary_model, numbered
 
 ORDER = ("a#", "d", "g", "u", "ak#", "d#")
 _ITEM_TYPES = {
@@ -19,13 +19,15 @@ _ITEM_TYPES = {
 
 
 def write(item: Parameters, scales: Sequence[str]) -> dict[str, Any]:
-    if item.model not in _ITEM_TYPES:
+    # Constraints among thresholds do not travel, which leaves a partial credit item.
+    model = "pcm" if len(item.b) > 1 and item.model in UNIT_SLOPE else item.model
+    if model not in _ITEM_TYPES:
         raise InputError(
             f"{item.item} is a {item.model} item, and mirt has no such type. "
             "Fit it with --model rasch, or export it to bilog."
         )
     own = item.carried.get("dimension", "")
-    row: dict[str, Any] = {"item": item.item, "itemtype": _ITEM_TYPES[item.model], **item.carried}
+    row: dict[str, Any] = {"item": item.item, "itemtype": _ITEM_TYPES[model], **item.carried}
     row |= numbered("a", (item.a * (scale == own) for scale in scales))
     intercepts = [-item.a * b for b in item.b]
     if len(intercepts) == 1:

@@ -1,6 +1,5 @@
 """One item's parameters in ogive's convention, and tables with a row of them per item."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -12,10 +11,13 @@ from ogive.data.labels import answer_label, is_number, natural_key
 from ogive.data.responses import REPEAT_SD
 from ogive.data.table import Table
 from ogive.errors import InputError
+from ogive.items.registry import MODELS, item_model
 
 # Other programs have no place for these, and carrying them lets a round trip score alike.
 _CARRIED = ("dimension", "categories", "key", "missing", "reverse")
-UNIT_SLOPE = ("rasch", "pcm", "probit")
+UNIT_SLOPE = {
+    model.name for pair in MODELS.values() for model in pair if model and model.unit_slope
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Row:
         for heading in headings:
             text = self.cells.get(heading, "")
             if answer_label(text):
-                if not is_number(text) or not math.isfinite(float(text)):
+                if not is_number(text):
                     raise self.error(f"has {heading} = '{text}'. Give a number.")
                 return float(text)
         return None
@@ -65,9 +67,10 @@ class Parameters:
     b: list[float]  # one difficulty, or a threshold for each category above the lowest
     c: float = 0.0
     carried: Mapping[str, str] = field(default_factory=dict)
+    repeat_sd: float = 0.0
 
 
-def from_item_table(row: Row) -> Parameters | None:
+def from_item_table(row: Row, *, with_repeats: bool = False) -> Parameters | None:
     """Read a row of items.csv; an item that was set aside has no parameters."""
     b = row.number("b")
     thresholds = row.numbered("b") or ([] if b is None else [b])
@@ -77,21 +80,24 @@ def from_item_table(row: Row) -> Parameters | None:
         raise row.error(
             "is on several dimensions, so it cannot be exported or linked. Leave it out."
         )
-    if row.number(REPEAT_SD):
+    a, c, repeat_sd = row.number("a"), row.number("c") or 0.0, row.number(REPEAT_SD) or 0.0
+    if repeat_sd and not with_repeats:
         raise row.error(
             f"has a {REPEAT_SD}, without which its a and b mean something else, so it cannot be "
             "exported or linked. Fit with --repeats independent."
         )
-    asked = row.cells.get("model", "").lower()
-    a = row.number("a")
-    if a is None and asked not in UNIT_SLOPE:
+    model = model_of(row, len(thresholds), c)
+    if a is None and model not in UNIT_SLOPE:
         raise row.error("has no slope. Give it an a, or the model rasch.")
-    c = row.number("c") or 0.0
-    if len(thresholds) > 1:
-        model = {"rasch": "pcm", "pcm": "pcm", "graded": "graded"}.get(asked, "gpcm")
-    else:
-        model = {"rasch": "rasch", "pcm": "rasch", "probit": "probit"}.get(asked, binary_model(c))
-    return Parameters(row.cells["item"], model, 1.0 if a is None else a, thresholds, c, row.carried)
+    slope = 1.0 if a is None else a
+    return Parameters(row.cells["item"], model, slope, thresholds, c, row.carried, repeat_sd)
+
+
+def model_of(row: Row, thresholds: int, c: float) -> str:
+    """Name the row's model as a fit would. The asymptote decides between 2pl and 3pl."""
+    asked = row.cells.get("model", "").lower()
+    model = item_model(asked if asked in MODELS else "2pl", row.cells["item"], thresholds + 1)
+    return model.name if thresholds > 1 or model.unit_slope else binary_model(c)
 
 
 def binary_model(c: float) -> str:
@@ -101,6 +107,8 @@ def binary_model(c: float) -> str:
 def to_item_table(parameters: Parameters) -> dict[str, Any]:
     row: dict[str, Any] = {"item": parameters.item, "model": parameters.model, **parameters.carried}
     row["a"] = parameters.a
+    if parameters.repeat_sd:
+        row[REPEAT_SD] = parameters.repeat_sd
     if len(parameters.b) > 1:
         return row | numbered("b", parameters.b)
     return row | {"b": parameters.b[0]} | ({"c": parameters.c} if parameters.c else {})
