@@ -13,7 +13,7 @@ from ogive.data.read import read_responses
 from ogive.estimators.job import Job
 from ogive.estimators.marginal import build_model, whole_groups
 from ogive.estimators.maximisation import maximise
-from ogive.inference import projections
+from ogive.inference import information as louis
 from ogive.inference.full_covariance import full_covariance, observed_information
 from ogive.inference.information import InformationPass
 from ogive.inference.low_rank_covariance import low_rank_covariance
@@ -102,7 +102,8 @@ def test_sparse_and_dense_products_agree(position, monkeypatch):
         return observed_information(visit, prior_information(position), None)
 
     dense = information()
-    monkeypatch.setattr(projections.Projection, "is_dense", False)
+    monkeypatch.setattr(louis, "_DENSE_COLUMNS", 0)
+    monkeypatch.setattr(louis, "_DENSE_SHARE", 2)
     np.testing.assert_allclose(information(), dense, atol=1e-6 * np.abs(dense).max())
 
 

@@ -87,6 +87,12 @@ def _broadcast(builder: Any, scalar: Any) -> Any:
     return _shuffle(builder, first, [0] * LANES)
 
 
+def _slid(step: int) -> Callable[..., Any]:
+    order = [lane + step if 0 <= lane + step < LANES else LANES for lane in range(LANES)]
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), LANES), order)
+    return lambda builder, vector: builder.shuffle_vector(vector, _constant(0.0), mask)
+
+
 def _address(builder: Any, data: Any, at: Any) -> Any:
     return builder.bitcast(builder.gep(data, [at]), _VECTOR.as_pointer())
 
@@ -104,7 +110,11 @@ def _multiply(builder: Any, left: Any, right: Any) -> Any:
 
 
 def _greater(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+    return _where_greater(builder, left, right, left, right)
+
+
+def _where_greater(builder: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), chosen, otherwise)
 
 
 def _folded(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -168,6 +178,16 @@ def splat(value: float) -> Lanes:
     return np.full(LANES, value)
 
 
+@_compiled_as(_slid(-1), _lanes, _LanesType)
+def from_previous(values: Lanes) -> Lanes:
+    return np.append(0.0, values[:-1])
+
+
+@_compiled_as(_slid(1), _lanes, _LanesType)
+def from_next(values: Lanes) -> Lanes:
+    return np.append(values[1:], 0.0)
+
+
 @_compiled_as(_folded(_add), types.float64, _LanesType)
 def total(values: Lanes) -> float:
     return float(values.sum())
@@ -181,6 +201,11 @@ def largest(values: Lanes) -> float:
 @_compiled_as(_greater, _lanes, _LanesType, _LanesType)
 def maximum(left: Lanes, right: Lanes) -> Lanes:
     return np.maximum(left, right)
+
+
+@_compiled_as(_where_greater, _lanes, *[_LanesType] * 4)
+def where_greater(left: Lanes, right: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    return np.where(left > right, chosen, otherwise)
 
 
 @_compiled_as(_exponential, _lanes, _LanesType)

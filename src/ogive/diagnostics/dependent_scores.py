@@ -4,16 +4,14 @@ The effect ties an item's slots together even at a known θ, so each item has on
 information over all its columns.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.diagnostics.slot_scores import SlotColumns, SlotScores
-from ogive.inference.information import InformationPass
-from ogive.inference.projections import Projector, orthonormal_polynomials
 from ogive.inference.unit_scores import ScoreEntries, UnitScores
+from ogive.posterior.answer_scores import AnswerScores, answer_scores
 from ogive.posterior.batch import Batch
 from ogive.posterior.loaded import LoadedExpectation, SitePart
 
@@ -28,16 +26,16 @@ def dependent_slot_scores(expectation: LoadedExpectation) -> SlotScores:
     products = [np.zeros((own.stop - own.start,) * 2) for own in layout.columns]
     unknown = np.zeros((len(design.axis_group),) * 2)  # posterior covariances of θ, summed
     persons = np.zeros(len(unknown))
-    projectors = dict(
-        zip(tables.likelihood.parts, InformationPass(expectation).projectors, strict=True)
-    )
+    scores = answer_scores(tables)
     most = max(8, _BATCH_VALUES // layout.size)
     for part, block, table in tables.blocks:
         assert isinstance(part, SitePart)
-        places = list(_places(expectation, layout, part, projectors[part]))
+        place = layout.place(
+            part.core.axes[_site_axes(expectation, part)][scores[part].axis], scores[part].parameter
+        )
         axes, sd = part.core.axes, expectation.point.sd[part.core.axes]
         for batch in part.batches(block, table, True, most):
-            rooted = _rooted_scores(batch, part, projectors[part], places, layout.size)
+            rooted = _rooted_scores(expectation, batch, part, scores[part], place, layout.size)
             for own, product in zip(layout.columns, products, strict=True):
                 product += rooted[:, own].T @ rooted[:, own]
             weighted = rooted * np.sqrt(batch.weight)[:, None]
@@ -70,33 +68,24 @@ def _axes_present(expectation: LoadedExpectation, part: SitePart, batch: Batch) 
     return np.asarray(1.0 * (batch.present @ on_axis > 0))
 
 
-def _places(
-    expectation: LoadedExpectation, layout: SlotColumns, part: SitePart, projector: Projector
-) -> Iterator[tuple[Ints, bool]]:
-    """For each site: the columns of its parameters, and whether the first is its loading."""
-    own_slope = expectation.likelihood.outer.sites.own_slope
-    axes = part.core.axes[_site_axes(expectation, part)]
-    for axis, parameters in zip(axes, projector.parameters, strict=True):
-        yield layout.place(axis, parameters), bool(own_slope[layout.owner[parameters[0]]])
-
-
 def _rooted_scores(
-    batch: Batch, part: SitePart, projector: Projector, places: list[tuple[Ints, bool]], size: int
+    expectation: LoadedExpectation,
+    batch: Batch,
+    part: SitePart,
+    scores: AnswerScores,
+    place: Ints,
+    size: int,
 ) -> Floats:
     """(n, columns) each person's score, times the root of their weight."""
-    persons = len(batch.weight)
-    rooted = np.zeros((persons, size))
-    loadings = part.derivatives(batch)[:, len(part.core.moments) :].reshape(
-        persons, len(places), -1
-    )
-    for site, projection in enumerate(projector.project(batch, orthonormal_polynomials(batch))):
-        (place, own_slope), counts = places[site], np.diff(projection.start)
-        rooted[np.arange(persons).repeat(counts), place[projection.column]] = projection.values[
-            :, 0
-        ]
-        if own_slope:
-            rooted[:, place[0]] = loadings[:, site, 0] * np.sqrt(batch.weight)
-    return rooted
+    persons, own, model = len(batch.weight), scores.means(batch), expectation.likelihood.outer
+    by_column = np.zeros((persons, size))
+    by_column[own.person, place[own.column]] = own.value
+    # A site's first column is a slope. Where that is its loading, the table's slope is a constant.
+    first = scores.axis_start[:-1]
+    loaded = model.sites.own_slope[model.items.item[scores.parameter[first]]]
+    loadings = part.derivatives(batch)[:, len(part.core.moments) :].reshape(persons, len(first), -1)
+    by_column[:, place[first[loaded]]] = loadings[:, loaded, 0]
+    return by_column * np.sqrt(batch.weight)[:, None]
 
 
 def _at_known_theta(

@@ -62,7 +62,8 @@ def slot_bands(expectation: Expectation) -> Bands:
         slots = tables.likelihood.slots[chunk.slots]
         item = design.slot_item[slots].repeat(chunk.sizes)
         key = np.arange(len(slots)).repeat(chunk.sizes) * BANDS + band_of(point, item, theta)
-        counts = expectation.counts[chunk.span].reshape(-1, len(theta))
+        # On a long test's knots, counts dip below zero beside a lone person.
+        counts = expectation.counts[chunk.span].reshape(-1, len(theta)).clip(0)
         persons = counts.sum(axis=0)
         due = np.exp(tables.items[chunk.span]).reshape(counts.shape) * persons
         rows = (*counts, *due, persons * theta)

@@ -10,12 +10,11 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.diagnostics.names import NotApplicable
-from ogive.inference.information import InformationPass
-from ogive.inference.projections import orthonormal_polynomials
 from ogive.inference.unit_scores import ScoreEntries, UnitScores
 from ogive.model.model import Model
+from ogive.posterior.answer_scores import answer_scores
 from ogive.posterior.marginal_likelihood import Expectation
-from ogive.posterior.part import Block
+from ogive.posterior.part import Block, Part, PatternTable
 
 _MOST_VALUES = 200_000_000
 _BATCH_ANSWERS = 1 << 15
@@ -55,10 +54,11 @@ class SlotColumns:
         self.slots: list[Ints] = np.split(order, bounds[1:-1])
         self.columns = list(map(slice, edges[bounds[:-1]], edges[bounds[1:]]))
 
-    def place(self, axis: int, parameters: Ints) -> Ints:
-        """The columns that item parameters have on one axis."""
-        own = self._design.axis_slots[axis]
-        slot = own.start + np.searchsorted(self._design.slot_item[own], self.owner[parameters])
+    def place(self, axes: Ints, parameters: Ints) -> Ints:
+        """The column that each item parameter has on its axis."""
+        design, items = self._design, len(self.width)
+        keys = design.slot_axis * items + design.slot_item
+        slot = np.searchsorted(keys, axes * items + self.owner[parameters])
         return np.asarray(self.first[slot] + self._offset[parameters], np.int32)
 
     def scores(self, total: Floats, information: list[Floats], units: UnitScores) -> SlotScores:
@@ -74,8 +74,7 @@ class SlotColumns:
         )
 
 
-def slot_scores(expectation: Expectation, noise: Floats) -> SlotScores:
-    """`noise` (axes,) is a typical posterior variance."""
+def slot_scores(expectation: Expectation) -> SlotScores:
     tables, model = expectation.tables, expectation.point.model
     design, layout = model.design, SlotColumns(model)
     total, information = np.zeros(layout.size), [np.zeros(0)] * len(design.slot_item)
@@ -84,35 +83,22 @@ def slot_scores(expectation: Expectation, noise: Floats) -> SlotScores:
         slots = tables.likelihood.slots[chunk.slots]
         columns = layout.first[slots, None] + np.arange(chunk.kind.width)
         total[columns] = chunk.gradient(*curves, expectation.counts)
-        _discount_slopes(blocks, chunk.kind.intercepts, noise[design.slot_axis[slots]])
         for slot, block in zip(slots.tolist(), blocks, strict=True):
             information[slot] = block
 
-    projectors, parts = InformationPass(expectation).projectors, tables.likelihood.parts
+    scores = answer_scores(tables)
     most = max(8, _BATCH_ANSWERS * len(design.responses.persons) // len(design.responses.item))
 
-    def entries(task: tuple[int, Block]) -> list[ScoreEntries]:
-        number, block = task
-        part, found = parts[number], []
-        places = list(map(layout.place, part.axes, projectors[number].parameters))
-        for batch in part.batches(block, tables.patterns[number], True, most):
-            projections = projectors[number].project(batch, orthonormal_polynomials(batch))
-            for place, projection in zip(places, projections, strict=True):
-                counts = np.diff(projection.start)
-                value = projection.values[:, 0] * np.sqrt(batch.weight).repeat(counts)
-                person = batch.persons.astype(np.int32).repeat(counts)
-                found.append(ScoreEntries(person, place[projection.column], value))
+    def entries(task: tuple[Part, Block, PatternTable]) -> list[ScoreEntries]:
+        part, block, table = task
+        place, found = layout.place(part.axes[scores[part].axis], scores[part].parameter), []
+        for batch in part.batches(block, table, True, most):
+            own = scores[part].means(batch)
+            person, weight = batch.persons.astype(np.int32)[own.person], batch.weight[own.person]
+            found.append(ScoreEntries(person, place[own.column], own.value * weight))
         return found
 
     units = UnitScores(design.responses, layout.size)
-    tasks = [(number, block) for number, part in enumerate(parts) for block in part.blocks]
-    for found in tables.likelihood.workers.map(entries, tasks):
+    for found in tables.likelihood.workers.map(entries, tables.blocks):
         units.add(found)
     return layout.scores(total, information, units)
-
-
-def _discount_slopes(blocks: Floats, intercepts: slice, noise: Floats) -> None:
-    """A slope learns only from the spread of θ that is seen. That within a posterior is lost."""
-    lost = noise * blocks[:, intercepts, intercepts].sum(axis=(1, 2))
-    explained = blocks[:, :1, 1:] @ np.linalg.pinv(blocks[:, 1:, 1:]) @ blocks[:, 1:, :1]
-    blocks[:, 0, 0] -= np.minimum(lost, 0.75 * (blocks[:, 0, 0] - explained[:, 0, 0]))

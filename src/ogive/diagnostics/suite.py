@@ -77,14 +77,7 @@ class _Suite:
     def _slot_scores(self) -> SlotScores:
         if isinstance(self._sample.expectation, LoadedExpectation):
             return dependent_slot_scores(self._sample.expectation)
-        noise = [
-            np.median(errors[answered > 0]) ** 2
-            for group, expected in enumerate(self._sample.expected)
-            for errors, answered in zip(
-                expected[1].T, self._residuals.answered(group).T, strict=True
-            )
-        ]
-        return slot_scores(self._sample.expectation, np.array(noise))
+        return slot_scores(self._sample.expectation)
 
     @cached_property
     def _over_waves(self) -> Invariance:

@@ -1,6 +1,6 @@
 """The sampling covariance from the whole information matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from ogive.arrays import Floats
 from ogive.estimators.metric import positive
-from ogive.inference.information import Band, InformationPass, MissingInformation, Terms
+from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.model import Model
@@ -26,30 +26,49 @@ class ParameterCovariance:
     effective_parameters: float | None = None
 
 
+class _MissingInformation:
+    """One share's, as a dense matrix over its item parameters and a border with its group's."""
+
+    def __init__(self, share: Share, sandwich: bool) -> None:
+        self.share = share
+        self.entries: list[ScoreEntries] = []
+        own, first, rank = np.unique(share.scores.parameter, True, True)
+        order = np.argsort(first)
+        self._parameters, place = own[order], np.argsort(order)[rank]
+        size = share.span.stop - share.span.start
+        self._half = np.zeros((len(own),) * 2)
+        self._border, self._population = np.zeros((len(place), size)), np.zeros((size, size))
+        for terms in share.terms():
+            terms.coefficients.add_covariance(terms.coupling, place, self._half)
+            if size:
+                self._border += terms.coefficients.transposed_times(terms.cross())
+                self._population += terms.population_information()
+            self.entries += score_entries(terms, share) if sandwich else []
+
+    def take_from(self, half: Floats) -> None:
+        """`half` plus its transpose will be the information."""
+        parameters, span = self._parameters, self.share.span
+        if (parameters == np.arange(len(parameters))).all():
+            half[: len(parameters), : len(parameters)] -= self._half
+        else:
+            half[np.ix_(parameters, parameters)] -= self._half
+        np.subtract.at(half[:, span], self.share.scores.parameter, self._border)
+        half[span, span] += self._population / 2
+
+
 def observed_information(
     visit: InformationPass, prior: ItemBlocks, scores: UnitScores | None
 ) -> Floats:
     """Minus the Hessian of the log posterior. Also fills `scores`."""
-
-    def share(
-        number: int, batches: Iterator[Terms]
-    ) -> tuple[slice, MissingInformation, Band, list[ScoreEntries]]:
-        span, band, entries = visit.span(number), Band(visit.model.items), []
-        missing = MissingInformation(visit.projectors[number], span.stop - span.start)
-        for terms in batches:
-            missing.add(terms)
-            band.add(terms)
-            entries += score_entries(terms, span) if scores else []
-        return span, missing, band, entries
-
-    information, band = np.zeros((visit.model.size,) * 2), Band(visit.model.items)
-    for span, missing, own_band, entries in visit.map(share):
-        missing.take_from(information, span)
-        band.values += own_band.values
+    half, band = np.zeros((visit.model.size,) * 2), visit.empty_band()
+    for missing in visit.map(lambda share: _MissingInformation(share, scores is not None)):
+        missing.take_from(half)
+        missing.share.add_band(band)
         if scores:
-            scores.add(entries)
-    information, band.values = visit.workers.pooled((information, band.values))
-    (visit.complete_information() - visit.unprojected(band) + prior).add_to(information)
+            scores.add(missing.entries)
+    half, band = visit.workers.pooled((half, band))
+    information = half + half.T
+    (visit.direct_information(band) + prior).add_to(information)
     for span, bend in zip(visit.model.spans, visit.bends(), strict=True):
         information[span, span] -= bend
     return information

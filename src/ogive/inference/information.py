@@ -6,20 +6,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
-from ogive.compute.jit import kernel
-from ogive.compute.lanes import LANES, load, splat, total
-from ogive.inference.projections import Projection, Projector, orthonormal_polynomials
-from ogive.model.item_parameters import ItemBlocks, ItemParameters
-from ogive.posterior.batch import DEGREES, Batch, Response
+from ogive.arrays import Floats
+from ogive.compute.lanes import LANES
+from ogive.inference.coefficients import Coefficients
+from ogive.inference.projections import project
+from ogive.model.item_parameters import ItemBlocks
+from ogive.posterior.answer_scores import AnswerScores, answer_scores
+from ogive.posterior.batch import Batch, Response
 from ogive.posterior.curves import Chunk
-from ogive.posterior.marginal_likelihood import Expectation
-from ogive.posterior.part import Block
-from ogive.posterior.score_table import ScoreTable
+from ogive.posterior.marginal_likelihood import Expectation, Tables
+from ogive.posterior.part import Block, Part, PatternTable
+from ogive.posterior.polynomials import DEGREES
 
 Result = TypeVar("Result")
-_BATCH_VALUES = 1 << 19
-_DENSE_ROOM = 16  # columns allowed for each of a person's patterns, where most items go unanswered
+_DENSE_SHARE = 0.12  # of a part's slots that a person answers, above which BLAS is quicker
+_DENSE_COLUMNS = 200  # on an axis, below which it always is
+_BATCH_VALUES = 1 << 21
+_NEGLECTED = 5e-3  # roughly, the share of a score's posterior variance beyond the degrees used
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,25 +30,17 @@ class Terms:
     """A batch's share of the missing information."""
 
     batch: Batch
-    projections: list[Projection]  # for each axis
+    coefficients: Coefficients
+    coupling: Floats  # see coefficients.py
     response: Response
     jacobian: Floats  # of the part's standard moments in its group's parameters
 
-    @property
-    def degrees(self) -> int:
-        return int(self.response.coupling.shape[2])
-
-    def cross(self, axis: int) -> Floats:
-        """The polynomials' covariances with the group's scores, (k × n, group parameters)."""
-        rooted = self.response.cross[:, axis].swapaxes(0, 1) * np.sqrt(self.batch.weight)[:, None]
-        return np.asarray(rooted.reshape(-1, len(self.jacobian)) @ self.jacobian)
-
-    def couple(self, axis: int, other: int, values: Floats) -> Floats:
-        """Carry coefficients (k × n, columns) from the other axis's polynomials to this one's."""
-        stacked = values.reshape(self.degrees, -1, values.shape[1]).swapaxes(0, 1)
-        coupled = np.empty_like(stacked)
-        np.matmul(self.response.coupling[:, axis, :, other], stacked, out=coupled)
-        return coupled.swapaxes(0, 1).reshape(values.shape)
+    def cross(self) -> Floats:
+        """The coupled polynomials' covariances with the group's scores, (c, n, T, parameters)."""
+        own = self.response.cross[:, :, : self.coupling.shape[2]]
+        cross = (own.reshape(-1, own.shape[3]) @ self.jacobian).reshape(*own.shape[:3], -1)
+        root = np.sqrt(self.batch.weight)[:, None, None]
+        return np.multiply(cross.transpose(2, 0, 1, 3), root, order="C")
 
     def population_information(self) -> Floats:
         if self.response.non_normal:
@@ -68,76 +63,92 @@ class Terms:
         return np.asarray(self.batch.weight[:, None] * (moments @ self.jacobian))
 
 
+class Share:
+    """Some of one part's persons, which one thread visits."""
+
+    def __init__(
+        self, visit: "InformationPass", part: Part, table: PatternTable, blocks: list[Block]
+    ) -> None:
+        self._part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
+        self.scores: AnswerScores = visit.scores[part]
+        self.span = visit.model.spans[part.group]  # where its group has its parameters
+        population = visit.expectation.point.populations[part.group]
+        self._jacobian = population.standard_jacobian[part.moments]
+        self._band = np.zeros((len(self.scores.parameter), self.scores.widest, LANES))
+        design = visit.model.design
+        answers = design.slot_answers[part.patterns.slots]
+        self._filled = answers.mean() / design.group_sizes[part.group]
+
+    def terms(self) -> Iterator[Terms]:
+        part, degrees = self._part, self._degrees
+        columns, axes = len(self.scores.parameter), len(part.axes)
+        dense = columns < _DENSE_COLUMNS * axes or self._filled > _DENSE_SHARE
+        room = degrees * columns * (1 if dense else self._filled) + 8 * axes**3
+        most = int(np.clip(_BATCH_VALUES / room, 16, 1000 if dense else 8000))
+        for block in self._blocks:
+            for batch in part.batches(block, self._table, True, most):
+                polynomials = batch.polynomials(min(degrees + 1, DEGREES))
+                response = part.integrator.response(batch, polynomials)
+                coupling = np.ascontiguousarray(response.coupling[:, :, :degrees, :, :degrees])
+                coefficients = project(self.scores, batch, polynomials, degrees, dense, self._band)
+                yield Terms(batch, coefficients, coupling, response, self._jacobian)
+
+    def add_band(self, band: Floats) -> None:
+        """Once its terms are done: the products of each answer's own constant terms, and of the
+        others, by parameter and by the gap between two parameters."""
+        sums = self._band[:, :, 0], self._band[:, :, 1 : 1 + self._degrees].sum(axis=2)
+        np.add.at(band[:, : self.scores.widest], self.scores.parameter, np.stack(sums, axis=2))
+
+
 class InformationPass:
     """Visits every person at a maximum, with what the observed information needs of them."""
 
     def __init__(self, expectation: Expectation) -> None:
         self.expectation, self.model = expectation, expectation.point.model
         self._tables = tables = expectation.tables
-        self.workers = tables.likelihood.workers
-        scores = ScoreTable(tables)
-        self.projectors = [Projector(tables, scores, n) for n in range(len(tables.patterns))]
+        self.workers, self.scores = tables.likelihood.workers, answer_scores(tables)
+        self.degrees = _degrees_needed(tables)
 
-    def map(self, function: Callable[[int, Iterator[Terms]], Result]) -> Iterator[Result]:
-        """Call function(part number, terms) on shares of each part's persons, in a fixed order."""
-        tasks: list[tuple[int, list[Block]]] = []
-        for number, part in enumerate(self._tables.likelihood.parts):
+    def map(self, function: Callable[[Share], Result]) -> Iterator[Result]:
+        """Call the function on shares of each part's persons, in a fixed order."""
+        tasks = []
+        for part, table in zip(self._tables.likelihood.parts, self._tables.patterns, strict=True):
             # Each share has its own matrix to fill, so few shares suit many parameters.
-            columns = max(map(len, self.projectors[number].parameters))
+            columns = int(np.diff(self.scores[part].axis_start).max())
             shares = min(len(part.blocks), max(2, 4000 // columns))
-            tasks += [(number, part.blocks[share::shares]) for share in range(shares)]
-        return self.workers.map(lambda t: function(t[0], self._terms(*t)), tasks)
+            tasks += [(part, table, part.blocks[share::shares]) for share in range(shares)]
+        return self.workers.map(lambda task: function(Share(self, *task)), tasks)
 
-    def span(self, number: int) -> slice:
-        """Where a part's group has its parameters."""
-        return self.model.spans[self._tables.likelihood.parts[number].group]
+    def empty_band(self) -> Floats:
+        """For Share.add_band."""
+        items = self.model.items
+        return np.zeros((items.size, max(kind.width for kind in items.kinds), 2))
 
-    def _terms(self, number: int, blocks: list[Block]) -> Iterator[Terms]:
-        part, projector = self._tables.likelihood.parts[number], self.projectors[number]
-        jacobian = self.expectation.point.populations[part.group].standard_jacobian[part.moments]
-        patterns = sum(len(block.cells.pattern) for block in blocks)
-        longest = _DENSE_ROOM * patterns // max(sum(len(b.weight) for b in blocks), 1) + 1
-        widest = max(
-            LANES * min(max(map(len, projector.parameters)), longest), 2 * len(part.axes) ** 3
+    def own_missing(self, band: Floats) -> ItemBlocks:
+        """Each answer's own posterior variance, within the polynomials' degrees."""
+        return self._blocks(band[:, :, 1])
+
+    def direct_information(self, band: Floats) -> ItemBlocks:
+        """What known θ would give, less each answer's own variance beyond those degrees."""
+        tables, values, counts = (
+            self._tables,
+            self.expectation.point.values,
+            self.expectation.counts,
         )
-        most = min(max(16, _BATCH_VALUES // widest), 512)
-        for block in blocks:
-            for batch in part.batches(block, self._tables.patterns[number], True, most):
-                polynomials = orthonormal_polynomials(batch)
-                response = part.integrator.response(batch, polynomials)
-                yield Terms(batch, projector.project(batch, polynomials), response, jacobian)
 
-    def complete_information(self) -> ItemBlocks:
-        """Minus the expected Hessian of the items under known θ, by differencing their gradient."""
-        tables, point, counts = self._tables, self.expectation.point, self.expectation.counts
-
-        def differenced(task: tuple[Chunk, tuple[Floats, Floats]]) -> Floats:
-            chunk, (_, theta) = task
-            columns = []
-            for column in range(chunk.kind.width):
-                step = 1e-5 / (np.abs(theta).max() if column == 0 else 1.0)
-                sides = []
-                for sign in (-1, 1):
-                    values = point.values.copy()
-                    values[chunk.index[:, column]] += sign * step
-                    sides.append(chunk.gradient(chunk.curves(values, theta)[1], theta, counts))
-                columns.append((sides[0] - sides[1]) / (2 * step))
-            hessian = np.stack(columns, axis=1)
-            return (hessian + hessian.transpose(0, 2, 1)) / 2
+        def of_chunk(task: tuple[Chunk, tuple[Floats, Floats]]) -> Floats:
+            chunk, (derivatives, theta) = task
+            squares = chunk.score_products(derivatives, theta, counts[chunk.span])
+            return np.asarray(chunk.curvature(values, theta, counts) - squares)
 
         tasks = list(zip(tables.layout.chunks, tables.curves, strict=True))
-        return tables.by_item(list(tables.workers.map(differenced, tasks)))
+        by_chunk = list(tables.workers.map(of_chunk, tasks))
+        return tables.by_item(by_chunk) + self._blocks(band.sum(axis=2))
 
-    def unprojected(self, band: "Band") -> ItemBlocks:
-        """Each item's own missing information that lies beyond the polynomials' degrees."""
-        tables, counts = self._tables, self.expectation.counts
-
-        def squares(number: int) -> Floats:
-            chunk, (derivatives, theta) = tables.layout.chunks[number], tables.curves[number]
-            return chunk.score_products(derivatives, theta, counts[chunk.span])
-
-        by_chunk = tables.workers.map(squares, range(len(tables.curves)))
-        return tables.by_item(list(by_chunk)) - band.blocks(first_degree=0)
+    def _blocks(self, band: Floats) -> ItemBlocks:
+        items = self.model.items
+        pairs = ((kind.index[:, :, None], kind.index[:, None, :]) for kind in items.kinds)
+        return items.blocks([band[np.minimum(i, j), np.abs(i - j)] for i, j in pairs])
 
     def bends(self) -> list[Floats]:
         pairs = zip(
@@ -146,94 +157,14 @@ class InformationPass:
         return [population.bend(gradient) for population, gradient in pairs]
 
 
-class Band:
-    """Projection.band, summed over batches."""
-
-    def __init__(self, items: ItemParameters) -> None:
-        self._items = items
-        self.values = np.zeros((items.size, max(kind.width for kind in items.kinds), LANES))
-
-    def add(self, terms: Terms) -> None:
-        for projection in terms.projections:
-            self.values[projection.parameters, : projection.band.shape[1]] += projection.band
-
-    def blocks(self, first_degree: int) -> ItemBlocks:
-        sums = self.values[:, :, first_degree:].sum(axis=2)
-        pairs = ((kind.index[:, :, None], kind.index[:, None, :]) for kind in self._items.kinds)
-        return self._items.blocks([sums[np.minimum(i, j), np.abs(i - j)] for i, j in pairs])
-
-
-class MissingInformation:
-    """A dense matrix over one part's item parameters, and its border with the group's."""
-
-    def __init__(self, projector: Projector, group_size: int) -> None:
-        self.parameters = np.unique(np.concatenate(projector.parameters))
-        self._places = [np.searchsorted(self.parameters, own) for own in projector.parameters]
-        self._half = np.zeros((len(self.parameters),) * 2)  # the whole is this plus its transpose
-        self._border = np.zeros((len(self.parameters), group_size))
-        self._population = np.zeros((group_size, group_size))
-
-    def add(self, terms: Terms) -> None:
-        self._population += terms.population_information()
-        for axis, own in enumerate(terms.projections):
-            self._border[self._places[axis]] += own.matrix(terms.degrees).T @ terms.cross(axis)
-            for other, theirs in enumerate(terms.projections[: axis + 1]):
-                if own.is_dense and theirs.is_dense:
-                    self._add_dense(terms, axis, other)
-                else:
-                    self._add_sparse(terms, axis, other)
-
-    def _add_dense(self, terms: Terms, axis: int, other: int) -> None:
-        own, theirs = (terms.projections[each].matrix(terms.degrees) for each in (axis, other))
-        if len(self._places) == 1:  # one axis's polynomials are uncorrelated as they stand
-            every = terms.projections[axis].matrix(DEGREES)
-            self._half += every.T @ every / 2
-            return
-        block = own.T @ terms.couple(axis, other, theirs)
-        if axis == other:
-            higher = terms.projections[axis].matrix(DEGREES)[len(own) :]
-            block = (block + higher.T @ higher) / 2
-        self._half[np.ix_(self._places[axis], self._places[other])] += block
-
-    def _add_sparse(self, terms: Terms, axis: int, other: int) -> None:
-        own, theirs, low = terms.projections[axis], terms.projections[other], 1 + terms.degrees
-        coupling = np.tile(np.eye(LANES) * (axis == other), (len(own.start) - 1, 1, 1))
-        coupling[:, 0] = 0.0
-        coupling[:, 1:low, 1:low] = terms.response.coupling[:, axis, :, other]
-        _add_products(own.start, self._places[axis][own.column], own.values, theirs.start,
-                      self._places[other][theirs.column], theirs.values, coupling, axis == other,
-                      self._half)  # fmt: skip
-
-    def take_from(self, information: Floats, span: slice) -> None:
-        items = self._half + self._half.T
-        if len(items) == self.parameters[-1] + 1:
-            information[: len(items), : len(items)] -= items
-        else:
-            information[np.ix_(self.parameters, self.parameters)] -= items
-        information[self.parameters, span] -= self._border
-        information[span, self.parameters] -= self._border.T
-        information[span, span] += self._population
-
-
-@kernel
-def _add_products(
-    start: Ints,
-    column: Ints,
-    values: Floats,
-    other_start: Ints,
-    other_column: Ints,
-    other_values: Floats,
-    coupling: Floats,
-    same_axis: bool,
-    half: Floats,
-) -> None:
-    for person in range(len(start) - 1):
-        for entry in range(start[person], start[person + 1]):
-            coupled, row = splat(0.0), half[column[entry]]
-            for degree in range(1, LANES):
-                coupled = coupled + load(coupling[person, degree], 0) * values[entry, degree]
-            end = entry if same_axis else other_start[person + 1]
-            for other in range(np.uint64(other_start[person]), np.uint64(end)):
-                row[np.uint64(other_column[other])] += total(coupled * load(other_values[other], 0))
-            if same_axis:
-                row[column[entry]] += total(coupled * load(values[entry], 0)) / 2
+def _degrees_needed(tables: Tables) -> int:
+    """Each degree carries less than the last, by about the posterior variance of a predictor."""
+    design, slots = tables.point.model.design, tables.likelihood.slots
+    item, axis, answers = (
+        design.slot_item[slots],
+        design.slot_axis[slots],
+        design.slot_answers[slots],
+    )
+    variance = tables.slot_noise * tables.point.slopes[item] ** 2 * (design.categories[item] - 1)
+    ratio = (np.bincount(axis, variance * answers) / np.bincount(axis, answers).clip(1)).max()
+    return next((k for k in range(2, DEGREES) if ratio**k < _NEGLECTED), DEGREES)

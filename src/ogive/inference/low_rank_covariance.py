@@ -5,18 +5,15 @@ and stretch of each axis. So the inverse is that of the diagonal blocks, correct
 space that starts from those directions. The matrix itself is only ever multiplied into vectors.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.linalg import block_diag, orth
 
 from ogive.arrays import Floats
 from ogive.estimators.metric import positive
 from ogive.inference.full_covariance import ParameterCovariance
-from ogive.inference.information import Band, InformationPass, Terms
+from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries
 from ogive.model.item_parameters import ItemBlocks
-from ogive.posterior.batch import DEGREES
 
 _MOST_STEPS = 12
 _SETTLED = 1e-3  # change in any variance over one step
@@ -29,8 +26,7 @@ def low_rank_covariance(
     """`modes` (item parameters, ranks) are the item changes that mimic shifts and stretches."""
     items = visit.model.items
     band, population = _diagonal(visit, scores)
-    missing = band.blocks(first_degree=1)
-    direct = visit.complete_information() - visit.unprojected(band) + prior
+    missing, direct = visit.own_missing(band), visit.direct_information(band) + prior
     item_root = items.blocks([_inverse_root(m) for m in (direct - missing).free_part().matrices])
     population_root = _inverse_root(population)
 
@@ -99,47 +95,45 @@ def _inverse_root(matrices: Floats) -> Floats:
     return np.asarray((vectors / np.sqrt(sizes)[..., None, :]) @ vectors.swapaxes(-1, -2))
 
 
-def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Band, Floats]:
-    """Each item's own missing information, and the information in the groups' parameters."""
-    items = visit.model.items
+def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats, Floats]:
+    """The band of Share.add_band, and the information in the groups' parameters."""
 
-    def share(
-        number: int, batches: Iterator[Terms]
-    ) -> tuple[slice, Band, Floats, list[ScoreEntries]]:
-        span, band, entries = visit.span(number), Band(items), []
-        own = np.zeros((span.stop - span.start,) * 2)
-        for terms in batches:
-            band.add(terms)
+    def summed(share: Share) -> tuple[Share, Floats, list[ScoreEntries]]:
+        own, entries = np.zeros((share.span.stop - share.span.start,) * 2), []
+        for terms in share.terms():
             own += terms.population_information()
-            entries += score_entries(terms, span) if scores else []
-        return span, band, own, entries
+            entries += score_entries(terms, share) if scores else []
+        return share, own, entries
 
-    band, population = Band(items), np.zeros((visit.model.size - items.size,) * 2)
-    for span, own_band, own, entries in visit.map(share):
-        band.values += own_band.values
-        within = slice(span.start - items.size, span.stop - items.size)
+    size = visit.model.items.size
+    band, population = visit.empty_band(), np.zeros((visit.model.size - size,) * 2)
+    for share, own, entries in visit.map(summed):
+        share.add_band(band)
+        within = slice(share.span.start - size, share.span.stop - size)
         population[within, within] += own
         if scores:
             scores.add(entries)
-    band.values, population = visit.workers.pooled((band.values, population))
+    band, population = visit.workers.pooled((band, population))
     return band, population - block_diag(*visit.bends())
 
 
 def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
     """Multiply by the missing information, without the groups' own blocks."""
 
-    def share(number: int, batches: Iterator[Terms]) -> Floats:
-        span, product = visit.span(number), np.zeros(vectors.shape)
-        for terms in batches:
-            coupled = slice(terms.degrees * len(terms.batch.persons))
-            moved = [p.matrix(DEGREES) @ vectors[p.parameters] for p in terms.projections]
-            for axis, projection in enumerate(terms.projections):
-                cross, echo = terms.cross(axis), moved[axis].copy()
-                echo[coupled] = cross @ vectors[span]
-                for other, each in enumerate(moved):
-                    echo[coupled] += terms.couple(axis, other, each[coupled])
-                product[projection.parameters] += projection.matrix(DEGREES).T @ echo
-                product[span] += cross.T @ moved[axis][coupled]
-        return product
+    def multiplied(share: Share) -> tuple[Share, Floats, Floats]:
+        own, group = vectors[share.scores.parameter], vectors[share.span]
+        by_column, by_group = np.zeros(own.shape), np.zeros(group.shape)
+        for terms in share.terms():
+            moved, cross, coupling = terms.coefficients.times(own), terms.cross(), terms.coupling
+            low = moved[: len(cross)]
+            by_group += np.tensordot(cross, low, ([0, 1, 2], [0, 1, 2]))
+            low[:] = np.einsum("nacbd,dnbv->cnav", coupling, low, optimize=True) + cross @ group
+            by_column += terms.coefficients.transposed_times(moved)
+        return share, by_column, by_group
 
-    return visit.workers.pooled(sum(visit.map(share), np.zeros(vectors.shape)))
+    product = np.zeros(vectors.shape)
+    for share, by_column, by_group in visit.map(multiplied):
+        for columns in map(slice, share.scores.axis_start[:-1], share.scores.axis_start[1:]):
+            product[share.scores.parameter[columns]] += by_column[columns]
+        product[share.span] += by_group
+    return visit.workers.pooled(product)

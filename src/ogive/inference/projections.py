@@ -4,204 +4,148 @@ The constant term is the person's marginal score. The others carry the score's p
 which is the information lost by not knowing θ.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
-
 import numpy as np
-from scipy.sparse import csr_array
 
-from ogive.arrays import Flags, Floats, Ints
-from ogive.compute.jit import kernel
-from ogive.compute.lanes import LANES, load, splat, store, total
-from ogive.posterior.batch import DEGREES, Batch
-from ogive.posterior.marginal_likelihood import Tables
-from ogive.posterior.score_table import ScoreTable
-
-_DENSE_SHARE = 0.12  # of an axis's parameters that a person touches, above which BLAS is quicker
+from ogive.arrays import Floats, Ints
+from ogive.compute.jit import inlined, kernel
+from ogive.compute.lanes import LANES, from_next, from_previous, load, splat, store
+from ogive.inference.coefficients import Coefficients, DenseCoefficients, SparseCoefficients
+from ogive.posterior.answer_scores import AnswerScores
+from ogive.posterior.batch import Batch
+from ogive.posterior.polynomials import Polynomials
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """One axis of a batch. Person j has the entries start[j]:start[j + 1]."""
-
-    parameters: Ints  # the positions that the columns stand for
-    start: Ints  # (n + 1,)
-    column: Ints  # (entries,)
-    values: Floats  # (entries, 1 + DEGREES), times the root of the person's weight
-    # (columns, widest item, 1 + DEGREES): summed products of an answer's own values, by the gap
-    # between their columns.
-    band: Floats
-
-    @property
-    def is_dense(self) -> bool:
-        cells = (len(self.start) - 1) * len(self.parameters)
-        return len(self.parameters) < 200 or len(self.column) > _DENSE_SHARE * cells
-
-    @cached_property
-    def _dense(self) -> Floats:
-        dense = np.zeros((DEGREES, len(self.start) - 1, len(self.parameters)))
-        _spread_out(self.start, self.column, self.values, dense)
-        return dense
-
-    def matrix(self, degrees: int) -> Any:
-        """Degrees 1 to k as a dense or sparse matrix, (k × n, columns)."""
-        if self.is_dense:
-            return self._dense[:degrees].reshape(-1, len(self.parameters))
-        start = (self.start[:-1] + len(self.column) * np.arange(degrees)[:, None]).ravel()
-        entries = self.values[:, 1 : 1 + degrees].T.ravel(), np.tile(self.column, degrees)
-        shape = len(start), len(self.parameters)
-        return csr_array((*entries, np.append(start, len(entries[0]))), shape=shape)
-
-
-class Projector:
-    """Projects the batches of one part."""
-
-    def __init__(self, tables: Tables, scores: ScoreTable, number: int) -> None:
-        likelihood = tables.likelihood
-        self._patterns, self._values = likelihood.parts[number].patterns, scores.values
-        first_row = tables.layout.first_row[likelihood.first_slot[number] :]
-        first_row = first_row[: len(self._patterns.slots) + 1]
-        self._rows = scores.rows[first_row[0] : first_row[-1]].copy()
-        row_axis = self._patterns.slot_axis.repeat(np.diff(first_row))
-        self.parameters: list[Ints] = []  # for each axis
-        for axis in range(row_axis[-1] + 1):
-            own = row_axis == axis
-            first, at, rank = np.unique(self._rows[own, 3], True, True)
-            width = self._rows[own, 2][at]
-            column = width.cumsum() - width
-            self.parameters.append(np.arange(width.sum()) + (first - column).repeat(width))
-            self._rows[own, 3] = column[rank]
-        widths = self._rows[self._patterns.row, 2]
-        self._widest = int(self._rows[:, 2].max())
-        self._pattern_width = np.add.reduceat(widths, self._patterns.start[:-1])
-
-    def project(self, batch: Batch, polynomials: Floats) -> list[Projection]:
-        persons, axes = batch.present.shape
-        widths = self._pattern_width[batch.pattern[batch.start[0] : batch.start[-1]]]
-        ends = np.concatenate([[0], widths.cumsum()])[batch.start - batch.start[0]]
-        entries = np.diff(ends).reshape(persons, axes)
-        scaled = np.empty((batch.grid.plan.sizes.max() + 1, LANES))
-        projections = []
-        for axis, parameters in enumerate(self.parameters):
-            start = np.concatenate([[0], entries[:, axis].cumsum()])
-            column, values = np.empty(start[-1], np.int32), np.empty((start[-1], LANES))
-            band = np.zeros((len(parameters), self._widest, LANES))
-            _project(axis, batch.grid.plan.start[axis], batch.start, batch.pattern,
-                     self._patterns.start, self._patterns.row, self._rows, self._values, batch.low,
-                     batch.high, batch.weight, batch.weights, polynomials, scaled, column,
-                     values, band)  # fmt: skip
-            projections.append(Projection(parameters, start, column, values, band))
-        return projections
+def project(
+    scores: AnswerScores,
+    batch: Batch,
+    polynomials: Polynomials,
+    degrees: int,
+    dense: bool,
+    band: Floats,
+) -> Coefficients:
+    """Also adds to `band` (columns, widest item, 1 + DEGREES) the products of each answer's own
+    coefficients, by the gap between their columns."""
+    plan, persons, columns = batch.grid.plan, len(batch.weight), len(scores.parameter)
+    if dense:
+        values, column = np.zeros((degrees, persons * columns)), np.empty(0, np.uint32)
+    else:
+        start = scores.first_entries(batch)
+        # Products are taken LANES entries at a time, and may read past the last.
+        values, column = np.zeros((degrees, start[-1] + LANES)), np.empty(start[-1], np.uint32)
+    if knots := plan.knots:
+        spans, first, shares = knots.under(batch.low, batch.high), knots.first, knots.shares
+    else:
+        first = (np.arange(plan.start[-1]) - plan.start[:-1].repeat(plan.sizes)).astype(np.int32)
+        spans, shares = batch.windowed(batch.weights), np.ones((len(first), 1))
+    _project(plan.start, batch.start, batch.pattern, scores.patterns.start, scores.patterns.row,
+             scores.rows, scores.derivatives, scores.mean, scores.sd, batch.low, batch.high,
+             spans.low, spans.high, first, shares, batch.weight, batch.weights, polynomials.values,
+             polynomials.recurrence, np.empty((plan.table_sizes.max(), LANES)),
+             np.empty((scores.widest + 1, LANES)), column, values, band)  # fmt: skip
+    if dense:
+        return DenseCoefficients(values.reshape(degrees, persons, columns), scores.axis_start)
+    return SparseCoefficients(values, start, column, scores.axis_start)
 
 
-def orthonormal_polynomials(batch: Batch) -> Floats:
-    """(n, nodes, 1 + DEGREES), inside the windows. Zero for a cell with no answers."""
-    polynomials = np.empty((*batch.weights.shape, LANES))
-    by_degree = np.empty((1 + LANES, len(batch.grid.nodes)))
-    _stieltjes(batch.grid.plan.start, batch.grid.nodes, batch.present, batch.low, batch.high,
-               batch.weights, by_degree, polynomials)  # fmt: skip
-    return polynomials
-
-
-@kernel
-def _stieltjes(
-    axis_start: Ints,
-    nodes: Floats,
-    present: Flags,
-    low: Ints,
-    high: Ints,
+@inlined
+def _weigh(
     weights: Floats,
-    by_degree: Floats,
     polynomials: Floats,
-) -> None:
-    """The three-term recurrence. Row d + 1 of `by_degree` holds degree d, not yet normalised."""
-    for person in range(len(low)):
-        for axis in range(low.shape[1]):
-            begin, end = axis_start[axis] + low[person, axis], axis_start[axis] + high[person, axis]
-            for node in range(begin, end, LANES):
-                store(by_degree[0], node, splat(0.0))
-                store(by_degree[1], node, splat(1.0))
-            previous, alive = 1.0, present[person, axis]
-            for degree in range(LANES):
-                older, current = by_degree[degree], by_degree[degree + 1]
-                squares = moments = splat(0.0)
-                for node in range(begin, end if alive else begin, LANES):
-                    square = load(weights[person], node) * load(current, node) * load(current, node)
-                    squares, moments = squares + square, moments + square * load(nodes, node)
-                norm = total(squares)
-                alive = alive and norm > 1e-12 * previous  # the posterior has run out of nodes
-                # Degree 0 stays 1 where the weights add up several posteriors, as pairs do.
-                scale = 1 / np.sqrt(norm) if alive and degree else 1.0
-                for node in range(begin, end):
-                    polynomials[person, node, degree] = current[node] * scale if alive else 0.0
-                if alive and degree < DEGREES:
-                    centre, ratio = total(moments) / norm, norm / previous
-                    for node in range(begin, end, LANES):
-                        raised = (load(nodes, node) - centre) * load(current, node)
-                        store(by_degree[degree + 2], node, raised - load(older, node) * ratio)
-                previous = norm
+    begin: int,
+    end: int,
+    root: float,
+    first: Ints,
+    shares: Floats,
+    lowest: int,
+    weighed: Floats,
+) -> float:
+    """Posterior × polynomials on the table's points. Returns the mass, which pairs put above 1."""
+    mass = 0.0
+    for node in range(np.uint64(begin), np.uint64(end)):
+        mass += weights[node]
+        term = load(polynomials[node], 0) * (weights[node] * root)
+        for point in range(shares.shape[1]):
+            at = (first[node] + point - lowest) * LANES
+            store(weighed, at, load(weighed, at) + term * shares[node, point])
+    return mass
 
 
 @kernel
 def _project(
-    axis: int,
-    first_node: int,
+    axis_start: Ints,
     start: Ints,
     pattern: Ints,
     pattern_start: Ints,
     pattern_row: Ints,
     rows: Ints,
-    scores: Floats,
+    derivatives: Floats,
+    mean: Floats,
+    sd: Floats,
     low: Ints,
     high: Ints,
+    table_low: Ints,
+    table_high: Ints,
+    first: Ints,
+    shares: Floats,
     weight: Floats,
     weights: Floats,
     polynomials: Floats,
-    scaled: Floats,
+    recurrence: Floats,
+    weighed: Floats,
+    own: Floats,
     column: Ints,
     values: Floats,
     band: Floats,
 ) -> None:
-    entry = 0
-    for person in range(len(low)):
-        cell, begin, end = person * low.shape[1] + axis, low[person, axis], high[person, axis]
+    entry, axes, last = 0, low.shape[1], len(own) - 1
+    for cell in range(len(table_low)):
+        person, axis = divmod(cell, axes)
         if start[cell] == start[cell + 1]:
             continue
-        mass = 0.0  # more than 1 where the weights add up several posteriors
-        for node in range(begin, end):
-            mass += weights[person, first_node + node]
-            factor = weights[person, first_node + node] * np.sqrt(weight[person])
-            store(scaled[node - begin], 0, load(polynomials[person, first_node + node], 0) * factor)
-        store(scaled[-1], 0, splat(1.0))
-        scaled[-1, 0] = 1 / mass
-        for each in pattern[start[cell] : start[cell + 1]]:
-            for row in pattern_row[pattern_start[each] : pattern_start[each + 1]]:
-                first, stride, width, first_column = rows[row]
-                for parameter in range(width):
-                    at = np.uint64(first + parameter * stride + begin)
+        lowest, points = table_low[cell] + 0, table_high[cell] - table_low[cell]
+        for point in range(points):
+            store(weighed, point * LANES, splat(0.0))
+        mass = _weigh(weights[person], polynomials[person], axis_start[axis] + low[person, axis],
+                      axis_start[axis] + high[person, axis], np.sqrt(weight[person]), first, shares,
+                      lowest, weighed)  # fmt: skip
+        store(own[last], 0, splat(1.0))
+        own[last, 0] = 1 / mass
+        # The slope's score is θ times the intercepts', and the recurrence multiplies by θ.
+        below, above = (
+            load(recurrence[person, axis, 0], 0) * sd[axis],
+            load(recurrence[person, axis, 2], 0) * sd[axis],
+        )
+        level = load(recurrence[person, axis, 1], 0) * sd[axis] + mean[axis]
+        for position in range(np.uint64(start[cell]), np.uint64(start[cell + 1])):
+            each = np.uint64(pattern[position])
+            for member in range(
+                np.uint64(pattern_start[each]), np.uint64(pattern_start[each + np.uint64(1)])
+            ):
+                origin, stride, predictors, steps, slope = rows[np.uint64(pattern_row[member])]
+                shift = splat(0.0)
+                for predictor in range(predictors):
+                    at = origin + predictor * stride + lowest
                     even = odd = splat(0.0)
-                    for node in range(0, end - begin, 2):
-                        even = even + load(scaled, node * LANES) * scores[at + np.uint64(node)]
-                        odd = (
-                            odd
-                            + load(scaled, (node + 1) * LANES) * scores[at + np.uint64(node + 1)]
-                        )
-                    store(values, entry * LANES, even + odd)
-                    column[entry] = first_column + parameter
-                    own = (even + odd) * load(scaled[-1], 0)
+                    for point in range(0, points, 2):
+                        left, right = np.uint64(at + point), np.uint64(at + point + 1)
+                        even = even + load(weighed, point * LANES) * derivatives[left]
+                        odd = odd + load(weighed, (point + 1) * LANES) * derivatives[right]
+                    store(own, (1 + predictor) * LANES, even + odd)
+                    if predictor < steps:
+                        shift = shift + (even + odd)
+                store(
+                    own, 0, below * from_previous(shift) + level * shift + above * from_next(shift)
+                )
+
+                for parameter in range(predictors + 1):
+                    scaled = load(own, parameter * LANES) * load(own, last * LANES)
                     for gap in range(parameter + 1):
-                        target = band[first_column + parameter - gap, gap]
-                        store(
-                            target, 0, load(target, 0) + own * load(values, (entry - gap) * LANES)
-                        )
-                    entry += 1
-
-
-@kernel
-def _spread_out(start: Ints, column: Ints, values: Floats, dense: Floats) -> None:
-    for person in range(len(start) - 1):
-        for degree in range(DEGREES):
-            target = dense[degree, person]
-            for entry in range(np.uint64(start[person]), np.uint64(start[person + 1])):
-                target[np.uint32(column[entry])] = values[entry, 1 + degree]
+                        at = ((slope + parameter - gap) * band.shape[1] + gap) * LANES
+                        product = scaled * load(own, (parameter - gap) * LANES)
+                        store(band, at, load(band, at) + product)
+                    place = np.uint64(person * len(band) + slope + parameter)
+                    if len(column):
+                        place = np.uint64(entry)
+                        column[place], entry = slope + parameter, entry + 1
+                    for degree in range(len(values)):
+                        values[degree, place] = own[parameter, 1 + degree]

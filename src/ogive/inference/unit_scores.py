@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from ogive.arrays import Floats, Ints
 from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Responses
-from ogive.inference.information import Terms
+from ogive.inference.information import Share, Terms
 
 _MOST_DENSE_VALUES = 1 << 26
 
@@ -21,17 +21,17 @@ class ScoreEntries:
     value: Floats
 
 
-def score_entries(terms: Terms, span: slice) -> list[ScoreEntries]:
-    persons, root = terms.batch.persons.astype(np.int32), np.sqrt(terms.batch.weight)
-    own = np.arange(span.start, span.stop, dtype=np.int32)
+def score_entries(terms: Terms, share: Share) -> list[ScoreEntries]:
+    persons, weight = terms.batch.persons.astype(np.int32), terms.batch.weight
+    own = np.arange(share.span.start, share.span.stop, dtype=np.int32)
+    means, parameter = share.scores.means(terms.batch), share.scores.parameter.astype(np.int32)
     population = terms.population_scores().ravel()
-    entries = [ScoreEntries(persons.repeat(len(own)), np.tile(own, len(persons)), population)]
-    for projection in terms.projections:
-        counts = np.diff(projection.start)
-        parameter = projection.parameters.astype(np.int32)[projection.column]
-        value = projection.values[:, 0] * root.repeat(counts)
-        entries.append(ScoreEntries(persons.repeat(counts), parameter, value))
-    return entries
+    return [
+        ScoreEntries(persons.repeat(len(own)), np.tile(own, len(persons)), population),
+        ScoreEntries(
+            persons[means.person], parameter[means.column], means.value * weight[means.person]
+        ),
+    ]
 
 
 class UnitScores:

@@ -9,8 +9,8 @@ import numpy as np
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
 from ogive.posterior.grid import Grid
-
-DEGREES = LANES - 1  # of the polynomials that stand for a score in the observed information
+from ogive.posterior.knots import Spans
+from ogive.posterior.polynomials import Polynomials, fill_polynomials
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,23 @@ class Batch:
     @cached_property
     def priors(self) -> tuple[Floats, Floats]:
         return self.grid.priors(self.persons)
+
+    def windowed(self, values: Floats) -> Spans:
+        """`values` is (n, nodes)."""
+        return Spans(self.place, self.low.ravel(), self.high.ravel(), values.ravel())
+
+    def table_weights(self) -> Spans:
+        """The posteriors, on the points at which the items are tabulated."""
+        knots, weights = self.grid.plan.knots, self.windowed(self.weights)
+        return knots.carry_back(weights) if knots else weights
+
+    def polynomials(self, highest: int) -> Polynomials:
+        nodes, values = self.grid.nodes, np.empty((*self.weights.shape, LANES))
+        recurrence = np.zeros((*self.present.shape, 3, LANES))
+        fill_polynomials(highest, self.grid.plan.start, nodes, self.present, self.low, self.high,
+                         self.weights, np.empty((2 + LANES, len(nodes))), values,
+                         recurrence)  # fmt: skip
+        return Polynomials(values, recurrence)
 
     def moment_scores(self) -> Floats:
         """(n, T + T²) the derivatives of loglik in each person's prior means and covariances."""
@@ -86,5 +103,4 @@ class Integrator(Protocol):
     def integrate(self, batch: Batch, persons: Ints, precise: bool) -> None:
         """Fill in the batch for some of its persons. Unless `precise`, iteration may stop early."""
 
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
-        """`polynomials` is (n, nodes, DEGREES + 1)."""
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response: ...

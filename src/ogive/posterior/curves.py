@@ -11,6 +11,7 @@ from ogive.arrays import Floats, Ints
 from ogive.model.item_parameters import ItemParameters, Kind
 
 _CHUNK_VALUES = 1 << 16  # keeps NumPy's temporaries in the processor's cache
+_MOST_DISCOUNT = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +26,12 @@ class Chunk:
 
     def curves(self, parameters: Floats, theta: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (K, points) and their derivatives (width − 1, K, points)."""
+        return self.kind.family.curves(self._predictors(parameters, theta))
+
+    def _predictors(self, parameters: Floats, theta: Floats) -> Floats:
         values = parameters[self.index.T].repeat(self.sizes, axis=1)
         values[self.kind.intercepts] += values[0] * theta
-        return self.kind.family.curves(values[1:])
+        return values[1:]
 
     def in_parameters(self, derivatives: Floats, theta: Floats) -> Floats:
         """From derivatives in the predictors (width − 1, ..., points) to the parameters."""
@@ -40,6 +44,16 @@ class Chunk:
         by_point = self.in_parameters(np.einsum("mkp,kp->mp", derivatives, observed), theta)
         return np.add.reduceat(by_point, self.first_point, axis=1).T
 
+    def curvature(self, parameters: Floats, theta: Floats, counts: Floats) -> Floats:
+        """Minus each slot's expected Hessian (slots, width, width), by differencing its scores."""
+        predictors, step = self._predictors(parameters, theta), 1e-5
+        observed, columns = counts[self.span].reshape(-1, len(theta)), []
+        for move in step * np.eye(len(predictors))[:, :, None]:
+            below, above = (self.kind.family.curves(predictors + s * move)[1] for s in (-1, 1))
+            columns.append(np.einsum("mkp,kp->mp", below - above, observed) / (2 * step))
+        inner = np.array(columns)
+        return self._by_slot((inner + inner.swapaxes(0, 1)) / 2, theta)
+
     def fisher(self, derivatives: Floats, theta: Floats, table: Floats, counts: Floats) -> Floats:
         """Each slot's information (slots, width, width), were θ known."""
         shape = derivatives.shape[1:]
@@ -47,12 +61,35 @@ class Chunk:
         expected = np.exp(table[self.span].reshape(shape)) * persons
         return self.score_products(derivatives, theta, expected)
 
+    def discount_slopes(self, information: Floats, noise: Floats) -> Floats:
+        """A slope learns only from the spread of θ that is seen, not from that within a posterior.
+
+        `noise` (slots,) is the posterior variance. The information is changed in place.
+        """
+        intercepts = self.kind.intercepts
+        lost = noise * information[:, intercepts, intercepts].sum(axis=(1, 2))
+        spread = _left_for_slope(information[:, : intercepts.stop, : intercepts.stop])
+        share = np.minimum(lost / spread.clip(1e-300), _MOST_DISCOUNT)
+        left = _left_for_slope(information) if self.kind.family.has_guessing else spread
+        information[:, 0, 0] -= share * left
+        return information
+
     def score_products(self, derivatives: Floats, theta: Floats, counts: Floats) -> Floats:
         """Σ counts × score ⊗ score for each slot, (slots, width, width)."""
         weighted = derivatives * counts.reshape(derivatives.shape[1:])
-        inner = np.einsum("mkp,nkp->mnp", weighted, derivatives)
+        return self._by_slot(np.einsum("mkp,nkp->mnp", weighted, derivatives), theta)
+
+    def _by_slot(self, inner: Floats, theta: Floats) -> Floats:
+        """From a matrix over the predictors at each point to one over each slot's parameters."""
         by_point = self.in_parameters(self.in_parameters(inner, theta).swapaxes(0, 1), theta)
         return np.add.reduceat(by_point, self.first_point, axis=2).transpose(2, 0, 1)
+
+
+def _left_for_slope(information: Floats) -> Floats:
+    """The information in the first parameter once the others are estimated."""
+    others, coupling = information[:, 1:, 1:], information[:, 1:, :1]
+    solved = np.linalg.solve(others + 1e-9 * np.eye(others.shape[1]), coupling)
+    return np.asarray(information[:, 0, 0] - (coupling * solved).sum(axis=(1, 2))).clip(0)
 
 
 class CurveLayout:

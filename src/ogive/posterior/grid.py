@@ -12,12 +12,14 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
+from ogive.posterior.knots import Knots
 
 _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(LANES)
 _HERMITE_LOG_WIDTH = np.log(_HERMITE_WEIGHTS) + _HERMITE_NODES**2 / 2
 
 REACH = 6.3  # SDs each side of the mean, until some posterior needs more
 MOST_NODES = 4096
+_NODES_PER_KNOT = 2
 
 
 def widest_spacing(precision: Floats, steepest: Floats) -> Floats:
@@ -32,11 +34,27 @@ class Plan:
     count: Ints  # (T,) evenly spaced nodes, a multiple of LANES
     reach: Floats  # (T,)
     sheared: Flags  # (T,)
+    knots: Knots | None = None
 
     @staticmethod
-    def covering(spacing: Floats, reach: Floats, sheared: Flags, most: int = MOST_NODES) -> "Plan":
-        count = np.fmin(LANES * np.ceil(2 * reach / spacing / LANES), most)
-        return Plan(count.astype(np.int64), reach, sheared)
+    def covering(spacing: Floats, reach: Floats, sheared: Flags, most: int, knots: Ints) -> "Plan":
+        """`knots` (T,) would do for the items' curves. They are used if they save enough."""
+        count = np.fmin(LANES * np.ceil(2 * reach / spacing / LANES), most).astype(np.int64)
+        plan = Plan(count, reach, sheared)
+        if sheared.any() or count.sum() < _NODES_PER_KNOT * knots.sum():
+            return plan
+        nodes = [plan.even_nodes(axis) for axis in range(len(count))]
+        return Plan(count, reach, sheared, Knots(knots, reach, nodes))
+
+    def even_nodes(self, axis: int) -> Floats:
+        return np.asarray(
+            (np.arange(self.count[axis]) - (self.count[axis] - 1) / 2) * self.spacing[axis]
+        )
+
+    @property
+    def table_sizes(self) -> Ints:
+        """Points on each axis at which the items are tabulated."""
+        return self.knots.sizes if self.knots else self.sizes
 
     @cached_property
     def spacing(self) -> Floats:
@@ -64,6 +82,10 @@ class Grid:
     def cholesky(self) -> Floats:
         return np.linalg.cholesky(self.correlation).astype(np.float64)
 
+    @property
+    def table_points(self) -> Floats:
+        return self.plan.knots.points if self.plan.knots else self.nodes
+
     def priors(self, persons: Ints) -> tuple[Floats, Floats]:
         """Means (n, T) and covariances (n, T, T) in standard units; n is 1 where all share one."""
         return np.zeros((1, len(self.correlation))), self.correlation[None]
@@ -82,7 +104,7 @@ def lay_grid(plan: Plan, correlation: Floats) -> Grid:
     factor = np.linalg.cholesky(correlation) if plan.sheared.any() else None
     innovations = np.zeros((1, 0))  # (points over the earlier axes, earlier axes)
     for axis, count in enumerate(plan.count.tolist()):
-        own = (np.arange(count) - (count - 1) / 2) * plan.spacing[axis]
+        own = plan.even_nodes(axis)
         log_width = np.full(count, np.log(plan.spacing[axis]))
         if factor is not None and plan.sheared[axis:].any():
             centre, spread = innovations @ factor[axis, :axis], factor[axis, axis]

@@ -18,6 +18,7 @@ from ogive.population.regression import RegressedPopulation
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.part import Part, Sums
+from ogive.posterior.polynomials import Polynomials
 from ogive.posterior.propagation import Propagation
 
 
@@ -65,7 +66,7 @@ def with_individual_moments(batch: Batch, response: Response) -> Response:
 
 
 class IndividualPropagation(Propagation):
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
         return with_individual_moments(batch, super().response(batch, polynomials))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import inlined, kernel
 from ogive.compute.lanes import LANES, exp, largest, load, maximum, splat, store, total
-from ogive.posterior.batch import DEGREES, Batch, Response
+from ogive.posterior.batch import Batch, Response
+from ogive.posterior.polynomials import DEGREES, Polynomials
 
 MOST_AXES = 3
 _SHEAR_BELOW = 0.25  # conditional variance × information; eight Hermite nodes then err by 1e-7
@@ -42,13 +43,15 @@ class Lattice:
         shortfall = (np.eye(axes).ravel() - moments[:, axes:]) @ _both_sides(inverse)
         batch.curvature[persons] = shortfall.reshape(-1, axes, axes)
 
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
         persons, axes = batch.present.shape
         split = axes * DEGREES  # features: the polynomials, then e, then e ⊗ e
         size = split + axes + axes**2
         padded = LANES * -(-(size + 1) // LANES)
         products = np.zeros((persons, size + 1, padded))
-        _feature_products(*_geometry(batch), batch.loglik, polynomials, np.zeros(padded), products)
+        _feature_products(
+            *_geometry(batch), batch.loglik, polynomials.values, np.zeros(padded), products
+        )
         means = products[:, size, :size]
         covariance = products[:, :size, :size] - means[:, :, None] * means[:, None, :]
 

@@ -8,7 +8,7 @@ from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import inlined, kernel
 from ogive.compute.lanes import LANES, exp, largest, load, maximum, splat, store, total
 from ogive.posterior.batch import Batch, Response
-from ogive.posterior.linear_response import linear_response
+from ogive.posterior.polynomials import Polynomials
 
 
 class Line:
@@ -24,8 +24,14 @@ class Line:
         _integrate(persons, nodes, log_prior, batch.low, batch.high, batch.likelihood,
                    batch.weights, batch.loglik, batch.score, batch.curvature)  # fmt: skip
 
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
-        return linear_response(batch)
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
+        """The scores z and z² / 2 are polynomials themselves, given by the recurrence."""
+        (mean, tilted_mean), (sd, rest) = polynomials.recurrence[:, 0, 1:, :2].transpose(1, 2, 0)
+        cross = sd * np.array([[1 + 0 * sd, (mean + tilted_mean) / 2], [0 * sd, rest / 2]])
+        normal = sd * np.array([[1 + 0 * sd, mean], [0 * sd, sd / math.sqrt(2)]])
+        true, near = (((own * batch.weight) @ own.mT).sum(axis=0) for own in (cross, normal))
+        coupling = np.broadcast_to(np.eye(2)[:, None], (len(sd), 1, 2, 1, 2))
+        return Response(coupling, cross.transpose(2, 0, 1)[:, None], true - near)
 
 
 @inlined

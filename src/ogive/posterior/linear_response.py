@@ -27,7 +27,7 @@ def linear_response(batch: Batch) -> Response:
                    batch.weights, mean, sd, inverse_roots)  # fmt: skip
     normal, roots = (m.reshape(persons, 2 * axes, 2 * axes) for m in (normal, inverse_roots))
     skew = np.eye(2 * axes) - roots.transpose(0, 2, 1) @ roots
-    amplified = _inverse(np.eye(2 * axes) - normal @ skew)
+    amplified = np.linalg.inv(np.eye(2 * axes) - normal @ skew)
     to_polynomials = roots @ amplified
 
     # How each u would move with the standard moments if the sites stood still.
@@ -44,14 +44,6 @@ def linear_response(batch: Batch) -> Response:
         (to_polynomials @ moves).reshape(persons, axes, 2, -1),
         moves.reshape(-1, moves.shape[2]).T @ extra.reshape(-1, moves.shape[2]),
     )
-
-
-def _inverse(matrices: Floats) -> Floats:
-    if matrices.shape[1] > 2:
-        return np.linalg.inv(matrices).astype(np.float64)
-    # LAPACK's cost per call would be most of a single test's standard errors.
-    (a, b), (c, d) = matrices.transpose(1, 2, 0)
-    return np.ascontiguousarray((np.array([[d, -b], [-c, a]]) / (a * d - b * c)).transpose(2, 0, 1))
 
 
 @kernel

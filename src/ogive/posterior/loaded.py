@@ -12,18 +12,17 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
-from ogive.compute.lanes import LANES, load, splat, total
 from ogive.compute.threads import Workers
 from ogive.model.loadings import LoadedModel
 from ogive.model.model import Model, Point
 from ogive.population.normal import Normal, Population
 from ogive.population.unstructured import Unstructured
+from ogive.posterior.answer_scores import answer_scores
 from ogive.posterior.batch import Batch
 from ogive.posterior.grid import Grid
 from ogive.posterior.marginal_likelihood import Expectation, MarginalLikelihood
 from ogive.posterior.part import Block, Part, PatternTable, Sums
 from ogive.posterior.propagation import Links, Propagation
-from ogive.posterior.score_table import ScoreTable
 
 Result = TypeVar("Result")
 _NO_FAMILY = Normal(np.zeros(0, bool), Unstructured(np.zeros(0, bool), np.zeros((0, 0), bool)))
@@ -95,8 +94,7 @@ class SitePart(Part):
 
     def empty_sums(self) -> Sums:
         sites = len(self.axes)
-        derivatives = np.zeros(len(self.core.moments) + sites * self._terms)
-        return Sums(np.zeros(1), derivatives, np.zeros(0), np.zeros(sites), np.zeros(sites, bool))
+        return Sums.empty(sites, len(self.core.moments) + sites * self._terms, 0)
 
     def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
         sums.loglik += batch.weight @ batch.loglik
@@ -195,20 +193,16 @@ class LoadedExpectation(Expectation):
         self, function: Callable[[Iterator[tuple[Batch, Floats]]], Result]
     ) -> Iterator[Result]:
         """Call the function on each block's batches, with their persons' scores (n, parameters)."""
-        tables, likelihood, scores = self.tables, self.likelihood, ScoreTable(self.tables)
-        first_row = tables.layout.first_row[likelihood.first_slot[:-1]]
-        rows_of = dict(
-            zip(likelihood.parts, (scores.rows[first:] for first in first_row), strict=True)
-        )
+        tables, likelihood, scores = self.tables, self.likelihood, answer_scores(self.tables)
+        size = likelihood.outer.items.size
 
         def visit(part: Part, block: Block, table: PatternTable) -> Iterator[tuple[Batch, Floats]]:
             assert isinstance(part, SitePart)
             for batch in part.batches(block, table, precise=False):
-                by_item = np.zeros((len(batch.weight), likelihood.outer.items.size))
-                _item_scores(batch.place, batch.start, batch.pattern, part.patterns.start,
-                             part.patterns.row, rows_of[part], scores.values, batch.low.ravel(),
-                             batch.high.ravel(), batch.weights, by_item)  # fmt: skip
-                rows = self._widened(by_item)
+                own, persons = scores[part].means(batch), len(batch.weight)
+                flat = own.person * size + scores[part].parameter[own.column]
+                by_item = np.bincount(flat, own.value, persons * size).reshape(persons, size)
+                rows = self._widened(by_item.astype(float, copy=False))
                 self._add_derivatives(part, part.derivatives(batch), rows)
                 yield batch, rows[:, : likelihood.outer.size]
 
@@ -220,30 +214,3 @@ def _add_columns(target: Ints, values: Floats, rows: Floats) -> None:
     for row in range(len(rows)):
         for column in range(len(target)):
             rows[row, target[column]] += values[row, column]
-
-
-@kernel
-def _item_scores(
-    place: Ints,
-    start: Ints,
-    pattern: Ints,
-    pattern_start: Ints,
-    pattern_row: Ints,
-    rows: Ints,
-    scores: Floats,
-    low: Ints,
-    high: Ints,
-    weights: Floats,
-    by_item: Floats,
-) -> None:
-    sites = len(low) // len(by_item)
-    for cell in range(len(low)):
-        for each in pattern[start[cell] : start[cell + 1]]:
-            for row in pattern_row[pattern_start[each] : pattern_start[each + 1]]:
-                first, stride, width, column = rows[row]
-                for parameter in range(width):
-                    expected = splat(0.0)
-                    for node in range(low[cell], high[cell], LANES):
-                        score = load(scores, first + parameter * stride + node)
-                        expected = expected + score * load(weights, place[cell] + node)
-                    by_item[cell // sites, column + parameter] += total(expected)

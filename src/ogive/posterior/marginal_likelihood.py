@@ -59,11 +59,11 @@ class MarginalLikelihood:
         return [p.grid(point.populations[p.group], steepest[p.axes], leeway) for p in self.parts]
 
     def tabulate(self, point: Point, grids: list[Grid]) -> "Tables":
-        sizes = np.concatenate([grid.plan.sizes for grid in grids])
+        sizes = np.concatenate([grid.plan.table_sizes for grid in grids])
         if self._layout is None or not np.array_equal(self._layout.axis_sizes, sizes):
             slot_item = self.model.design.slot_item[self.slots]
             self._layout = CurveLayout(self.model.items, slot_item, self._slot_axis, sizes)
-        layout, standard = self._layout, np.concatenate([grid.nodes for grid in grids])
+        layout, standard = self._layout, np.concatenate([grid.table_points for grid in grids])
         nodes = point.mean[self._axes].repeat(sizes) + point.sd[self._axes].repeat(sizes) * standard
         table = np.empty(layout.size)
         workers = self.workers if layout.size > _THREADED_TABLE else ALONE
@@ -110,6 +110,11 @@ class Tables:
     def blocks(self) -> list[tuple[Part, Block, PatternTable]]:
         pairs = zip(self.likelihood.parts, self.patterns, strict=True)
         return [(part, block, table) for part, table in pairs for block in part.blocks]
+
+    @property
+    def slot_noise(self) -> Floats:
+        """For each of the likelihood's slots, the average posterior variance of its θ."""
+        return np.concatenate([p.noise[p.patterns.slot_axis] for p in self.likelihood.parts])
 
     def by_item(self, by_chunk: list[Floats]) -> ItemBlocks:
         """Sum each chunk's matrices (slots, width, width) over the slots of each item."""
@@ -159,11 +164,12 @@ class Expectation:
         return gradient
 
     def slot_information(self) -> list[Floats]:
-        """For each chunk, the information (slots, width, width) that known θ would give."""
-        tables, chunks = self.tables, self.tables.layout.chunks
-        return list(
-            tables.workers.map(
-                lambda n: chunks[n].fisher(*tables.curves[n], tables.items, self.counts),
-                range(len(chunks)),
-            )
-        )
+        """For each chunk, the information (slots, width, width), nearly as if θ were known."""
+        tables, noise = self.tables, self.tables.slot_noise
+
+        def of_chunk(number: int) -> Floats:
+            chunk = tables.layout.chunks[number]
+            known = chunk.fisher(*tables.curves[number], tables.items, self.counts)
+            return chunk.discount_slopes(known, noise[chunk.slots])
+
+        return list(tables.workers.map(of_chunk, range(len(tables.curves))))

@@ -20,6 +20,7 @@ from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.pair_response import pair_moments, pair_response
 from ogive.posterior.part import Block, Part, PatternTable, Sums
+from ogive.posterior.polynomials import Polynomials
 
 # Batch.memory is (n, pairs, 6): the log of the scaled integral, score (2) and curvature (3).
 _TERMS = 6
@@ -53,8 +54,8 @@ class Pairs:
                    np.zeros((2, joint.shape[2])), batch.weights, batch.memory, batch.loglik,
                    batch.score, batch.curvature)  # fmt: skip
 
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
-        return pair_response(batch, polynomials, self.pairs, self.joint(batch.grid))
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
+        return pair_response(batch, polynomials.values, self.pairs, self.joint(batch.grid))
 
     def joint(self, grid: Grid) -> Floats:
         """Each pair's W and its transpose, (P, 2, nodes, nodes), padded to the longest axis."""

@@ -7,11 +7,13 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.compute.lanes import LANES
 from ogive.compute.threads import Workers
 from ogive.model.design import Design
 from ogive.population.normal import Population
 from ogive.posterior.batch import Batch, Integrator
 from ogive.posterior.grid import MOST_NODES, REACH, Grid, Plan, lay_grid, widest_spacing
+from ogive.posterior.knots import knots_needed
 from ogive.posterior.likelihood import gather, scatter
 from ogive.posterior.patterns import Cells, find_patterns
 from ogive.posterior.windows import carry_windows, survey, widen
@@ -58,7 +60,13 @@ class Sums:
     curvature: Floats  # (attendances, T, T)
     sharpest: Floats  # (T,) see windows.survey
     outgrown: Flags  # (T,)
+    spread: Floats  # (2, T)
     tally: Floats | float = 0.0  # see Part.tally
+
+    @staticmethod
+    def empty(axes: int, scores: int, attendances: int) -> "Sums":
+        surveyed = np.zeros(axes), np.zeros(axes, bool), np.zeros((2, axes))
+        return Sums(np.zeros(1), np.zeros(scores), np.zeros((attendances, axes, axes)), *surveyed)
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
@@ -67,6 +75,7 @@ class Sums:
             self.curvature + other.curvature,
             np.maximum(self.sharpest, other.sharpest),
             self.outgrown | other.outgrown,
+            self.spread + other.spread,
             self.tally + other.tally,
         )
 
@@ -98,8 +107,12 @@ class Part:
         ]  # fmt: skip
         by_block = [np.bincount(block.attendance, block.weight, kinds) for block in self.blocks]
         self.attendance_weight = workers.pooled(np.sum(by_block, axis=0, dtype=float))
+        self._most_steps = np.zeros(len(axes))
+        steps = design.categories[design.slot_item[self.patterns.slots]] - 1
+        np.maximum.at(self._most_steps, self.patterns.slot_axis, steps)
         self._plan: Plan | None = None
         self._information: Floats | None = None  # (T,) the most that any cell has, per θ²
+        self.noise = np.zeros(len(axes))  # the average posterior variance of those who answered
         self._reach = np.full(len(axes), REACH)
         self.surveyed = False  # the windows have been fitted to the current plan
 
@@ -115,14 +128,16 @@ class Part:
         precision, sheared = self.integrator.resolution(correlation, information)
         spacing = np.maximum(widest_spacing(precision, steepest * sd), 2 * self._reach / most)
 
-        old = self._plan
+        # Where its steps coincide, an item bends as sharply as all of them together.
+        old, knots = self._plan, knots_needed(self._reach, steepest * sd * self._most_steps)
         if old is None or not (
             (old.sheared == sheared).all()
             and (old.reach == self._reach).all()
+            and (old.knots is None or (knots <= leeway * old.knots.sizes).all())
             and (sheared | (old.spacing <= leeway * spacing)).all()
             and (leeway > 1 or (sheared | (old.spacing > 0.6 * spacing)).all())
         ):
-            self._plan = Plan.covering(0.95 * spacing, self._reach, sheared, most)
+            self._plan = Plan.covering(0.95 * spacing, self._reach, sheared, most, knots + LANES)
             self.surveyed = False
         assert self._plan is not None
         return lay_grid(self._plan, correlation)
@@ -130,11 +145,13 @@ class Part:
     def learn(self, sums: Sums, population: Population) -> None:
         """Remember what a pass showed about the grid that is needed."""
         self.surveyed = True
-        self._information = sums.sharpest / population.sd[self.within_group] ** 2
+        variance = population.sd[self.within_group] ** 2
+        self._information = sums.sharpest / variance
+        self.noise = variance * sums.spread[1] / sums.spread[0].clip(1e-300)
         self._reach = np.minimum(self._reach + 2 * sums.outgrown, _FARTHEST_REACH)
 
     def tabulate(self, grid: Grid, row_offset: Ints, item_table: Floats) -> PatternTable:
-        sizes = grid.plan.sizes[self.patterns.axis]
+        sizes = grid.plan.table_sizes[self.patterns.axis]
         table = PatternTable(grid, sizes.cumsum() - sizes, np.empty(sizes.sum()))
         gather(
             np.arange(len(sizes)), *self._whole_rows(table), row_offset, item_table, table.values
@@ -150,7 +167,7 @@ class Part:
         )
 
     def _whole_rows(self, table: PatternTable) -> tuple[Ints, Ints, Ints, Ints, Ints]:
-        high = table.grid.plan.sizes[self.patterns.axis].astype(np.int32)
+        high = table.grid.plan.table_sizes[self.patterns.axis].astype(np.int32)
         return table.offset, self.patterns.start, self.patterns.row, np.zeros_like(high), high
 
     def batches(
@@ -177,9 +194,7 @@ class Part:
             )  # fmt: skip
             pending, cells = every_person[:n].copy(), every_cell[:n]
             while len(pending):
-                gather(cells.ravel(), place, batch.start, batch.pattern, batch.low.ravel(),
-                       batch.high.ravel(), table.offset, table.values,
-                       likelihood.ravel())  # fmt: skip
+                _look_up(batch, cells.ravel(), table)
                 self.integrator.integrate(batch, pending, precise)
                 cut_off = widen(pending, *self._windowed(batch), weights, batch.low, batch.high)
                 pending = pending[:cut_off]
@@ -197,22 +212,20 @@ class Part:
         """Expected counts, laid out like the table's values, and the other sums."""
         counts, sums, done = np.zeros(len(table.values)), self.empty_sums(), 0
         for batch in self.batches(block, table, precise):
-            scatter(batch.weight.repeat(len(self.axes)), batch.place, batch.start, batch.pattern,
-                    batch.low.ravel(), batch.high.ravel(), table.offset, batch.weights.ravel(),
-                    counts)  # fmt: skip
+            weights = batch.table_weights()
+            scatter(batch.weight.repeat(len(self.axes)), weights.place, batch.start, batch.pattern,
+                    weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
             self.add_persons(batch, block.attendance[done:], sums)
             if surveying:  # last, since it moves the windows
                 survey(*self._windowed(batch), batch.grid.nodes, batch.likelihood, batch.weights,
-                       batch.low, batch.high, sums.sharpest, sums.outgrown)  # fmt: skip
+                       batch.weight, batch.low, batch.high, sums.sharpest, sums.outgrown,
+                       sums.spread)  # fmt: skip
             done += len(batch.weight)
         return counts, sums
 
     def empty_sums(self) -> Sums:
         axes = len(self.axes)
-        curvature = np.zeros((len(self.attendance_weight), axes, axes))
-        return Sums(
-            np.zeros(1), np.zeros(axes + axes**2), curvature, np.zeros(axes), np.zeros(axes, bool)
-        )
+        return Sums.empty(axes, axes + axes**2, len(self.attendance_weight))
 
     def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
         _add_persons(batch.weight, attendance, batch.loglik, batch.score, batch.curvature,
@@ -242,6 +255,16 @@ class Part:
         information[:axes, :axes] = curvature.sum(axis=0)
         information[axes:, axes:] = squared.swapaxes(1, 2).reshape(axes**2, -1) / 2
         return information
+
+
+def _look_up(batch: Batch, cells: Ints, table: PatternTable) -> None:
+    """Fill in the likelihood of some cells."""
+    knots, on_nodes = batch.grid.plan.knots, batch.windowed(batch.likelihood)
+    sums = knots.under(batch.low, batch.high) if knots else on_nodes
+    gather(cells, sums.place, batch.start, batch.pattern, sums.low, sums.high, table.offset,
+           table.values, sums.values)  # fmt: skip
+    if knots:
+        knots.interpolate(cells, sums, on_nodes)
 
 
 def _attendances(present: list[Flags], workers: Workers) -> tuple[int, list[Ints]]:

@@ -22,6 +22,7 @@ from ogive.compute.lanes import LANES, largest, load, maximum, splat, store
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.line import normalise
 from ogive.posterior.linear_response import linear_response
+from ogive.posterior.polynomials import Polynomials
 
 _SETTLED = 1e-7  # a change in a marginal, in its own SDs
 _LEAST_CAVITY_PRECISION = 0.1  # as a share of the prior's
@@ -75,7 +76,7 @@ class Propagation:
                    batch.low, batch.high, batch.memory, batch.likelihood, batch.weights,
                    batch.loglik, batch.score, batch.curvature)  # fmt: skip
 
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
         return linear_response(batch)
 
 

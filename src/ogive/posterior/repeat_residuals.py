@@ -54,11 +54,12 @@ def repeat_residuals(tables: Tables) -> RepeatResiduals:
         earlier = np.empty((len(recurs), len(design.responses.waves), 3))
         for batch in part.batches(block, table, precise=False):
             by_person = np.zeros(len(batch.weight))
-            _add_products(batch.grid.plan.start, batch.grid.nodes, batch.start, batch.pattern,
+            sizes, weights = batch.grid.plan.table_sizes, batch.table_weights()
+            _add_products(sizes.cumsum() - sizes, batch.grid.table_points, batch.start, batch.pattern,
                           part.patterns.start, part.patterns.row, row_item[first:],
-                          layout.row_offset[first:], slopes, batch.low, batch.high, batch.weights,
-                          batch.weight, *batch.axis_moments(), np.full((2, len(recurs)), -1),
-                          earlier, sums, by_person)  # fmt: skip
+                          layout.row_offset[first:], slopes, weights.place, weights.low,
+                          weights.high, weights.values, batch.weight, *batch.axis_moments(),
+                          np.full((2, len(recurs)), -1), earlier, sums, by_person)  # fmt: skip
             moments += by_person.sum(), by_person @ by_person
         return sums, moments
 
@@ -93,6 +94,7 @@ def _add_products(
     row_item: Ints,
     row_offset: Ints,
     slopes: Floats,
+    place: Ints,
     low: Ints,
     high: Ints,
     weights: Floats,
@@ -105,8 +107,8 @@ def _add_products(
     by_person: Floats,
 ) -> None:
     """Each residual is taken as its posterior mean plus its regression on its axis."""
-    axes = low.shape[1]
-    for person in range(len(low)):
+    axes = len(axis_start)
+    for person in range(len(weight)):
         for axis in range(axes):
             cell, first = person * axes + axis, axis_start[axis]
             for each in pattern[start[cell] : start[cell + 1]]:
@@ -115,9 +117,9 @@ def _add_products(
                     if item < 0:
                         continue
                     levels = trends = splat(0.0)
-                    for node in range(low[person, axis], high[person, axis], LANES):
+                    for node in range(low[cell], high[cell], LANES):
                         term = load(slopes, row_offset[row] + node) * load(
-                            weights[person], first + node
+                            weights, place[cell] + node
                         )
                         levels = levels + term
                         trends = trends + term * (load(nodes, first + node) - mean[person, axis])

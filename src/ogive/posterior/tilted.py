@@ -15,10 +15,11 @@ from ogive.population.differences import differentiate
 from ogive.population.non_normal import NonNormalPopulation
 from ogive.population.normal import Population
 from ogive.population.shape import log_normal
-from ogive.posterior.batch import DEGREES, Batch, Response
+from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.line import Line
 from ogive.posterior.part import Part, Sums
+from ogive.posterior.polynomials import DEGREES, Polynomials
 
 _NODES_PER_BEND = 8.0  # a density that bends with curvature c is treated as a slope of √(8c)
 
@@ -37,10 +38,10 @@ def _windowed(batch: Batch) -> tuple[TiltedGrid, Floats]:
 
 
 class TiltedLine(Line):
-    def response(self, batch: Batch, polynomials: Floats) -> Response:
+    def response(self, batch: Batch, polynomials: Polynomials) -> Response:
         grid, weights = _windowed(batch)
         persons, scores = len(weights), weights @ grid.scores
-        inside = np.where(weights[:, :, None] > 0, polynomials[:, :, 1:], 0.0)
+        inside = np.where(weights[:, :, None] > 0, polynomials.values[:, :, 1:], 0.0)
         cross = (inside * weights[:, :, None]).transpose(0, 2, 1) @ grid.scores
         complete = grid.hessians + grid.scores[:, :, None] * grid.scores[:, None, :]
         information = (scores.T * batch.weight) @ scores
