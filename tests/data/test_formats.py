@@ -203,3 +203,17 @@ def test_evaluation_harness_logs(tmp_path):
     flipped = answers(read(tmp_path, metric="acc_norm", categories="0,1"))
     assert flipped == {cell: 1 - value for cell, value in expected.items()}
     assert set(answers(read(tmp_path, metric="acc,loose", categories="0,1")).values()) == {1}
+
+
+def test_value_labels_explain_groups_and_expose_codes(tmp_path):
+    frame = with_cell(simulate(100, top=3), 7, "q2", 4).with_columns(sex=pl.col("id") % 2 + 1)
+    labels = {"sex": {1: "male", 2: "female"}, "q2": {0: "never", 4: "Don't know"}}
+    for write, name in ((pyreadstat.write_sav, "a.sav"), (pyreadstat.write_dta, "a.dta")):
+        write(frame.to_pandas(), path := tmp_path / name, variable_value_labels=labels)
+        assert "row 8: q2 has 4, which the file labels 'Don't know'" in refusal(path, group="sex")
+        assert "In sex, 1 = male, 2 = female." in findings(path, group="sex", missing=4)
+        assert len(read(path, group="sex", categories=range(5)).items[1].categories) == 5
+
+
+def test_only_text_is_unpacked(tmp_path):
+    assert "Unpack" in refusal(saved(tmp_path, gzip.compress(b"x"), "a.sav.gz"))

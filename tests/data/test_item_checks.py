@@ -172,3 +172,9 @@ def test_a_link_on_few_anchors(anchors, weak):
         pl.when(wave=1).then(pl.col("q1", "q2", "q3")), pl.when(wave=2).then(pl.col(late))
     )
     assert f"link to wave 2 rests on {weak}" in findings(frame) if weak else not findings(frame)
+
+
+@pytest.mark.parametrize("persons", [12, 200])
+def test_a_column_of_names_is_offered_as_the_persons(persons):
+    frame = simulate(persons).select(pl.format("m{}", "id").alias("model"), pl.exclude("id"))
+    assert "--person model if model names the persons, or else --ignore model" in refusal(frame)

@@ -167,3 +167,12 @@ def test_formulas_stay_text_and_match_when_read_back(tmp_path):
     found = read(tmp_path / "data.csv", item_table=tmp_path / "items.csv")
     assert found.persons.to_list() == labels
     assert (found.items[0].name, found.items[0].fixed) == ("=q", {"b": -1})
+
+
+def test_globs_in_the_item_table():
+    table = {"item": ["q[1-3]*", "q?", "q2"], "dimension": ["x", "y", "z"]}
+    assert "q1 matches both q[1-3]* and q?" in refusal(simulate(), item_table=table)
+    table["item"][1] = "q[4-6]*"
+    found = read(simulate(), item_table=table)
+    assert [found.dimensions[item.dimensions[0]] for item in found.items] == list("xzxyyy")
+    assert found.findings == ()

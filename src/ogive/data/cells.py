@@ -29,11 +29,11 @@ PLAIN: Alphabet = ("", *map(str, range(_LARGEST_PLAIN + 1)))
 # Of a column with more distinct values than a byte can number. No real label ends in a space.
 TOO_MANY: Alphabet = ("", "many ")
 
-_NUMBERS = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
+_NUMBERS: set[type] = {pl.Float32, pl.Float64, pl.Int8, pl.Int16, pl.Int32, pl.Int64}
 _NUMBERS |= {pl.UInt8, pl.UInt16, pl.UInt32, pl.Boolean, pl.Null}
 _NULL = -(2**31)  # stands in for null among integers, as in R
 _BLOCK = 1 << 19  # cells per task
-_CACHED = 1 << 17  # 64-bit numbers that stay in the cache between two steps
+_CACHED = 1 << 18  # 64-bit numbers that stay in the cache between two steps
 
 
 @dataclass(frozen=True)
@@ -166,10 +166,9 @@ def _agreed(cells: Cells, workers: Workers) -> Cells:
             position = {label: symbol for symbol, label in enumerate(shared[at])}
             new[at, : len(own[at])] = [position.get(label, 1) for label in own[at]]
         translate(cells, new, workers)
-    alphabets = (
-        [shared.get(at, PLAIN) for at in range(len(cells.names))] if own else cells.alphabets
-    )
-    return replace(cells, alphabets=alphabets, width=max([width, *map(len, shared.values())]))
+    one_each = {alphabet: alphabet for alphabet in shared.values()}  # compared by identity later
+    alphabets = [one_each[shared[at]] if at in shared else PLAIN for at in range(len(cells.names))]
+    return replace(cells, alphabets=alphabets, width=max([width, *map(len, one_each)]))
 
 
 @kernel
@@ -198,10 +197,10 @@ def _pack_rows(
     for row in range(len(start) - 1):
         at, end, column = np.uint64(start[row]), np.uint64(start[row + 1]), np.uint64(0)
         if end - at == len(symbols):
-            for column in range(np.uint64(len(symbols))):
-                item[at + column] = column
-            for column in range(np.uint64(len(symbols))):
-                symbol[at + column] = symbols[column, np.uint64(first_row + row)]
+            for each in range(np.uint64(len(symbols))):
+                item[at + each] = each
+            for each in range(np.uint64(len(symbols))):
+                symbol[at + each] = symbols[each, np.uint64(first_row + row)]
             continue
         while at < end:  # writes every cell and steps past the filled ones: no branch to mispredict
             value = symbols[column, np.uint64(first_row + row)]

@@ -48,13 +48,16 @@ def from_pandas(source: Any, name: str) -> Table:
     levels = (label if isinstance(label, tuple) else (label,) for label in source.columns)
     names = ["_".join(filter(None, map(str, parts))) for parts in levels]
     check_distinct_names(names, name)
-    dtypes = set(source.dtypes)
-    if len(dtypes) == 1 and _is_plain_number(dtypes.pop()):
-        frame = _from_matrix(source.to_numpy(), names)
-    else:
-        frame = pl.DataFrame(
-            [_from_pandas_column(n, c) for n, (_, c) in zip(names, source.items(), strict=True)]
-        )
+    alike: dict[Any, list[int]] = {}
+    for at, dtype in enumerate(source.dtypes):
+        alike.setdefault(dtype if _is_plain_number(dtype) else str(at), []).append(at)
+    parts = [
+        _from_pandas_column(names[own[0]], source.iloc[:, own[0]]).to_frame()
+        if len(own) == 1
+        else _from_matrix(source.iloc[:, own].to_numpy(), [names[at] for at in own])
+        for own in alike.values()
+    ]
+    frame = pl.concat(parts, how="horizontal")[names] if parts else pl.DataFrame()
     usable_index = source.index.nlevels == 1 and source.index.is_unique
     row_labels = _from_pandas_column("person", source.index.to_series()) if usable_index else None
     return replace(Table.of(frame, name), row_labels=row_labels)
@@ -91,10 +94,11 @@ def from_objects(name: str, values: list[Any]) -> pl.Series:
 
 
 def _from_matrix(matrix: Any, names: Sequence[str]) -> pl.DataFrame:
-    columns = zip(names, np.ascontiguousarray(matrix.T), strict=True)
-    if matrix.dtype.kind == "O":
-        return pl.DataFrame([from_objects(name, values.tolist()) for name, values in columns])
-    return pl.DataFrame([pl.Series(name, values) for name, values in columns])
+    if matrix.dtype.kind in "biuf" and 0 < len(matrix) < len(names):  # no Python work per column
+        return pl.Series(matrix).arr.to_struct(list(names)).struct.unnest()
+    convert = from_objects if matrix.dtype.kind == "O" else pl.Series
+    columns = matrix.T.tolist() if matrix.dtype.kind == "O" else np.ascontiguousarray(matrix.T)
+    return pl.DataFrame(list(map(convert, names, columns)))
 
 
 def _numbered_items(shape: tuple[int, ...], name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -18,6 +19,7 @@ from ogive.data.table import Table
 from ogive.errors import InputError, listing
 
 _PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|{REPEAT_SD}")
+_GLOB = re.compile(r"[*?]")
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories")
 _OF_OTHER_PROGRAMS = ("a1", "d", "d1", "g", "slope", "threshold", "location", "asymptote")
 _FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest")
@@ -139,8 +141,9 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
             f"{table.name}: columns {listing(unused)} are not used. "
             f"An item table can have {', '.join(_SETTINGS)}, a, b, c, b1, b2 and so on."
         )
-    present = set(names)
-    absent = [name for name in rows if name not in present]
+    row_name = _rows_for(table, rows, names)
+    used = {*row_name.values()}
+    absent = [name for name in rows if name not in used]
     if len(absent) == len(rows):
         raise table.error(
             f"none of its items ({listing(absent)}) is in the data ({listing(names)}). "
@@ -152,11 +155,15 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
     dimensions: dict[str, int] = {}
     declared = {}
     for name, (row, cells) in rows.items():
-        if name in present:
+        if name in used:
             scales = [scale.strip() for scale in cells.get("dimension", "").split("+")]
             loads = {dimensions.setdefault(scale, len(dimensions)) for scale in scales if scale}
             declared[name] = _declaration(table, row, cells, shared, tuple(sorted(loads)))
     check_limit("dimensions", len(dimensions), table.name, "Fit the scales in separate runs.")
+    declared = {
+        name: declared[own] if own == name else replace(declared[own], listed=False)
+        for name, own in row_name.items()
+    }
     if dimensions:
         if lacking := [n for n in names if n not in declared or not declared[n].dimensions]:
             raise table.error(
@@ -167,6 +174,21 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
         declared = {name: replace(item, dimensions=(0,)) for name, item in declared.items()}
     items = [declared.get(name, Declaration(shared)) for name in names]
     return Declarations(items, tuple(dimensions) or (None,), tuple(findings))
+
+
+def _rows_for(table: Table, rows: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
+    """Map each item to the row that names it, or else to the one glob that matches it."""
+    exact = {name: name for name in names if name in rows}
+    found: dict[str, str] = {}
+    for glob in (name for name in rows if name not in exact and _GLOB.search(name)):
+        for name in sorted(matching(names, [glob])[0] - exact.keys()):
+            if found.setdefault(name, glob) != glob:
+                raise table.error(
+                    f"{name} matches both {found[name]} and {glob}. Give it a row of its own, "
+                    "or narrow one of the two.",
+                    rows[glob][0],
+                )
+    return exact | found
 
 
 def _declaration(

@@ -4,7 +4,7 @@ import polars as pl
 
 from ogive.compute.threads import Workers
 from ogive.data.factorise import ABSENT, Factor, factorise
-from ogive.data.labels import BLANKS, unescape_formulas
+from ogive.data.labels import BLANKS, composed, unescape_formulas
 from ogive.data.shards import anywhere
 from ogive.data.table import Table
 
@@ -36,9 +36,9 @@ def tidy_labels(table: Table, column: str, shared: bool = True) -> Factor:
 def tidy_text(labels: pl.Series, workers: Workers) -> pl.Series:
     labels = unescape_formulas(labels.str.strip_chars()).replace("", None)
     # An accent may be typed in two ways. The user's spelling is kept unless both occur.
-    composed = labels.str.normalize("NFC")
-    both = not composed.equals(labels) and composed.n_unique() < labels.n_unique()
-    return composed if anywhere(workers, both) else labels
+    uniform = composed(labels)
+    both = uniform is not labels and uniform.n_unique() < labels.n_unique()
+    return uniform if anywhere(workers, both) else labels
 
 
 def _as_whole_numbers(labels: pl.Series, workers: Workers) -> pl.Series:

@@ -88,6 +88,11 @@ def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(headings, columns, strict=True)))
 
 
+def composed(text: pl.Series) -> pl.Series:
+    """Write accents in one way. Plain ASCII is let through, as normalising is slow."""
+    return text.str.normalize("NFC") if text.str.contains("[^[:ascii:]]").any() else text
+
+
 def unescape_formulas(text: pl.Series) -> pl.Series:
     """Undo `escape_formulas` on one column of text."""
     if not text.str.starts_with("'").any():

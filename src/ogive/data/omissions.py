@@ -5,13 +5,16 @@ from operator import or_
 import numpy as np
 
 from ogive.arrays import Flags
-from ogive.data.cells import Cells
+from ogive.compute.jit import kernel
+from ogive.data.cells import Bytes, Cells, Starts
+from ogive.data.factorise import Codes
 from ogive.data.labels import split_labels
 from ogive.data.options import ReadOptions
 from ogive.data.records import Records
 from ogive.data.table import Table
 from ogive.errors import InputError
 
+_ANSWER, _OMITTED, _MISSING = range(3)
 _MOST_BLANK = 0.4  # of the cells; beyond it, blanks are a design and not omissions
 
 
@@ -27,13 +30,53 @@ def omission_codes(options: ReadOptions) -> tuple[str, ...]:
     return codes
 
 
-def _has_label(cells: Cells, labels: set[str]) -> Flags:
-    """Mark the cells whose label is among these."""
-    marked = np.zeros((len(cells.names), cells.width), bool)
-    for row, alphabet in zip(marked, cells.alphabets, strict=True):
-        shown = alphabet[: cells.width]
-        row[: len(shown)] = [label.casefold() in labels for label in shown]
-    return marked[cells.item, cells.symbol]
+def _kinds(cells: Cells, options: ReadOptions) -> Bytes:
+    """Say what each symbol of each item is: (items, symbols)."""
+    kind = {code.casefold(): _MISSING for code in ("", *split_labels(options.missing))}
+    kind |= {code.casefold(): _OMITTED for code in omission_codes(options)}
+    rows = {}
+    for key, alphabet in {id(alphabet): alphabet for alphabet in cells.alphabets}.items():
+        padded = (*alphabet, *[""] * cells.width)[: cells.width]
+        rows[key] = [kind.get(label.casefold(), _ANSWER) for label in padded]
+    return np.array([rows[id(alphabet)] for alphabet in cells.alphabets], np.uint8)
+
+
+@kernel
+def _find_answers(
+    start: Starts, item: Codes, symbol: Bytes, wave: Codes, kind: Bytes, given: Flags, last: Starts
+) -> None:
+    """Mark the items that each wave answered, and find each record's last answer."""
+    for record in range(len(wave)):
+        for at in range(start[record], start[record + 1]):
+            if kind[item[at], symbol[at]] == _ANSWER:
+                given[wave[record], item[at]], last[record] = True, at
+
+
+@kernel
+def _mark_unseen(
+    start: Starts,
+    item: Codes,
+    symbol: Bytes,
+    wave: Codes,
+    kind: Bytes,
+    given: Flags,
+    last: Starts,
+    not_reached: bool,
+    dropped: Flags,
+) -> tuple[int, int, int]:
+    """Count the omissions that score as wrong, the blanks among them, and those not reached."""
+    wrongs = blanks = unreached = 0
+    for record in range(len(wave)):
+        for at in range(start[record], start[record + 1]):
+            # A blank is no omission if the person was absent, or nobody in the wave had the item.
+            if symbol[at] == 0 and (last[record] < 0 or not given[wave[record], item[at]]):
+                dropped[at] = True
+            elif kind[item[at], symbol[at]] == _OMITTED:
+                dropped[at] = not_reached and at > last[record]
+                unreached += dropped[at]
+                wrongs += not dropped[at]
+                blanks += not dropped[at] and symbol[at] == 0
+    return wrongs, blanks, unreached
 
 
 def drop_unseen(
@@ -44,27 +87,14 @@ def drop_unseen(
     `all_given` is for scoring a few persons, whose answers cannot show which items were given.
     """
     assert cells.start is not None
-    record_wave = records.wave
-    codes = {code.casefold() for code in omission_codes(options)}
-    omitted = _has_label(cells, codes)
-    no_answer = codes | {"", *(code.casefold() for code in split_labels(options.missing))}
-    answer = np.flatnonzero(~_has_label(cells, no_answer))
-    record = np.repeat(np.arange(len(record_wave)), np.diff(cells.start))
-    last_answer = np.full(len(record_wave), -1)
-    np.maximum.at(last_answer, record[answer], answer)
-
-    # A blank is no omission if the person was absent, or if nobody in the wave had the item.
+    arrays = cells.start, cells.item, cells.symbol, records.wave, _kinds(cells, options)
     given = np.full((len(records.waves), len(cells.names)), all_given)
-    given[record_wave[record[answer]], cells.item[answer]] = True
+    last, dropped = np.full(len(records.wave), -1), np.zeros(len(cells.item), bool)
+    _find_answers(*arrays, given, last)
     given = table.workers.pooled(given, or_)
-    blank = cells.symbol == 0
-    not_given = blank & (~given[record_wave[record], cells.item] | (last_answer[record] < 0))
-    not_reached = omitted & ~not_given & (np.arange(len(record)) > last_answer[record])
-    not_reached &= options.not_reached
-    dropped = not_given | not_reached
-    wrong = omitted & ~dropped
-    tallies = [np.count_nonzero(marks) for marks in (wrong, wrong & blank, ~dropped, not_reached)]
-    wrongs, blanks, kept, unreached = table.workers.pooled(np.array(tallies))
+    tallies = _mark_unseen(*arrays, given, last, bool(options.not_reached), dropped)
+    cells = cells.without(dropped)
+    wrongs, blanks, unreached, kept = table.workers.pooled((*tallies, len(cells.item)))
     if not all_given and blanks > _MOST_BLANK * kept:
         raise table.error(
             f"--omitted blank would score {blanks / kept:.0%} of the cells as wrong, which "
@@ -74,4 +104,4 @@ def drop_unseen(
     finding = f"{wrongs:,} omitted answers score in the lowest category"
     if options.not_reached:
         finding += f"; {unreached:,} after a person's last answer stay missing"
-    return cells.without(dropped), [f"{finding}."]
+    return cells, [f"{finding}."]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ogive.data.factorise import ABSENT, Factor, number_pairs, pieces
 from ogive.data.label_columns import first_twins, read_labels
+from ogive.data.labels import composed
 from ogive.data.limits import FEWER_PERSONS, check_limit
 from ogive.data.roles import Roles
 from ogive.data.shards import anywhere, count_before, first_of, on_other_shards
@@ -63,7 +64,7 @@ def _refuse_summary_rows(table: Table, persons: Factor) -> None:
 
 def _refuse_split_persons(table: Table, persons: Factor) -> None:
     labels = persons.labels
-    labels = labels.str.normalize("NFC") if labels.dtype == pl.String else labels
+    labels = composed(labels) if labels.dtype == pl.String else labels
     split = np.flatnonzero(on_other_shards(table.workers, labels))
     if name := first_of(table.workers, str(labels[int(split[0])]) if len(split) else ""):
         own = persons.first[(labels.cast(pl.String) == name).to_numpy()]

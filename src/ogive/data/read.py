@@ -9,8 +9,8 @@ import numpy as np
 
 from ogive.compute.threads import Workers
 from ogive.data.cells import PLAIN, Cells
-from ogive.data.checks.review import review, silent_persons
-from ogive.data.checks.values import Values, refuse_unscorable
+from ogive.data.checks.review import review, review_new_data
+from ogive.data.checks.values import Values
 from ogive.data.covariates import read_covariates
 from ogive.data.gather import gather_records
 from ogive.data.item_table import Declarations, declare, declare_known, with_ordered_types
@@ -23,7 +23,14 @@ from ogive.data.records import Records, read_records
 from ogive.data.release import release
 from ogive.data.replicates import read_replicates, replicate_columns
 from ogive.data.responses import Item, Responses
-from ogive.data.roles import find_roles, ignore_flag, with_person_column, without_absent_roles
+from ogive.data.roles import (
+    find_column,
+    find_roles,
+    ignore_flag,
+    leave_out,
+    with_person_column,
+    without_absent_roles,
+)
 from ogive.data.selection import choose_rows, locate, read_cells
 from ogive.data.sources import load_answers
 from ogive.data.table import Table
@@ -49,7 +56,7 @@ def read_responses(
         table = load_answers(source, options, workers, covariates)
         options = options if known is None else without_absent_roles(table, options)
         table = with_person_column(table, options)
-        return _read(table, options, workers, covariates, known, known_dimensions)
+        return _read(table, options, covariates, known, known_dimensions)
     except MemoryError:
         raise InputError(
             "The data do not fit in the memory available. Fit a sample of the persons, "
@@ -60,12 +67,11 @@ def read_responses(
 def _read(
     table: Table,
     options: ReadOptions,
-    workers: Workers,
     covariates: Sequence[str],
     known: Sequence[Item] | None,
     known_dimensions: Sequence[str | None],
 ) -> Responses:
-    scoring = known is not None
+    scoring, workers = known is not None, table.workers
     omitted = omission_codes(options)
     roles = find_roles(table, options, [*covariates, *replicate_columns(table, options)])
     table, listed_waves = choose_rows(table, roles, options, scoring)
@@ -84,6 +90,7 @@ def _read(
     _check_design_size(table, records, declared)
 
     cells, findings = gather_records(table, cells, records)
+    findings += _meanings(table, [roles.group, roles.wave, *covariates])
     if omitted:
         all_given = scoring and roles.wave is None
         cells, remarks = drop_unseen(table, cells, records, options, all_given)
@@ -117,20 +124,30 @@ def _read(
         replicates=read_replicates(table, options, records),
     )
 
-    raw = Values(cells.names, plan.schemes, partial(locate, table, roles, cells.names), options)
+    raw = Values(
+        cells.names,
+        plan.schemes,
+        partial(locate, table, roles, cells.names),
+        options,
+        partial(leave_out, table, roles, options),
+        [table.value_labels.get(roles.response or name, {}) for name in cells.names],
+    )
     if scoring:
-        if crowded := [scheme for scheme in raw.cases if scheme.crowded]:
-            raise table.error(
-                f"{listing(raw.named(crowded))} has hundreds of different values. "
-                "Code the answers as they were for the fit."
-            )
-        refuse_unscorable(raw, partial(ignore_flag, options=options))
-        silent = silent_persons(responses, workers)
-        return replace(responses, findings=(*responses.findings, *silent))
+        return review_new_data(responses, raw, table)
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]
     responses = review(responses, raw, category_counts(plan), np.array(vouched), table)
     return release(responses, options.free, workers)
+
+
+def _meanings(table: Table, names: Sequence[str | None]) -> list[str]:
+    """Say what the codes in these columns stand for, where the file says so."""
+    columns = dict.fromkeys(find_column(table, name, "a covariate") for name in names if name)
+    return [
+        f"In {column}, {listing((f'{code} = {meaning}' for code, meaning in labels.items()), 12)}."
+        for column in columns
+        if (labels := table.value_labels.get(column))
+    ]
 
 
 def _check_design_size(table: Table, records: Records, declared: Declarations) -> None:

@@ -27,7 +27,7 @@ def transpose(table: Table, options: ReadOptions) -> Table:
     check_limit("items", frame.height, table.name, "If the rows are persons, drop --transpose.")
     if frame.is_empty():
         return table
-    called = [column for column in frame.columns if column.casefold() == "item"]
+    called = [column for column in table.columns if column.casefold() == "item"]
     if options.item is not None:
         called = [find_column(table, options.item, "--item")]
     labelled = table.row_labels is not None and table.row_labels.dtype == pl.String
@@ -36,21 +36,20 @@ def transpose(table: Table, options: ReadOptions) -> Table:
     if called:
         items = read_labels(table, called[0], "item")
         names = [str(name) for name in items.labels.gather(items.codes)]
-        frame = frame.drop(called[0])
     elif labelled and table.row_labels is not None:
         names = [str(name) for name in table.row_labels]
     else:
         names = [f"item{number + 1}" for number in range(frame.height)]
     check_distinct_names(names, table.name, "row")
-    ignored, _ = matching(frame.columns, options.ignore)
-    frame = frame.drop(ignored)
-    persons = frame.columns
+    ignored, _ = matching(table.columns, options.ignore)
+    skipped = {*called[:1], *ignored, *table.set_aside}
+    persons = [column for column in table.columns if column not in skipped]
     if not persons:
         raise table.error("--transpose needs a column per person after the items' names.")
     numbered = persons == [f"item{number + 1}" for number in range(len(persons))]
     return replace(
         table,
-        frame=frame.transpose(column_names=names),
+        frame=frame[persons].transpose(column_names=names),
         place=lambda row: f"{table.name}, column {row + 1 if numbered else persons[row]}",
         row_labels=None if numbered else pl.Series(persons),
         untyped=True,
@@ -95,9 +94,9 @@ def stack_waves(table: Table, options: ReadOptions) -> Table:
             "Write a column's name with {item} and {wave} in place of those parts."
         )
     check_limit("waves", len(waves), table.name, "Check where --wave-pattern puts {wave}.")
-    matched = {column for columns in waves.values() for column in columns}
-    kept = [column for column in table.columns if column not in matched]
-    items = dict.fromkeys(item for columns in waves.values() for item in columns.values())
+    item_of = {column: item for columns in waves.values() for column, item in columns.items()}
+    kept = [column for column in table.columns if column not in item_of]
+    items = dict.fromkeys(item_of.values())
     wave_column = options.wave or "wave"
     check_distinct_names([*kept, wave_column, *items], f"{table.name}, after --wave-pattern")
     persons = table.frame.height
@@ -115,12 +114,15 @@ def stack_waves(table: Table, options: ReadOptions) -> Table:
     present[:, 0] |= ~present.any(axis=1)
     person, wave = np.nonzero(present)
     frame = base[person].with_columns(pl.Series(wave_column, list(waves)).gather(wave))
-    unmatched = [column for column in roles.others if column not in matched | ignored]
+    unmatched = [
+        column for column in roles.others if column not in item_of and column not in ignored
+    ]
     findings = [f"{listing(unmatched)}: not items, as --wave-pattern does not match them."]
     return replace(
         table.take(person),
         frame=frame.hstack(answers[wave * persons + person]),
         row_labels=None,
+        value_labels={item_of.get(name, name): own for name, own in table.value_labels.items()},
         text_columns=(*table.text_columns, wave_column),
         set_aside=(*table.set_aside, *unmatched, *ignored),
         findings=(*table.findings, *findings[: len(unmatched)]),

@@ -174,3 +174,18 @@ def choose_items(
 def ignore_flag(names: Iterable[str], options: ReadOptions) -> str:
     """Write the --ignore to paste, which keeps what is already ignored."""
     return "--ignore " + shlex.quote(",".join([*split_option(options.ignore), *names]))
+
+
+def leave_out(table: Table, roles: Roles, options: ReadOptions, names: Sequence[str]) -> str:
+    """Write the options for columns that are no items, one of which may name the persons."""
+    ignore = ignore_flag(names, options)
+    if roles.person:
+        return ignore
+    for name in names:
+        if table.frame[name].n_unique() == table.frame.height:
+            others = [other for other in names if other != name]
+            rest = f" {ignore_flag(others, options)}" if others else ""
+            return (
+                f"--person {shlex.quote(name)}{rest} if {name} names the persons, or else {ignore}"
+            )
+    return f"{ignore} (columns that name persons and waves need --person and --wave)"

@@ -81,6 +81,7 @@ def stack_tables(tables: Sequence[Table], options: ReadOptions, workers: Workers
         packed={name: dtype for t in tables for name, dtype in t.packed.items() if same_types},
         one_layout=len({tuple(t.columns) for t in tables}) == 1
         and all(t.one_layout for t in tables),
+        value_labels={name: own for t in tables for name, own in t.value_labels.items()},
         set_aside=_joined(table.set_aside for table in tables),
         findings=_joined(table.findings for table in tables),
         workers=workers,

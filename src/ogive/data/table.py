@@ -26,6 +26,8 @@ class Table:
     untyped: bool = False  # the source has no whole-number type, so the label "7" means 7
     text_columns: tuple[str, ...] = ()  # untyped even where the rest are typed
     packed: Mapping[str, pl.DataType] = field(default_factory=dict)  # held smaller: the true types
+    # What a file says that its codes mean: column → code → meaning.
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     one_layout: bool = True  # the columns have one order, which a key without names can follow
     set_aside: tuple[str, ...] = ()  # names that are known not to be items
     findings: tuple[str, ...] = ()

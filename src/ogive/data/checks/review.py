@@ -39,12 +39,14 @@ def review(
         names = [raw.names[at] for at in sorted(refused)]
         raise InputError(
             f"{place}: {_with_reasons(raw.names, refused)} cannot be "
-            f"{'an item' if len(names) == 1 else 'items'}. Pass {ignore(names)}, or choose the "
-            "items with --items. To keep a real item, list it with its categories in --item-table."
+            f"{'an item' if len(names) == 1 else 'items'}. Pass {raw.leave_out(names)}, or choose "
+            "the items with --items. To keep a real item, list it with its categories in "
+            "--item-table."
         )
-    values.refuse_unscorable(raw, ignore)
+    values.refuse_unscorable(raw)
     values.refuse_imputed(raw)
     findings = [*values.judge_keys(raw), *values.judge_codes(raw)]
+    values.refuse_labelled_codes(raw)
     if suspects:
         findings.append(f"{_with_reasons(raw.names, suspects)}: fitted as asked, but unlike items.")
 
@@ -62,7 +64,7 @@ def review(
         groups = coverage.coverage(responses, layer, len(responses.groups), workers)
         findings += coverage.untaken_by_a_group(responses, groups)
         findings += coverage.weak_links(responses, groups, "group")
-    findings += silent_persons(responses, workers)
+    findings += _silent_persons(responses, workers)
 
     items = list(responses.items)
     for note, concerned in (notes | remarks.notes).items():
@@ -71,7 +73,19 @@ def review(
     return replace(responses, items=tuple(items), findings=(*responses.findings, *findings))
 
 
-def silent_persons(responses: Responses, workers: Workers) -> list[str]:
+def review_new_data(responses: Responses, raw: Values, table: Table) -> Responses:
+    """A saved fit has settled which columns are items, and their categories."""
+    if crowded := [scheme for scheme in raw.cases if scheme.crowded]:
+        raise table.error(
+            f"{listing(raw.named(crowded))} has hundreds of different values. "
+            "Code the answers as they were for the fit."
+        )
+    values.refuse_unscorable(raw)
+    silent = _silent_persons(responses, table.workers)
+    return replace(responses, findings=(*responses.findings, *silent))
+
+
+def _silent_persons(responses: Responses, workers: Workers) -> list[str]:
     filled = responses.start[1:] > responses.start[:-1]
     answered = np.full(len(responses.persons), filled.all())
     if not filled.all():

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +16,11 @@ from ogive.errors import InputError, listing
 
 MOST_UNDECLARED_CATEGORIES = 21  # 0 to 20
 _USUAL_CODE = re.compile(r"[789]|9*9[5-9]|([6-9])\1+|-\d+")
+_NO_ANSWER = re.compile(
+    r"\W*\d*\W*((i )?(don.?t|do not) know|dk|refus|missing|no (answer|response)|omitted|skipped|"
+    r"not (applicable|answered|asked|administered|reached|stated)|prefer not|n/?a\b)",
+    re.IGNORECASE,
+)
 _WHEN_MEANT = (
     "If they are real answers, list the item's categories in --item-table or --categories."
 )
@@ -29,6 +34,8 @@ class Values:
     schemes: Sequence[Scheme]
     locate: Callable[[int, str], str]  # item and raw label → file and row
     options: ReadOptions
+    leave_out: Callable[[Sequence[str]], str]  # columns that are no items → the options to pass
+    meanings: Sequence[Mapping[str, str]]  # (items,) what the file says that the codes mean
 
     @cached_property
     def cases(self) -> dict[Scheme, list[int]]:
@@ -78,7 +85,7 @@ def impossible_items(values: Values) -> dict[int, str]:
     return reasons
 
 
-def refuse_unscorable(values: Values, ignore: Callable[[Sequence[str]], str]) -> None:
+def refuse_unscorable(values: Values) -> None:
     """Refuse text with no order, and answers outside categories that were declared."""
     for scheme in values.cases:
         if scheme.undeclared:
@@ -101,7 +108,7 @@ def refuse_unscorable(values: Values, ignore: Callable[[Sequence[str]], str]) ->
         text[0],
         f"holds text ({listing(text)}). For raw options, give the right ones with --key. "
         "For ordered labels, list them from lowest to highest with --categories. "
-        f"If not an item, pass {ignore(values.named(textual))}.",
+        f"If not an item, pass {values.leave_out(values.named(textual))}.",
     )
 
 
@@ -143,8 +150,8 @@ def stray_codes(values: Values) -> dict[Scheme, list[str]]:
         for scheme in values.cases
         if scheme.answers and not scheme.declared and all(map(is_number, scheme.answers))
     }
-    scales = [set(numbers) for numbers in numeric.values()]
-    candidates = (*scales, set[float]().union(*scales))
+    scales = list(set(map(frozenset, numeric.values())))
+    candidates = (*scales, frozenset[float]().union(*scales))
     bipolar = set[float]().union(*filter(_is_bipolar, candidates))
     found = {}
     for scheme, numbers in numeric.items():
@@ -155,6 +162,24 @@ def stray_codes(values: Values) -> dict[Scheme, list[str]]:
         if labels := [a for a in scheme.answers if float(a) in codes and a not in scheme.key]:
             found[scheme] = labels
     return found
+
+
+def refuse_labelled_codes(values: Values) -> None:
+    """Refuse an end of a rating scale that the file itself labels as no answer."""
+    found = []
+    for item, (scheme, meanings) in enumerate(zip(values.schemes, values.meanings, strict=True)):
+        if meanings and scheme.inferred and len(scheme.categories) > 2:
+            ends = scheme.categories[0], scheme.categories[-1]
+            found += [(item, end) for end in ends if _NO_ANSWER.match(meanings.get(end, ""))]
+    if found:
+        item, code = found[0]
+        others = dict.fromkeys(values.names[at] for at, _ in found if at != item)
+        raise InputError(
+            f"{values.locate(item, code)}: {values.names[item]} has {code}, which the file labels "
+            f"'{values.meanings[item][code]}'{f'; so do {listing(others)}' if others else ''}. "
+            f"If such values mean no answer, pass {values.missing_flag([c for _, c in found])}, or "
+            f"list them in the missing column of an --item-table. {_WHEN_MEANT}"
+        )
 
 
 def judge_codes(values: Values) -> list[str]:
@@ -174,12 +199,14 @@ def judge_codes(values: Values) -> list[str]:
                 f"{values.missing_flag(codes)} would also remove answers to "
                 f"{listing(values.named(clash))}"
             )
+        meaning = values.meanings[values.cases[first][0]].get(found[first][0])
+        labelled = f" (labelled '{meaning}')" if meaning else ""
         apart = f"its answers {listing(rest, 12)}" if rest else "the answers to other items"
         also = f"; so do {listing(others)}" if others else ""
         raise values.error(
             first,
             found[first][0],
-            f"has {listing(found[first])}, apart from {apart}{also}. "
+            f"has {listing(found[first])}{labelled}, apart from {apart}{also}. "
             f"If such values mean no answer, {cure}. {_WHEN_MEANT}",
         )
     if not found:

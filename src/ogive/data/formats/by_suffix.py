@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+from ogive.data.formats.parquet import PARQUET_SUFFIXES
 from ogive.data.formats.text import OPENERS
 from ogive.data.options import ReadOptions
 from ogive.data.table import Table
@@ -17,6 +18,7 @@ _SUFFIXES = {
     "statistical": (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"),
     "json_lines": (".jsonl", ".jsonlines", ".ndjson", ".json"),
 }
+_BINARY = [end for kind, ends in _SUFFIXES.items() if kind != "json_lines" for end in ends]
 _UNREADABLE = (".rds", ".rda", ".rdata", ".pkl", ".pickle", ".zip", ".pdf", ".docx")
 
 
@@ -28,6 +30,8 @@ def read_file(path: Path, options: ReadOptions) -> Table:
                 f"{path}: {suffix} files are not read. Save the table as CSV or Parquet."
             )
         kind = next((kind for kind, ends in _SUFFIXES.items() if suffix in ends), "delimited")
+        if path.suffix.lower() in OPENERS and suffix in (*_BINARY, *PARQUET_SUFFIXES):
+            raise InputError(f"{path}: only text is read while compressed. Unpack the file.")
         if options.fixed_width is not None:
             kind = "fixed_width"
         table: Table = getattr(import_module(f"{__package__}.{kind}"), f"read_{kind}")(

@@ -19,7 +19,8 @@ from ogive.data.roles import label_columns
 from ogive.data.table import Table
 from ogive.errors import InputError
 
-_SMALL_NUMBER = re.compile(r"-?\d{1,3}|NA|")
+_SMALL_NUMBERS = {"", "NA", *map(str, range(-999, 1000))}
+_SMALL, _TEXT = pl.Int16(), pl.String()
 _LISTS = {"key", "missing", "categories"}  # in these columns 8,9 is two codes and not a decimal
 _COMMA_DECIMAL = r"^\s*([+-]?\d*),(\d+([eE][+-]?\d+)?)\s*$"
 _FIXED_WIDTH_HINT = " If the columns lie at fixed positions, pass --fixed-width."
@@ -30,7 +31,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     head = [line[0] for line in islice(re.finditer(r".*\n|.+", text), SAMPLE_ROWS)]
     separator = _separator(head, options.separator)
     if separator == " ":
-        text = re.sub(r"(?m)^ +| +$| +(?= )", "", text)
+        text = re.sub("  +", " ", text).replace(" \n", "\n").replace("\n ", "\n").strip(" ")
         head = text.split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
         if path.suffix.lower() in (".dat", ".prn") and len(head[0].split()) < 3:
             raise InputError(f"{path}: nothing separates the answers.{_FIXED_WIDTH_HINT}")
@@ -87,8 +88,8 @@ def _schema(
     schema: dict[str, pl.DataType] = {}
     for at, (name, *cells) in enumerate(columns):
         is_label = not name or name.casefold() in labels or (transposed and at == 0)
-        small = not is_label and all(map(_SMALL_NUMBER.fullmatch, set(cells)))
-        schema[name or f"\n{at}"] = pl.Int16() if small else pl.String()
+        small = not is_label and _SMALL_NUMBERS.issuperset(cells)
+        schema[name or f"\n{at}"] = _SMALL if small else _TEXT
     return schema
 
 

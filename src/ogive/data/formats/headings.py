@@ -64,6 +64,13 @@ def _look_like_answers(names: Sequence[str]) -> bool:
 def name_columns(body: pl.DataFrame, headings: Headings, place: str) -> Table:
     """Name the body's columns. A first column without a name holds row names, as R writes it."""
     table = Table.of(body, place, headings.rows_above_body + 1)
+    findings: tuple[str, ...] = ()
+    if headings.rows_above_body > 1:
+        rows = headings.rows_above_body
+        findings = (f"{place}: row {rows} names the columns; those above are not used.",)
+    table = replace(table, untyped=True, findings=findings)
+    if body.columns == headings.names:
+        return table
     named: list[pl.Series] = []
     row_labels = None
     for number, (name, column) in enumerate(zip(headings.names, body, strict=True), start=1):
@@ -79,15 +86,4 @@ def name_columns(body: pl.DataFrame, headings: Headings, place: str) -> Table:
             )
         if len(filled):
             row_labels = column
-    findings = []
-    if headings.rows_above_body > 1:
-        findings.append(
-            f"{place}: row {headings.rows_above_body} names the columns; those above are not used."
-        )
-    return replace(
-        table,
-        frame=pl.DataFrame(named),
-        row_labels=row_labels,
-        untyped=True,
-        findings=tuple(findings),
-    )
+    return replace(table, frame=pl.DataFrame(named), row_labels=row_labels)

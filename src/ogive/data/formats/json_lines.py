@@ -24,11 +24,12 @@ _PY_IRT_NAMES = {"subject_id": "person", "item_id": "item"}
 
 
 def _objects(path: Path, encoding: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         if not line.strip():
             continue
         try:
-            value = json.loads(line, object_pairs_hook=_without_repeats)
+            value = decoder.decode(line)
             if not isinstance(value, dict):
                 raise ValueError("it is not an object")
         except ValueError as error:
@@ -70,7 +71,7 @@ def _table(path: Path, numbers: list[int], columns: dict[str, list[Any]]) -> Tab
 def _from_py_irt(path: Path, lines: Lines) -> Table:
     persons = _table(path, list(lines), _columns(lines))
     answers = [line.get("responses") for line in lines.values()]
-    rows: list[int] = []
+    counts: list[int] = []
     items: list[str] = []
     responses: list[Any] = []
     some_item = next((name for given in answers if isinstance(given, dict) for name in given), None)
@@ -78,10 +79,10 @@ def _from_py_irt(path: Path, lines: Lines) -> Table:
         if not isinstance(given, dict) or some_item is None:
             raise persons.error('it has no answers. Give "responses": {"item": 1, ...}.', row)
         given = given or {some_item: None}  # a blank response keeps a person who answered nothing
-        rows += [row] * len(given)
+        counts.append(len(given))
         items += given
         responses += given.values()
-    table = persons.take(np.array(rows))
+    table = persons.take(np.repeat(np.arange(len(counts)), counts))
     long = table.frame.with_columns(pl.Series("item", items), from_objects("response", responses))
     return replace(table, frame=long)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyreadstat
 
+from ogive.data.labels import answer_label
 from ogive.data.limits import check_size
 from ogive.data.options import ReadOptions
 from ogive.data.table import Table
@@ -24,7 +25,10 @@ def read_statistical(path: Path, options: ReadOptions) -> Table:
     read = _READERS[path.suffix.lower()]
     _, about = read(path, metadataonly=True, encoding=options.encoding, output_format="dict")
     check_size(about.number_rows or 0, about.number_columns, str(path))
-    frame, _ = read(path, encoding=options.encoding, output_format="polars")
-    return replace(
-        Table.of(frame, str(path)), untyped=True
-    )  # whole-number ids are stored as floats
+    frame, about = read(path, encoding=options.encoding, output_format="polars")
+    meanings = {
+        column: {answer_label(code): str(meaning) for code, meaning in labels.items()}
+        for column, labels in about.variable_value_labels.items()
+    }
+    # Whole-number ids are stored as floats, hence untyped.
+    return replace(Table.of(frame, str(path)), untyped=True, value_labels=meanings)
