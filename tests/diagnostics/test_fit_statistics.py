@@ -1,6 +1,7 @@
 """Item fit, person fit, Q3, reliability and information. R's values come from mirt_values.R."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ from polars.testing import assert_frame_equal
 from scipy.stats import false_discovery_control
 
 import ogive
+from ogive.diagnostics import subsample
 from ogive.diagnostics.discoveries import q_values
-from ogive.diagnostics.sum_score_fit import pooled_cells
+from ogive.diagnostics.sparse_cells import pooled_cells
 
 MIRT = json.loads(Path(__file__).with_name("mirt_values.json").read_text())
 
@@ -44,7 +46,7 @@ def test_statistics_equal_mirt(shared, name):
     np.testing.assert_allclose(total, theirs["information"], atol=0.005)
     np.testing.assert_allclose(fit.score(method="ml")["theta"][1:8], theirs["ml"], atol=0.002)
 
-    # The two programs pool the sparse cells of two graded items in a different order.
+    # In one row of two graded items, mirt also merges a cell that expects over one answer.
     alike = slice(2 if name == "science_graded" else 0, None)
     np.testing.assert_allclose(items["s_x2"][alike], theirs["s_x2"][alike], atol=0.005)
     assert items["s_x2_df"].to_list()[alike] == theirs["s_x2_df"][alike]
@@ -189,7 +191,36 @@ def test_pooling_keeps_every_answer_and_leaves_no_sparse_cell(seed, categories, 
     rng = np.random.default_rng(seed)
     observed = rng.poisson(size * rng.random((14, categories)) ** 3).astype(float)
     expected = observed.sum(axis=1, keepdims=True) * rng.dirichlet(np.ones(categories), 14)
-    if rows := pooled_cells(observed, expected):
-        cells = np.concatenate(rows)
-        assert cells[:, 1].min() >= 1
-        np.testing.assert_allclose(cells.sum(axis=0), observed[1:-1].sum())
+    seen, due, rows = pooled_cells(observed, expected)
+    if rows:
+        assert due.min() >= 1
+        assert len(due) >= 2 * rows
+        np.testing.assert_allclose([seen.sum(), due.sum()], observed[1:-1].sum())
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"cluster": "school", "regress": "x"},
+        {"replicate_weights": "r*", "replicate_method": "bootstrap"},
+    ],
+)
+def test_huge_data_give_item_statistics_from_a_sample(monkeypatch, design):
+    rng, person = np.random.default_rng(0), pl.col("person")
+    data = simulated(persons=4000, items=10, waves=2, anchors=1.0).sort("person")
+    data = data.with_columns(
+        school=person // 5, x=person % 3, w=1 + person % 2,
+        item03=pl.when(pl.Series(rng.random(8000) < 0.4), wave=2).then(0).otherwise("item03"),
+        **{f"r{n}": (1 + person % 2) * rng.exponential(size=4000).repeat(2) for n in range(30)},
+    )  # fmt: skip
+    fit = ogive.fit(data, items="item*", weight="w", se=False, repeats="independent", **design)
+    whole = replace(fit).diagnostics.tables()
+    monkeypatch.setattr(subsample, "MOST_ANSWERS", 40_000)
+    assert fit.drift.drop_nulls("flag").sort("p")["item"][0] == "item03"
+    assert fit.item_fit["n"].mean() == pytest.approx(4000, rel=0.05)
+    assert fit.item_fit["infit"].to_list() == pytest.approx(
+        whole["item_fit"]["infit"].to_list(), abs=0.05
+    )
+    assert "of the 4,000 persons" in fit.diagnostics.remark("drift")
+    assert_frame_equal(fit.person_fit, whole["person_fit"])
+    assert not fit.diagnostics.remark("person_fit")

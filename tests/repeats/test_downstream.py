@@ -120,8 +120,6 @@ def test_draws_reproduce_the_population(panel, testlets):
 
 def test_what_would_drop_a_loading_is_refused(panel, testlets):
     for _, fit in (panel, testlets):
-        with pytest.raises(InputError, match="Use eap"):
-            fit.score(method="map")
         with pytest.raises(InputError, match="exported or linked"):
             ogive.export_items(fit, "mirt")
         with pytest.raises(InputError, match="exported or linked"):
@@ -131,7 +129,7 @@ def test_what_would_drop_a_loading_is_refused(panel, testlets):
         fit.score(data, method="wle")
     with pytest.raises(InputError, match="one dimension"):
         fit.information()
-    assert "load on several" in fit.diagnostics.remark("item_fit")
+    assert "load on several" in fit.diagnostics.remark("item_curves")
     assert len(fit.reliability) == 4
 
 

@@ -1,6 +1,7 @@
 """Yen's Q3: correlations of residuals, between items in a wave and between repeats of an item."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from scipy.special import ndtr
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, store
+from ogive.compute.threads import Workers
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.names import NotApplicable
 from ogive.diagnostics.residuals import Residuals
@@ -20,27 +22,41 @@ FEWEST_PERSONS = 30
 NOTABLE, NOTABLE_REPEAT = 0.2, 0.1
 _MOST_ITEMS, _MOST_PRODUCTS, _MOST_ROWS = 2000, 3e8, 5000
 _ALWAYS_PAIRED = 200
-# The sums of a pair are those of 1, x, y, x², y² and xy; this order exchanges x and y.
-_SWAPPED = [0, 2, 1, 4, 3, 5]
+_BAND_PAIRS = 250_000
 
 
-def item_pairs(design: Design, residuals: Residuals, remark: Callable[[str], None]) -> pl.DataFrame:
+def item_pairs(
+    design: Design, residuals: Residuals, workers: Workers, remark: Callable[[str], None]
+) -> pl.DataFrame:
     responses, items = design.responses, _affordable_items(design)
     place = np.full(len(design.used), -1)
     place[items] = np.arange(len(items))
-    sums = np.zeros((len(items), len(items), LANES))
-    _add_pairs(responses.start, responses.item, residuals.by_answer, place,
-               np.empty(len(items), np.int64), np.zeros((2, len(items), LANES)), sums)  # fmt: skip
-    count = sums[..., 0] + sums[..., 0].T
-    one, other = np.nonzero(np.triu(count >= FEWEST_PERSONS, 1))
-    q3 = _correlation(sums[one, other, :6] + sums[other, one][:, _SWAPPED])
+    # Pairs lie row by row in a triangle. A band of rows fits in the processor's cache.
+    first_pair = np.arange(len(items) + 1).cumsum() - np.arange(len(items) + 1)
+    count = max(workers.count, first_pair[-1] // _BAND_PAIRS)
+    edges = np.searchsorted(first_pair, np.linspace(0, first_pair[-1], count + 1))
+
+    def correlate(band: tuple[int, int]) -> Floats:
+        sums = np.zeros((first_pair[band[1]] - first_pair[band[0]], LANES))
+        size = len(items)
+        _add_pairs(responses.start, responses.item, residuals.by_answer, place, *band, first_pair,
+                   np.empty(size, np.int64), np.empty(size), np.zeros((size, LANES)),
+                   np.zeros(LANES), sums)  # fmt: skip
+        pairs = np.flatnonzero(sums[:, 0] >= FEWEST_PERSONS)
+        return np.array(
+            [pairs + first_pair[band[0]], sums[pairs, 0], _correlation(sums[pairs, :6])]
+        )
+
+    pair, n, q3 = np.hstack(list(workers.map(correlate, list(pairwise(edges)))))
     if not np.isfinite(q3).any():
         raise NotApplicable(f"No two items were answered together by {FEWEST_PERSONS} persons.")
     # Residuals from an estimated θ correlate negatively on average, even under the model.
-    adjusted, n = q3 - np.nanmean(q3), count[one, other]
+    adjusted = q3 - np.nanmean(q3)
     p = _p_value(adjusted, n)
     q = q_values(p)
-    kept = np.argsort(p, kind="stable")[:_MOST_ROWS]
+    kept = pl.Series(p).arg_sort().head(_MOST_ROWS).to_numpy()
+    other = np.searchsorted(first_pair, pair[kept], side="right") - 1
+    one = pair[kept].astype(int) - first_pair[other]
     if len(items) < design.used.sum():
         remark(f"Only the {len(items):,} most answered items are paired, to bound the time.")
     if len(kept) < len(p):
@@ -49,8 +65,8 @@ def item_pairs(design: Design, residuals: Residuals, remark: Callable[[str], Non
     columns = {"q3": q3, "adjusted": adjusted, "p": p, "q": q}
     return pl.DataFrame(
         [
-            names.gather(one[kept]).alias("item"),
-            names.gather(other[kept]).alias("other_item"),
+            names.gather(one).alias("item"),
+            names.gather(other).alias("other_item"),
             pl.Series("n", n[kept].astype(np.int64)),
             *(numbers(name, values[kept]) for name, values in columns.items()),
             pl.Series("flagged", ((q < LEVEL) & (adjusted > NOTABLE))[kept]),
@@ -101,6 +117,7 @@ def _affordable_items(design: Design) -> Ints:
 
 
 def _correlation(sums: Floats) -> Floats:
+    """From the sums of 1, x, y, x², y² and xy."""
     x, y, xx, yy, xy = (sums[:, 1:] / sums[:, :1]).T
     variances = (xx - x**2) * (yy - y**2)
     return np.asarray((xy - x * y) / np.sqrt(np.where(variances > 1e-20, variances, np.nan)))
@@ -117,27 +134,45 @@ def _add_pairs(
     item: Ints,
     residual: NDArray[np.float32],
     place: Ints,
+    low: int,
+    high: int,
+    first_pair: Ints,
     places: Ints,
-    factors: Floats,
+    values: Floats,
+    right: Floats,
+    left: Floats,
     sums: Floats,
 ) -> None:
-    """A pair's six terms are one product of vectors, (1, x, 1, x², 1, x)(1, 1, y, 1, y², y)."""
-    left, right = factors[0], factors[1]
+    """Pair the items at places low:high with all those before them.
+
+    A pair's six terms are one product of vectors, (1, x, 1, x², 1, x)(1, 1, y, 1, y², y).
+    """
+    left[0] = left[2] = left[4] = 1.0
+    for row in right:
+        row[0] = row[1] = row[3] = 1.0
     for record in range(len(start) - 1):
         count = 0
         for answer in range(start[record], start[record + 1]):
-            if place[item[answer]] >= 0:
-                x, places[count] = np.float64(residual[answer]), place[item[answer]]
-                for lane, (one, other) in enumerate(
-                    ((1.0, 1.0), (x, 1.0), (1.0, x), (x * x, 1.0), (1.0, x * x), (x, x))
-                ):
-                    left[count, lane], right[count, lane] = one, other
-                count += 1
+            own = place[item[answer]]
+            if 0 <= own < high:
+                at = count  # an insertion sort, since most files list items in order
+                while at and places[at - 1] > own:
+                    places[at], values[at], at = places[at - 1], values[at - 1], at - 1
+                places[at], values[at], count = own, residual[answer], count + 1
+        if count == 0 or places[count - 1] < low:
+            continue
         for first in range(count):
-            own, row = load(left, first * LANES), sums[places[first]]
+            y = values[first]
+            right[first, 2], right[first, 4], right[first, 5] = y, y * y, y
+        for first in range(count - 1, -1, -1):
+            if places[first] < low:
+                break
+            x = values[first]
+            left[1], left[3], left[5] = x, x * x, x
+            factors, row_start = load(left, 0), first_pair[places[first]] - first_pair[low]
             for second in range(first):
-                at = places[second] * LANES
-                store(row, at, load(row, at) + own * load(right, second * LANES))
+                at = (row_start + places[second]) * LANES
+                store(sums, at, load(sums, at) + factors * load(right, second * LANES))
 
 
 @kernel

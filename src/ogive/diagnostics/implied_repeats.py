@@ -30,20 +30,17 @@ def repeats_beyond_model(sample: Sample, residuals: Residuals) -> pl.DataFrame:
 
 
 def _answered_again(sample: Sample, theta: list[Floats], seed: int) -> Sample:
-    design, items = sample.design, len(sample.design.used)
+    design = sample.design
     category = design.responses.category.copy()
 
     def answer(answers: Answers) -> None:
         rng = np.random.default_rng([seed, answers.group, answers.rows.start])
         own = theta[answers.group][answers.rows].ravel()
         for run in answers.runs:
-            _, effect = np.unique(
-                run.cell // answers.shape[1] * items + run.item, return_inverse=True
-            )
-            shelf, normal = run.shelf, rng.standard_normal(effect.max() + 1)[effect]
-            at = own[run.cell] + normal * (shelf.effect_sd / shelf.values[0])[run.rank]
-            given = replace(shelf, effect_sd=np.zeros_like(shelf.effect_sd))
-            below = np.exp(given.curves(run.rank, at)[0]).cumsum(axis=0)[:-1]
+            shelf, effect = run.shelf, run.effects(answers.shape[1])
+            normal = rng.standard_normal(effect.max() + 1)[effect]
+            at = run.combined(own) + normal * shelf.effect_in_theta(run.rank)
+            below = np.exp(shelf.given_effect(run.rank, at)[0]).cumsum(axis=0)[:-1]
             category[run.position] = (rng.random(len(at)) > below).sum(axis=0)
 
     list(map_answers(answer, design, sample.bank, sample.workers))

@@ -6,12 +6,10 @@ from scipy.special import chdtrc
 
 from ogive.arrays import Floats
 from ogive.diagnostics.discoveries import LEVEL, q_values
-from ogive.diagnostics.observed_curves import Bands
 from ogive.diagnostics.residuals import Residuals, mean_squares
 from ogive.model.loadings import flattening
-from ogive.model.model import Point
 from ogive.results.columns import item_names, numbers
-from ogive.scoring.effects import effect_sds
+from ogive.scoring.posteriors import Sample
 
 WEAK_SLOPE = 0.3  # per SD of those who answered
 HIGH_INFIT = 1.3
@@ -19,25 +17,26 @@ LARGE_RMSD, VISIBLE_RMSD = 0.1, 0.05
 _LEAST_FOR_INFIT = 40  # summed variance; with less, chance alone can give a high infit
 
 
-def item_fit(point: Point, residuals: Residuals, bands: Bands, by_sum: Floats) -> pl.DataFrame:
-    """`by_sum` holds the sums of S-X², which are zero where it does not apply."""
-    design = point.model.design
+def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Floats) -> pl.DataFrame:
+    """`curves` is Bands.rmsd. `by_sum` holds the sums of S-X², zero where it does not apply."""
+    design, point, bank = sample.design, sample.expectation.point, sample.bank
     free = np.zeros(len(design.used))
     for kind in point.model.items.kinds:
         free[kind.items] = np.einsum("nii->n", kind.projector).round()
     df = np.where(by_sum[1] > free, by_sum[1] - free, np.nan)
     statistic = np.where(df > 0, by_sum[0], np.nan)
     p = chdtrc(df, statistic)
-    q, (rmsd, noise) = q_values(p), bands.rmsd()
+    q, (rmsd, noise) = q_values(p), curves
     infit, outfit = mean_squares(residuals.by_item)
 
     strength = point.slopes * point.audiences[1] * np.sqrt((design.categories - 1).clip(0))
-    strength /= flattening(effect_sds(design.responses.items))
+    strength /= flattening(bank.effect_sd)
+    strength[bank.crossed] = np.nan  # one loading of several says little
     unit_slope = np.array([model.unit_slope for model in design.models])
     flags = {
         "reversed": strength <= -WEAK_SLOPE,
         "weak": (np.abs(strength) < WEAK_SLOPE) & ~unit_slope,
-        "noisy": (infit.to_numpy() > HIGH_INFIT) & (residuals.item_variance >= _LEAST_FOR_INFIT),
+        "noisy": (infit > HIGH_INFIT) & (residuals.item_variance >= _LEAST_FOR_INFIT),
         "off curve": (rmsd > noise.clip(LARGE_RMSD)) | ((rmsd > VISIBLE_RMSD) & (q < LEVEL)),
     }
     raised = np.array(list(flags.values())).T.tolist()
@@ -45,8 +44,8 @@ def item_fit(point: Point, residuals: Residuals, bands: Bands, by_sum: Floats) -
     columns = [
         item_names(design, np.arange(len(free))),
         pl.Series("n", design.answered),
-        infit,
-        outfit,
+        numbers("infit", infit),
+        numbers("outfit", outfit),
         numbers("rmsd", rmsd),
         numbers("s_x2", statistic),
         numbers("s_x2_df", df).cast(pl.Int64),

@@ -35,8 +35,8 @@ class Bands:
             np.add.at(sums[-1], design.slot_item, values)
         return Bands(sums[0], sums[1], sums[2], design.categories.clip(1).astype(float))
 
-    def rmsd(self) -> tuple[Floats, Floats]:
-        """The RMSD of the category proportions, and about the most that sampling alone gives."""
+    def rmsd(self) -> Floats:
+        """(2, rows): the RMSD of the category proportions, and about the most that chance gives."""
         persons = self.persons[:, :, None] + 1e-300
         whole = self.categories * np.where(
             self.persons.any(axis=1), persons.sum(axis=(1, 2)), np.nan
@@ -44,7 +44,7 @@ class Bands:
         chance = self.expected / persons
         squares = ((self.observed - self.expected) ** 2 / persons).sum(axis=(1, 2))
         noise = (chance * (1 - chance).clip(0) * persons.clip(max=1)).sum(axis=(1, 2))
-        return np.sqrt(squares / whole), np.sqrt(3 * noise / whole)
+        return np.sqrt([squares / whole, 3 * noise / whole])
 
 
 def band_of(point: Point, item: Ints, theta: Floats) -> Ints:

@@ -5,11 +5,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ogive.arrays import Flags, Floats
-from ogive.diagnostics.residuals import Residuals
 from ogive.errors import InputError
 from ogive.results.calibration import Calibration
 from ogive.results.columns import axis_labels, numbers
-from ogive.results.score_table import answer_counts
 from ogive.scoring.bank import Bank
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.sum_scores import chosen_items
@@ -19,7 +17,7 @@ _STANDARD = np.linspace(-4, 4, 41)
 
 def reliability(sample: Sample) -> pl.DataFrame:
     """The share of the variance of θ, and of its change, that the EAP scores carry."""
-    design, rows, counts = sample.design, [], answer_counts(sample.design)
+    design, rows, counts = sample.design, [], sample.answered
     for group, (theta, error, change_error) in enumerate(sample.expected):
         weight = design.responses.weight_or_ones[design.group_persons[group]]
         scale, answered = design.axis_dimension[design.group_axes[group]], counts[group]
@@ -50,11 +48,11 @@ def _shares(estimate: Floats, error: Floats, weight: Floats, among: Flags) -> tu
     return signal / (signal + noise) if signal + noise > 1e-4 else np.nan, np.sqrt(noise)
 
 
-def typical_information(sample: Sample, residuals: Residuals) -> pl.DataFrame:
+def typical_information(sample: Sample) -> pl.DataFrame:
     """Test information on each axis. An item counts by the share of persons who answered it."""
-    design, point = sample.design, sample.expectation.point
-    persons = [(residuals.answered(g) > 0).sum(axis=0) for g in range(len(design.group_axes))]
-    theta = point.mean[:, None] + np.maximum(point.sd, point.sd.max() / 4)[:, None] * _STANDARD
+    design, (mean, sd) = sample.design, sample.moments
+    persons = [(counts > 0).sum(axis=0) for counts in sample.answered]
+    theta = mean[:, None] + np.maximum(sd, sd.max() / 4)[:, None] * _STANDARD
     sums = [
         design.slot_answers[slots] @ sample.bank.information(design.slot_item[slots], nodes)
         for slots, nodes in zip(design.axis_slots, theta, strict=True)

@@ -1,6 +1,7 @@
 """One pass over the answers at each person's EAP: mean squares, person fit and residuals."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from scipy.special import ndtr
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.model.design import Design
 from ogive.results.columns import numbers
 from ogive.results.score_table import in_score_order, score_keys
 from ogive.scoring.answers import Answers, map_answers
@@ -21,77 +23,88 @@ FEWEST_FOR_PERSON_FIT = 5
 _LEAST_VARIANCE = 1e-5**0.5  # as in R mirt, so that one freak answer cannot swamp an outfit
 
 
+class CellFit(NamedTuple):
+    """One group's cells. Every array is (persons, axes)."""
+
+    answered: Ints
+    sum_score: Ints
+    form: Floats  # equal where the same items were answered
+    infit: Floats
+    outfit: Floats
+    lz: Floats  # the standardised log-likelihood, with Snijders's correction for estimating θ
+
+
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    by_answer: NDArray[np.float32]  # observed less expected, like Responses.item
+    by_answer: NDArray[np.float32]  # observed less expected, like Responses.item; or empty
     by_item: Floats  # (items, 4)
-    by_cell: list[Floats]  # for each group, (persons, axes, 11)
+    by_cell: list[CellFit]  # for each group
 
     @property
     def item_variance(self) -> Floats:
         """Summed over answers: about how many of the rarer kind the model expects."""
         return self.by_item[:, _VARIANCE]
 
-    def answered(self, group: int) -> Floats:
-        return self.by_cell[group][..., _COUNT]
 
-    def sum_scores(self, group: int) -> Ints:
-        return self.by_cell[group][..., _TOTAL].astype(np.int64)
-
-    def forms(self, group: int) -> Floats:
-        """(persons, axes), equal where the same items were answered."""
-        return self.by_cell[group][..., _FORM]
-
-
-def find_residuals(sample: Sample) -> Residuals:
+def find_residuals(sample: Sample, by_answer: bool = True) -> Residuals:
     items, expected = len(sample.design.used), sample.expected
-    by_answer = np.full(len(sample.design.responses.item), np.nan, np.float32)
-    by_cell = [np.zeros((*each.shape[1:], _FORM + 1)) for each in expected]
+    residuals = np.full(len(sample.design.responses.item) * by_answer, np.nan, np.float32)
+    types = [np.int32] * 2 + [np.float64] * 4
+    by_cell = [CellFit._make(np.zeros(each.shape[1:], t) for t in types) for each in expected]
     # Whole numbers, so that their sum does not depend on the order of the answers.
     stamps = np.random.default_rng(0).integers(1, 1 << 36, items).astype(float)
 
     def visit(answers: Answers) -> Floats:
         by_item, theta = np.zeros((items, _RATIOS + 1)), expected[answers.group][0, answers.rows]
-        cells = by_cell[answers.group][answers.rows].reshape(-1, _FORM + 1)
+        sums = np.zeros((theta.size, _FORM + 1))
         for run in answers.runs:
             log, slope = map(np.ascontiguousarray, run.curves(theta))
-            _add_answers(run.position, run.item, run.category, run.cell, stamps, log, np.exp(log),
-                         slope, by_answer, by_item, cells)  # fmt: skip
+            own = np.empty(len(run.cell), np.float32)
+            _add_answers(run.item, run.category, run.cell, stamps, log, np.exp(log), slope, own,
+                         by_item, sums)  # fmt: skip
+            if by_answer:
+                residuals[run.position] = own
+        found = *sums[:, [_COUNT, _TOTAL, _FORM]].T, *mean_squares(sums), _lz(sums)
+        for column, values in zip(by_cell[answers.group], found, strict=True):
+            column[answers.rows] = values.reshape(theta.shape)
         return by_item
 
     chunks = map_answers(visit, sample.design, sample.bank, sample.workers)
-    return Residuals(by_answer, sum(chunks, np.zeros((items, _RATIOS + 1))), by_cell)
+    return Residuals(residuals, sum(chunks, np.zeros((items, _RATIOS + 1))), by_cell)
 
 
-def mean_squares(sums: Floats) -> list[pl.Series]:
+def mean_squares(sums: Floats) -> tuple[Floats, Floats]:
+    """Infit and outfit."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        infit, outfit = sums[:, _SQUARES] / sums[:, _VARIANCE], sums[:, _RATIOS] / sums[:, _COUNT]
-    return [numbers("infit", infit), numbers("outfit", outfit)]
+        return sums[:, _SQUARES] / sums[:, _VARIANCE], sums[:, _RATIOS] / sums[:, _COUNT]
 
 
-def person_fit(sample: Sample, residuals: Residuals) -> pl.DataFrame:
-    """lz is the standardised log-likelihood, with Snijders's correction for estimating θ."""
-    rows = np.cumsum([0, *(own[..., 0].size for own in residuals.by_cell)])
-    order = in_score_order(sample.design, list(map(np.arange, rows[:-1], rows[1:])))
-    sums = np.concatenate([own.reshape(-1, _FORM + 1) for own in residuals.by_cell])[order]
+def _lz(sums: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         along = sums[:, _OVERLAP] / sums[:, _INFORMATION]
         variance = sums[:, _SPREAD] - along * sums[:, _OVERLAP]
         lz = (sums[:, _SURPRISE] - along * sums[:, _SCORE]) / np.sqrt(variance)
-    lz[(sums[:, _COUNT] < FEWEST_FOR_PERSON_FIT) | ~(variance > 1e-9)] = np.nan
-    columns = [
-        *score_keys(sample.design),
-        pl.Series("answered", sums[:, _COUNT].astype(np.int64)),
-        *mean_squares(sums),
-        numbers("lz", lz),
-        numbers("p", ndtr(lz)),
-    ]
-    return pl.DataFrame(columns).filter(pl.col("answered") > 0)
+    return np.where((sums[:, _COUNT] >= FEWEST_FOR_PERSON_FIT) & (variance > 1e-9), lz, np.nan)
+
+
+def person_fit(design: Design, residuals: Residuals) -> pl.DataFrame:
+    answered, infit, outfit, lz = (
+        in_score_order(design, [getattr(cells, name) for cells in residuals.by_cell])
+        for name in ("answered", "infit", "outfit", "lz")
+    )
+    columns = {"infit": infit, "outfit": outfit, "lz": lz, "p": ndtr(lz)}
+    table = pl.DataFrame(
+        [
+            *score_keys(design),
+            pl.Series("answered", answered, pl.Int64),
+            *(numbers(name, values) for name, values in columns.items()),
+        ]
+    )
+    return table.filter(answered > 0)
 
 
 @kernel
 def _add_answers(
-    position: Ints,
     item: Ints,
     category: Ints,
     cell: Ints,
@@ -115,7 +128,7 @@ def _add_answers(
             overlap += chance * surprise * slope[k, answer]
             information += chance * slope[k, answer] ** 2
         given = category[answer]
-        by_answer[position[answer]] = residual = given - mean
+        by_answer[answer] = residual = given - mean
         variance = max(variance, _LEAST_VARIANCE)
         ratio, own = residual**2 / variance, by_cell[cell[answer]]
         for sums in (by_item[item[answer]], own):

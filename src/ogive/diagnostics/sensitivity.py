@@ -26,6 +26,7 @@ from ogive.results.fit import Analysis
 _LARGE_MOVE = 0.1  # SDs
 _MOST_REFITS, _MOST_ANSWERS_REFITTED = 4, 4_000_000
 _COST_OF_EFFECTS = 20  # roughly, as a multiple of a fit with independent repeats
+_COST_OF_AXES = 3  # in answers, times the fourth power of a group's axes, for their covariances
 
 
 def anchor_sensitivity(
@@ -45,6 +46,7 @@ def anchor_sensitivity(
     variance = np.concatenate([group.covariance.diagonal() for group in analysis.estimates.groups])
     size = np.nan_to_num(np.abs(moves[:, last] - moves[:, first]) / np.sqrt(variance[first] + 1e-9))
     work = len(design.responses.item) * (_COST_OF_EFFECTS if analysis.estimates.items.extras else 1)
+    work += _COST_OF_AXES * int((np.bincount(design.axis_group) ** 4).sum())
     affordable = min(_MOST_REFITS, _MOST_ANSWERS_REFITTED // work)
     refitted = np.zeros(len(items), bool)
     for at in np.argsort(-size.max(axis=1))[: affordable * (analysis.options.method != "gibbs")]:

@@ -20,8 +20,10 @@ from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
 from ogive.diagnostics.sensitivity import anchor_sensitivity
 from ogive.diagnostics.slot_scores import SlotScores, slot_scores
+from ogive.diagnostics.subsample import subsample
 from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
+from ogive.model.design import Design
 from ogive.posterior.loaded import LoadedExpectation
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.score import own_sample
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
     from ogive.results.fit import Analysis, Fit
 
 Outcome = tuple[pl.DataFrame | None, str]  # the table if it applies, and any remark
+_OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores")
+# The others follow an item's curve along one θ.
+_WITH_CROSS_LOADINGS = ("item_fit", "residual_correlations", "reliability")
 
 
 def diagnose(fit: "Fit", analysis: "Analysis", names: Iterable[str]) -> dict[str, Outcome]:
@@ -44,24 +49,42 @@ class _Suite:
 
     def __init__(self, fit: "Fit", analysis: "Analysis", workers: Workers) -> None:
         self._fit, self._analysis, self._workers = fit, analysis, workers
-        self._design = analysis.design
         self._remarks: list[str] = []
 
     def outcome(self, name: str) -> Outcome:
         self._remarks.clear()
         compute: Callable[[], pl.DataFrame] = getattr(self, name)
         try:
-            if name != "reliability":  # the others follow an item's curve along one θ
+            if name not in _WITH_CROSS_LOADINGS:
                 self._fit.calibration.refuse_cross_loadings()
-            return compute(), " ".join(self._remarks)
+            table = compute()
+            if name not in _OF_EVERYONE and self._sample is not self._everyone:
+                self._remarks.append(
+                    f"To bound the time, this rests on a random sample of "
+                    f"{self._design.responses.person_count:,} of the {self._fit.facts.persons:,} "
+                    "persons, which --seed decides."
+                )
+            return table, " ".join(self._remarks)
         except (NotApplicable, InputError) as reason:
             return None, str(reason)
         except (MemoryError, np.linalg.LinAlgError) as reason:  # the fit itself must still be saved
             return None, f"It could not be computed: {str(reason) or 'too little memory'}."
 
     @cached_property
+    def _everyone(self) -> Sample:
+        sample, options = own_sample(self._fit, self._workers), self._analysis.options
+        if options.method in ("ml", "exact") and options.scores != "map":
+            sample.adopt_scores(self._analysis.estimates.groups)
+        return sample
+
+    @cached_property
     def _sample(self) -> Sample:
-        return own_sample(self._fit, self._workers)
+        """The persons behind the statistics of items."""
+        return subsample(self._everyone, self._analysis.options)
+
+    @property
+    def _design(self) -> Design:
+        return self._sample.design
 
     @cached_property
     def _residuals(self) -> Residuals:
@@ -92,17 +115,21 @@ class _Suite:
         return Invariance(point, self._slot_scores, self._analysis.identification, role)
 
     def item_fit(self) -> pl.DataFrame:
+        sample, by_sum = self._sample, np.zeros((3, len(self._design.used)))
+        if self._sample.bank.crossed.any():
+            self._remarks.append("RMSD and S-X² need each item on one dimension.")
+            return item_fit(sample, self._residuals, np.full((2, len(by_sum.T)), np.nan), by_sum)
         try:
             by_sum = sum_score_fit(self._sample, self._residuals)
         except NotApplicable as reason:
-            by_sum = np.zeros((3, len(self._design.used)))
             self._remarks.append(str(reason))
         if 0 < (share := by_sum[2].sum() / self._design.answered[self._design.used].sum()) < 0.95:
             self._remarks.append(
                 f"S-X² rests on the {share:.0%} of answers that belong to common, complete forms."
             )
-        bands = self._slot_bands.by_item(self._design)
-        return item_fit(self._sample.expectation.point, self._residuals, bands, by_sum)
+        return item_fit(
+            sample, self._residuals, self._slot_bands.by_item(self._design).rmsd(), by_sum
+        )
 
     def item_fit_by_form(self) -> pl.DataFrame:
         if len(self._design.slot_item) == self._design.used.sum():
@@ -113,10 +140,12 @@ class _Suite:
         return curve_table(self._design, self._slot_bands.by_item(self._design))
 
     def person_fit(self) -> pl.DataFrame:
-        return person_fit(self._sample, self._residuals)
+        whole = self._sample is self._everyone
+        residuals = self._residuals if whole else find_residuals(self._everyone, by_answer=False)
+        return person_fit(self._everyone.design, residuals)
 
     def residual_correlations(self) -> pl.DataFrame:
-        return item_pairs(self._design, self._residuals, self._remarks.append)
+        return item_pairs(self._design, self._residuals, self._workers, self._remarks.append)
 
     def repeat_correlations(self) -> pl.DataFrame:
         if not self._sample.loaded:
@@ -127,15 +156,14 @@ class _Suite:
         return repeats_beyond_model(self._sample, self._residuals)
 
     def reliability(self) -> pl.DataFrame:
-        return reliability(self._sample)
+        return reliability(self._everyone)
 
     def test_information(self) -> pl.DataFrame:
-        return typical_information(self._sample, self._residuals)
+        return typical_information(self._everyone)
 
     def sum_scores(self) -> pl.DataFrame:
-        answered = [self._residuals.answered(g) for g in range(len(self._design.group_axes))]
-        longest = np.concatenate([each.max(axis=0, initial=0) for each in answered])
-        if (longest < np.bincount(self._design.slot_axis)).any():
+        longest = np.concatenate([each.max(axis=0, initial=0) for each in self._everyone.answered])
+        if (longest < np.bincount(self._everyone.design.slot_axis)).any():
             raise NotApplicable(
                 "Nobody answered all of a wave's items, as with booklets. "
                 "fit.sum_scores(items=...) gives the table for any one form."

@@ -13,12 +13,12 @@ from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.diagnostics.names import NotApplicable
 from ogive.diagnostics.residuals import Residuals
+from ogive.diagnostics.sparse_cells import pooled_cells
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.sum_scores import category_curves, without_each
 
 FEWEST_PERSONS, FEWEST_ITEMS, MOST_ITEMS = 100, 3, 300
 _MOST_FORMS = 100
-_LEAST_EXPECTED = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +31,9 @@ class Form:
 def common_forms(residuals: Residuals) -> list[Form]:
     """The largest first."""
     forms = []
-    for group in range(len(residuals.by_cell)):
-        answered = residuals.answered(group)
-        for axis, stamps in enumerate(residuals.forms(group).T):
-            usable = (answered[:, axis] >= FEWEST_ITEMS) & (answered[:, axis] <= MOST_ITEMS)
+    for group, cells in enumerate(residuals.by_cell):
+        for axis, (stamps, answered) in enumerate(zip(cells.form.T, cells.answered.T, strict=True)):
+            usable = (answered >= FEWEST_ITEMS) & (answered <= MOST_ITEMS)
             values, counts = np.unique(stamps[usable], return_counts=True)
             common = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
             for stamp in values[common[counts[common] >= FEWEST_PERSONS]]:
@@ -52,10 +51,10 @@ def sum_score_fit(sample: Sample, residuals: Residuals) -> Floats:
         )
     for form in forms:
         for item, observed, expected in _tables(sample, residuals, form):
-            if cells := pooled_cells(observed, expected):
-                seen, due = np.array([cell for row in cells for cell in row]).T
+            seen, due, rows = pooled_cells(observed, expected)
+            if rows:
                 statistic = ((seen - due) ** 2 / due).sum()
-                sums[:, item] += statistic, len(seen) - len(cells), len(form.members)
+                sums[:, item] += statistic, len(seen) - rows, len(form.members)
     return sums
 
 
@@ -73,7 +72,7 @@ def _tables(
     place, top = np.full(len(design.used), -1), sample.bank.top[items]
     place[items] = np.arange(len(items))
     observed = np.zeros((len(items), top.sum() + 1, top.max() + 1))
-    totals = residuals.sum_scores(form.group)[form.members, form.axis]
+    totals = residuals.by_cell[form.group].sum_score[form.members, form.axis]
     _tally(records, totals, responses.start, responses.item, responses.category, place, observed)
 
     theta, mass = sample.priors[form.group].marginal(form.axis, 81 + len(items) // 2)
@@ -84,52 +83,6 @@ def _tables(
         for category in range(top[at] + 1):
             chance[category : category + len(joint), category] = joint[:, category] + 1e-300
         yield items[at], counts, chance * (counts.sum(1) / chance.sum(1))[:, None]
-
-
-def pooled_cells(observed: Floats, expected: Floats) -> list[list[tuple[float, float]]]:
-    """Rows of (observed, expected) cells, merged until none expects less than one answer."""
-    top, highest = observed.shape[1] - 1, len(observed) - 1
-    if 2 * top > highest:
-        return []
-    # The extreme sums say nothing, and those near them cannot occur with every category.
-    table = np.stack([observed, expected], axis=2)[1:-1]
-    table = np.add.reduceat(table, np.r_[0, top : highest - top])
-    rows: list[Floats] = []
-    for row in table[table[:, :, 0].sum(axis=1) > 0]:
-        rows.append(rows.pop() + row if rows and rows[-1][:, 0].sum() == 1 else row)
-    if len(rows) > 1 and rows[-1][:, 0].sum() == 1:
-        rows.append(rows.pop() + rows.pop())
-
-    pooled: list[list[tuple[float, float]]] = []
-    while len(pooled) < len(rows):
-        at = len(pooled)
-        cells = _pooled_categories(rows[at])
-        if min(due for _, due in cells) >= _LEAST_EXPECTED:
-            pooled.append(cells)
-        elif len(rows) == 1:
-            return []
-        else:
-            first = _merged_pair(
-                at, [row[:, 0].sum() for row in rows[max(at - 1, 0) : at + 2]], len(rows)
-            )
-            rows[first : first + 2] = [rows[first] + rows[first + 1]]
-            del pooled[first:]
-    return pooled
-
-
-def _pooled_categories(row: Floats) -> list[tuple[float, float]]:
-    cells = [(seen, due) for seen, due in row.tolist()]
-    while len(cells) > 2 and min(dues := [due for _, due in cells]) < _LEAST_EXPECTED:
-        at = dues.index(min(dues))
-        first = _merged_pair(at, dues[max(at - 1, 0) : at + 2], len(cells))
-        (seen, due), (more_seen, more_due) = cells[first : first + 2]
-        cells[first : first + 2] = [(seen + more_seen, due + more_due)]
-    return cells
-
-
-def _merged_pair(at: int, around: list[float], count: int) -> int:
-    """The first of two entries to merge: this one and its smaller neighbour."""
-    return at - 1 if at == count - 1 or (at > 0 and around[0] <= around[-1]) else at
 
 
 @kernel

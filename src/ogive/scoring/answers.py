@@ -12,38 +12,54 @@ from ogive.model.design import Design
 from ogive.scoring.bank import Bank, Shelf
 
 Result = TypeVar("Result")
+Curves = Callable[[Ints, Floats], tuple[Floats, Floats]]
 _CHUNK_ANSWERS = 1 << 15
 _STEP = 1e-5  # in the predictor, for differencing
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The answers to one shelf's items. Every array is (answers,)."""
+    """The answers to one shelf's items. Every array's last axis is the answers."""
 
     shelf: Shelf
     position: Ints  # in Responses.item
     item: Ints
     rank: Ints
     category: Ints
-    cell: Ints  # person × T + axis
+    cells: Ints  # (terms, answers) person × T + axis, for each of the item's dimensions
+
+    @property
+    def cell(self) -> Ints:
+        return np.asarray(self.cells[0])
+
+    def combined(self, theta: Floats) -> Floats:
+        """The θ at which each answer's curves apply, with the share of any further dimensions."""
+        at = theta.ravel()[self.cell]
+        for loading, cell in zip(self.shelf.further, self.cells[1:], strict=True):
+            at += loading[self.rank] * theta.ravel()[cell]
+        return np.asarray(at)
 
     def curves(self, theta: Floats) -> tuple[Floats, Floats]:
-        return self.shelf.curves(self.rank, theta.ravel()[self.cell])
+        return self.shelf.curves(self.rank, self.combined(theta))
 
-    def with_bends(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
-        """The curves, and the second derivatives of the log probabilities."""
-        at = theta.ravel()[self.cell]
+    def with_bends(self, curves: Curves, at: Floats) -> tuple[Floats, Floats, Floats]:
+        """One of the shelf's kinds of curves, with the log probabilities' second derivatives."""
         step = _STEP / np.abs(self.shelf.values[0]).max()
-        log, slope = self.shelf.curves(self.rank, at)
-        return log, slope, (self.shelf.curves(self.rank, at + step)[1] - slope) / step
+        log, slope = curves(self.rank, at)
+        return log, slope, (curves(self.rank, at + step)[1] - slope) / step
+
+    def effects(self, axes: int) -> Ints:
+        """Number the pairs of a person and an item."""
+        pairs = self.cell // axes * len(self.shelf.effect_sd) + self.rank
+        return np.unique(pairs, return_inverse=True)[1]
 
     def given(self, by_category: Floats) -> Floats:
         """Pick, from (categories, answers), the values of the categories chosen."""
-        return by_category[self.category, np.arange(len(self.cell))]
+        return by_category.take(self.category * np.intp(len(self.rank)) + np.arange(len(self.rank)))
 
     def where(self, kept: Flags) -> "Run":
-        columns = self.position, self.item, self.rank, self.category, self.cell
-        return Run(self.shelf, *(column[kept] for column in columns))
+        columns = self.position, self.item, self.rank, self.category, self.cells
+        return Run(self.shelf, *(column.compress(kept, axis=-1) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +88,6 @@ def map_answers(
 ) -> Iterator[Result]:
     """Call the function on every chunk, by group and then in the order of the persons."""
     responses, record_of = design.responses, design.record_of
-    scale = np.array([item.dimensions[0] for item in responses.items])
     length = np.append(np.diff(responses.start), 0)  # record −1: absent
     tasks = []
     for group, persons in enumerate(design.group_persons):
@@ -92,7 +107,7 @@ def map_answers(
         skipped = responses.start[records.ravel()] - (sizes.cumsum() - sizes)
         position = np.arange(len(record)) + skipped[record]
         item = responses.item[position].astype(np.intp)
-        cell = cells[record * axis_of.shape[1] + scale[item]]
+        cell = cells[record * axis_of.shape[1] + bank.scales.take(item, axis=1)]
         columns = position, item, bank.rank[item], responses.category[position], cell
         runs, shelf_of = [], bank.shelf_of[item]
         for number, shelf in enumerate(bank.shelves):

@@ -23,16 +23,30 @@ class Shelf:
     steps: int
     values: Floats  # (width, items) a, the intercepts, then any extra
     effect_sd: Floats  # (items,)
+    further: Floats  # (further dimensions, items) loadings, as multiples of a
+
+    def given_effect(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
+        """The curves of a person whose effect is 0. Another effect acts as a shift of θ."""
+        slope, predictors = self._predictors(rank, theta)
+        log_probability, derivatives = self.family.curves(predictors)
+        return log_probability, derivatives[: self.steps].sum(axis=0) * slope
+
+    def effect_in_theta(self, rank: Ints) -> Floats:
+        """The shift of θ that acts as an effect of one SD."""
+        return np.asarray((self.effect_sd / self.values[0])[rank])
 
     def curves(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
         """Log probabilities and their derivatives in θ, each (categories, points)."""
+        if not self.effect_sd.any():
+            return self.given_effect(rank, theta)
+        slope, predictors = self._predictors(rank, theta)
+        log, rate = averaged_curves(self.family, predictors, self.steps, self.effect_sd[rank])
+        return log, rate * slope
+
+    def _predictors(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
         values = self.values.take(rank, axis=1)
         values[1 : 1 + self.steps] += values[0] * theta
-        if self.effect_sd.any():
-            log, slope = averaged_curves(self.family, values[1:], self.steps, self.effect_sd[rank])
-            return log, slope * values[0]
-        log_probability, derivatives = self.family.curves(values[1:])
-        return log_probability, derivatives[: self.steps].sum(axis=0) * values[0]
+        return values[0], values[1:]
 
 
 class Bank:
@@ -50,6 +64,15 @@ class Bank:
                 members.setdefault((type(family), len(item.categories) - 1), []).append(position)
 
         self.effect_sd = effect_sds(items)
+        self.crossed = np.array([len(item.dimensions) > 1 for item in items])
+        # (terms, items). An item with fewer dimensions names its first again, with no loading.
+        terms = max(len(item.dimensions) for item in items)
+        self.scales = np.tile([item.dimensions[0] for item in items], (terms, 1))
+        loadings = np.zeros((terms - 1, len(items)))
+        for position in np.flatnonzero(self.crossed).tolist():
+            for term, scale in enumerate(items[position].dimensions[1:], start=1):
+                self.scales[term, position] = scale
+                loadings[term - 1, position] = items[position].fixed.get(f"a{term + 1}", 1.0)
         self.shelves: list[Shelf] = []
         for (kind, steps), own in members.items():
             names = ["a", *(["b"] if steps == 1 else (f"b{k + 1}" for k in range(steps)))]
@@ -59,7 +82,8 @@ class Bank:
             values[1 : 1 + steps] *= -values[0]
             values[1 + steps :] = logit(values[1 + steps :].clip(1e-15))
             self.shelf_of[own], self.rank[own] = len(self.shelves), np.arange(len(own))
-            self.shelves.append(Shelf(families[kind], steps, values, self.effect_sd[own]))
+            further = loadings[:, own] / values[0]
+            self.shelves.append(Shelf(families[kind], steps, values, self.effect_sd[own], further))
 
     @property
     def calibrated(self) -> Ints:

@@ -9,9 +9,8 @@ from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.estimators.estimates import GroupEstimates
 from ogive.results.calibration import Calibration
-from ogive.results.score_table import answer_counts, score_table
+from ogive.results.score_table import score_table
 from ogive.scoring.answers import Answers, map_answers
-from ogive.scoring.effects import effect_sds
 from ogive.scoring.likelihood_scores import LikelihoodScorer
 from ogive.scoring.modes import posterior_modes
 from ogive.scoring.posteriors import Sample
@@ -20,17 +19,12 @@ WITHOUT_POPULATION = ("ml", "wle")
 METHODS = ("eap", "map", *WITHOUT_POPULATION)
 
 
-def check_method(method: str) -> None:
+def check_method(method: str, calibration: Calibration) -> None:
     if method not in METHODS:
         raise InputError(f"No scoring method is called {method!r}. Use {', '.join(METHODS)}.")
-
-
-def check_applies(method: str, calibration: Calibration) -> None:
-    if method != "eap" and any(len(item.dimensions) > 1 for item in calibration.items):
-        raise InputError(f"{method.upper()} scores need each item on one dimension. Use eap.")
-    if method == "map" and effect_sds(calibration.items).any():
+    if method in WITHOUT_POPULATION and any(len(item.dimensions) > 1 for item in calibration.items):
         raise InputError(
-            "MAP scores need independent repeats. Use eap, or fit with --repeats independent."
+            f"{method.upper()} scores need each item on one dimension. Use eap or map."
         )
 
 
@@ -40,15 +34,14 @@ def scores(sample: Sample, method: str) -> pl.DataFrame:
         for prior, own in zip(sample.priors, estimate(sample, method), strict=True)
     ]
     with np.errstate(invalid="ignore"):  # no change is defined between infinite ML scores
-        return score_table(sample.design, groups, answer_counts(sample.design))
+        return score_table(sample.design, groups, sample.answered)
 
 
 def estimate(sample: Sample, method: str) -> list[Floats]:
     """For each group, θ, its SE and the SE of its change: (3, persons, axes)."""
-    check_method(method)
+    check_method(method, sample.calibration)
     if method == "eap":
         return sample.expected
-    check_applies(method, sample.calibration)
     design = sample.design
     solve = _modes(sample) if method == "map" else _peaks(sample, method == "wle")
     results = [
@@ -57,7 +50,7 @@ def estimate(sample: Sample, method: str) -> list[Floats]:
     ]
 
     def fill(answers: Answers) -> None:
-        if not answers.shape[1]:
+        if not all(answers.shape):
             return
         scale = design.axis_dimension[design.group_axes[answers.group]]
         own, first = np.arange(len(scale)), np.searchsorted(scale, scale)

@@ -5,13 +5,17 @@ peak, since a 3PL likelihood can have several, and a bracketed secant search ref
 """
 
 import numpy as np
+from numpy.polynomial.polynomial import polyder, polyval
 from scipy.sparse import csr_array
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.scoring.answers import Answers, Run
 from ogive.scoring.bank import Bank
 
-_SCAN = np.sinh(np.linspace(-4.6, 4.6, 81))  # close near the items, and far beyond them
+_STRIDE = 0.115
+_SCAN = np.sinh(_STRIDE * np.arange(-40, 41))  # close near the items, and far beyond them
+_AROUND = np.arange(-5, 6)  # the nodes through which a polynomial locates a peak
+_COEFFICIENTS = np.linalg.inv(np.vander(_AROUND, increasing=True))
 _TOLERANCE = 1e-6  # in standard errors
 _MOST_STEPS = 60
 _TINY = 1e-300
@@ -22,7 +26,7 @@ class LikelihoodScorer:
         self._weighted, items = weighted, bank.calibrated
         low, centre, high = np.quantile(bank.location[items], [0.1, 0.5, 0.9])
         unit = max((high - low) / 3, 1 / np.median(np.abs(bank.slope[items])))
-        self._nodes = centre + unit * _SCAN
+        self._centre, self._unit, self._nodes = centre, unit, centre + unit * _SCAN
         self._row = np.cumsum(bank.shelf_of >= 0) - 1
         log = bank.log_probabilities(items, self._nodes)
         self._categories, self._log = log.shape[1], log.reshape(-1, len(_SCAN))
@@ -36,7 +40,8 @@ class LikelihoodScorer:
             peak = heights.argmax(axis=1)
             level = heights[:, [0, -1]] >= heights.max(axis=1, keepdims=True) - 1e-9
             finite = present & ~level.any(axis=1)
-            theta, error = self._refine(answers, finite, peak.clip(1, len(_SCAN) - 2))
+            peak = peak.clip(1, len(_SCAN) - 2)
+            theta, error = self._refine(answers, finite, peak, self._interpolated(heights, peak))
             theta[present & level[:, 0]], theta[present & level[:, 1]] = -np.inf, np.inf
         return theta.reshape(answers.shape), error.reshape(answers.shape)
 
@@ -48,17 +53,34 @@ class LikelihoodScorer:
             for name in ("cell", "item", "category")
         )
 
+        order, counts = np.argsort(cell, kind="stable"), np.bincount(cell, minlength=cells)
+        start, ones = np.concatenate([[0], counts.cumsum()]), np.ones(len(cell))
+
         def summed(rows: Ints, table: Floats) -> Floats:
-            chosen = csr_array((np.ones(len(cell)), (cell, rows)), shape=(cells, len(table)))
+            chosen = csr_array((ones, rows[order], start), shape=(cells, len(table)))
             return np.asarray(chosen @ table)
 
         heights = summed(self._row[item] * self._categories + category, self._log)
         if self._weighted:
             heights += np.log(summed(self._row[item], self._information) + _TINY) / 2
-        return heights, np.bincount(cell, minlength=cells) > 0
+        return heights, counts > 0
 
-    def _refine(self, answers: Answers, finite: Flags, peak: Ints) -> tuple[Floats, Floats]:
-        low, theta, high = (self._nodes[peak + side] for side in (-1, 0, 1))
+    def _interpolated(self, heights: Floats, peak: Ints) -> Floats:
+        """Mostly so close that the search only has to confirm it."""
+        middle = peak.clip(_AROUND[-1], len(_SCAN) - 1 - _AROUND[-1])
+        near = np.take_along_axis(heights, middle[:, None] + _AROUND, axis=1)
+        offset = np.asarray(peak - middle, float)
+        with np.errstate(all="ignore"):
+            slope, bend = (polyder(_COEFFICIENTS @ near.T, order) for order in (1, 2))
+            for _ in range(4):
+                offset -= polyval(offset, slope, False) / polyval(offset, bend, False)
+        place = np.where(np.abs(middle + offset - peak) < 1, middle + offset, peak)
+        return np.asarray(self._centre + self._unit * np.sinh(_STRIDE * (place - len(_SCAN) // 2)))
+
+    def _refine(
+        self, answers: Answers, finite: Flags, peak: Ints, theta: Floats
+    ) -> tuple[Floats, Floats]:
+        low, high = self._nodes[peak - 1], self._nodes[peak + 1]
         error, last, last_slope = np.full((3, len(theta)), np.nan)
         active = finite.copy()
         for _ in range(_MOST_STEPS):
@@ -79,7 +101,10 @@ class LikelihoodScorer:
         """The objective's slope and the test information, each (cells,)."""
 
         def terms(run: Run) -> list[Floats]:
-            log, slope, *bend = run.with_bends(theta) if self._weighted else run.curves(theta)
+            curves, at = run.shelf.curves, run.combined(theta)
+            log, slope, *bend = (
+                run.with_bends(curves, at) if self._weighted else curves(run.rank, at)
+            )
             rate = np.exp(log) * slope
             growth = [(rate * (slope**2 + 2 * each)).sum(axis=0) for each in bend]
             return [run.given(slope), (rate * slope).sum(axis=0), *growth]

@@ -4,15 +4,11 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.scoring.answers import Answers
+from ogive.scoring.joint_likelihood import joint_likelihood
 from ogive.scoring.prior import Prior
 
 _TOLERANCE = 1e-4  # the last Newton step, in standard errors; what is left is about its square
 _MOST_STEPS = 100
-
-
-def _log_likelihood(answers: Answers, theta: Floats) -> Floats:
-    """With its first two derivatives, (3, n, T)."""
-    return answers.total(lambda run: list(map(run.given, run.with_bends(theta))), 3)
 
 
 def _times(rows: Floats, factor: Floats) -> Floats:
@@ -32,15 +28,15 @@ def posterior_modes(answers: Answers, prior: Prior, start: Floats) -> tuple[Floa
     active = np.ones(len(e), bool)
     for _ in range(_MOST_STEPS):
         theta = prior.mean + _times(e + step, prior.factor)
-        log, slope, bend = _log_likelihood(answers.only(active.repeat(len(own))), theta)
-        height = log.sum(axis=1) + prior.log_density(e + step)
+        log, slope, bend = joint_likelihood(answers.only(active.repeat(len(own))), theta)
+        height = log + prior.log_density(e + step)
         rose = active & (height >= best - 1e-9)
         e[rose], best[rose] = e[rose] + step[rose], height[rose]
         step /= 2
 
         pull, curvature = prior.derivatives(e[rose])
         factor = prior.factor if prior.factor.ndim == 2 else prior.factor[rose]
-        hessian = (factor * -bend[rose, None, :]) @ factor
+        hessian = factor @ -bend[rose] @ factor
         hessian[:, own, own] += curvature
         # Away from a peak the curvature can be negative; its size still gives an uphill step.
         values, vectors = np.linalg.eigh(hessian)

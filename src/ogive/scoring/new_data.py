@@ -15,13 +15,11 @@ from ogive.data.options import ReadOptions
 from ogive.data.read import read_responses
 from ogive.data.release import originals, release_as
 from ogive.data.responses import Responses
-from ogive.data.terms import term_values
 from ogive.errors import InputError, listing
-from ogive.model.design import Design, Regressors, build_design
-from ogive.model.regressors import variables_of
+from ogive.model.design import build_design
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.scoring.options import ScoreOptions
-from ogive.scoring.posteriors import Sample
+from ogive.scoring.posteriors import Sample, sample_under
 
 # What a fit's options say about any data of its kind, and about any file of its kind.
 _INHERITED = ("person", "wave", "item", "response", "group", "items", "omitted", "not_reached",
@@ -72,7 +70,7 @@ def new_sample(
     for number, group in enumerate(calibration.groups):
         for axis in group.axes:
             scored[number, axis.wave, axis.items[0]] = True
-    design = build_design(responses, "2pl", scored)
+    design = build_design(responses, "2pl", scored, workers)  # each item names its own model
     if len(design.axis_group) > sum(len(group.axes) for group in calibration.groups):
         pairs = zip(design.axis_group, design.axis_dimension, design.axis_wave, strict=True)
         extra = (
@@ -86,23 +84,8 @@ def new_sample(
         )
     # The values come from the calibration. As constraints they would only cost time.
     unfixed = tuple(replace(item, fixed={}) for item in responses.items)
-    counts = design.slot_counts + 1e-12  # a slot that nobody answered still has an audience
-    design = replace(design, responses=replace(responses, items=unfixed), slot_counts=counts)
-    design = replace(design, regressors=_regressors(design, calibration))
-    return Sample(calibration, design, workers, fitted["method"] == "exact")
-
-
-def _regressors(design: Design, known: Calibration) -> Regressors | None:
-    if known.coding is None:
-        return None
-    values, groups = term_values(known.coding, design.responses), []
-    for group, persons, axes in zip(
-        known.groups, design.group_persons, design.group_axes, strict=True
-    ):
-        if saved := group.regression:
-            own = variables_of(values[persons], design.axis_wave[axes], np.array(saved.variable))
-        groups.append(saved.covariates(own) if saved else None)
-    return Regressors(known.coding, tuple(groups))
+    design = replace(design, responses=replace(responses, items=unfixed))
+    return sample_under(calibration, design, workers, fitted["method"] == "exact")
 
 
 def _reading(

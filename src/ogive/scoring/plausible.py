@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.data.shards import own_number
 from ogive.posterior.batch import Batch
 from ogive.posterior.loaded import SiteGrid
 from ogive.scoring.posteriors import Sample
@@ -24,14 +25,15 @@ def draw_plausible(sample: Sample, count: int, seed: int) -> list[Floats]:
     """For each group, (count, persons, axes)."""
     expectation = sample.posteriors(even_nodes=True)
     point, tasks = expectation.point, expectation.tables.blocks
-    shard = sample.workers.shard.number if sample.workers.shard else 0
+    shard = own_number(sample.workers)
 
     def draw(number: int) -> Floats:
         part, block, table = tasks[number]
         rng, prior = np.random.default_rng([seed, number, shard]), sample.priors[part.group]
         most = max(1, _MOST_VALUES // (count * len(part.axes)))
-        standard = [_chains(b, prior, count, rng) for b in part.batches(block, table, True, most)]
         axes = part.core.axes
+        standard = [np.zeros((0, count, len(axes)))]  # a shard may have nobody in this group
+        standard += (_chains(b, prior, count, rng) for b in part.batches(block, table, True, most))
         return np.asarray(point.mean[axes] + point.sd[axes] * np.concatenate(standard))
 
     results = sample.workers.map(draw, range(len(tasks)))

@@ -1,19 +1,23 @@
 """The one step from a calibration and answers to the engine's posteriors."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.compute.threads import Workers
 from ogive.data.responses import REPEAT_SD, Item
+from ogive.data.terms import term_values
+from ogive.estimators.estimates import GroupEstimates
 from ogive.estimators.job import Job
 from ogive.estimators.marginal import build_model, whole_groups
-from ogive.model.design import Design
+from ogive.model.design import Design, Regressors
 from ogive.model.identification import Identification
 from ogive.model.loadings import LoadedModel, needs_loadings
 from ogive.model.model import Model, Point
+from ogive.model.regressors import variables_of
 from ogive.options import Options
 from ogive.population.non_normal import NonNormal
 from ogive.population.regression import Regressed, RegressedPopulation
@@ -23,11 +27,12 @@ from ogive.posterior.part import Part
 from ogive.posterior.propagation import Propagation
 from ogive.posterior.scores import expected_scores
 from ogive.results.calibration import Calibration
+from ogive.results.score_table import answer_counts
 from ogive.scoring.bank import Bank
 from ogive.scoring.prior import Prior, prior_of, prior_with
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Sample:
     """Answers under known parameters. The calibration has the design's groups and axes."""
 
@@ -35,6 +40,10 @@ class Sample:
     design: Design
     workers: Workers
     exact: bool = False  # integrate three axes on a product grid
+    # These two pool sums. Before Python 3.12, the lock of a cached_property would stop the other
+    # shards in a process from joining in.
+    _expectation: Expectation | None = field(default=None, init=False)
+    _expected: list[Floats] | None = field(default=None, init=False)
 
     @cached_property
     def loaded(self) -> bool:
@@ -49,6 +58,17 @@ class Sample:
     def priors(self) -> list[Prior]:
         return [prior_of(self.calibration, group) for group in range(len(self.design.group_axes))]
 
+    @property
+    def moments(self) -> tuple[Floats, Floats]:
+        """The population's mean and SD on each axis."""
+        mean = np.concatenate([prior.mean for prior in self.priors])
+        return mean, np.sqrt(np.concatenate([prior.covariance.diagonal() for prior in self.priors]))
+
+    @cached_property
+    def answered(self) -> list[Ints]:
+        """For each group, (persons, axes)."""
+        return answer_counts(self.design)
+
     def prior(self, group: int, rows: slice) -> Prior:
         """That of some of a group's persons, given their covariates."""
         population = self.expectation.point.populations[group]
@@ -58,18 +78,26 @@ class Sample:
         covariance = covariance[0] if len(covariance) == 1 else covariance
         return prior_with(population.mean + sd * mean, covariance * np.outer(sd, sd))
 
-    @cached_property
+    @property
     def expectation(self) -> Expectation:
-        return self.posteriors()
+        if self._expectation is None:
+            self._expectation = self.posteriors()
+        return self._expectation
 
-    @cached_property
+    @property
     def expected(self) -> list[Floats]:
         """For each group, the EAP, its SE and the SE of its change: (3, persons, axes)."""
-        scores = expected_scores(self.expectation.tables)
-        return [
-            scores.get(group, np.zeros((3, len(persons), 0)))
-            for group, persons in enumerate(self.design.group_persons)
-        ]
+        if self._expected is None:
+            scores = expected_scores(self.expectation.tables)
+            self._expected = [
+                scores.get(group, np.zeros((3, len(persons), 0)))
+                for group, persons in enumerate(self.design.group_persons)
+            ]
+        return self._expected
+
+    def adopt_scores(self, groups: Sequence[GroupEstimates]) -> None:
+        """Take `expected` from a fit that has found it already."""
+        self._expected = [np.array([own.theta, own.theta_se, own.change_se]) for own in groups]
 
     def posteriors(self, even_nodes: bool = False) -> Expectation:
         """With `even_nodes`, no axis is sheared, so that likelihoods can be interpolated."""
@@ -112,6 +140,26 @@ class Sample:
             if isinstance(family, NonNormal) and prior.latent and len(family.latent.start):
                 values[span][-len(family.latent.start) :] = prior.latent.raw(np.empty(0))
         return model.at(values)
+
+
+def sample_under(calibration: Calibration, design: Design, workers: Workers, exact: bool) -> Sample:
+    """For other persons than those fitted. Their covariates are coded as the fit's were."""
+    counts = design.slot_counts + 1e-12  # a slot that nobody answered still has an audience
+    design = replace(design, slot_counts=counts, regressors=_regressors(design, calibration))
+    return Sample(calibration, design, workers, exact)
+
+
+def _regressors(design: Design, known: Calibration) -> Regressors | None:
+    if known.coding is None:
+        return None
+    values, groups = term_values(known.coding, design.responses), []
+    for group, persons, axes in zip(
+        known.groups, design.group_persons, design.group_axes, strict=True
+    ):
+        if saved := group.regression:
+            own = variables_of(values[persons], design.axis_wave[axes], np.array(saved.variable))
+        groups.append(saved.covariates(own) if saved else None)
+    return Regressors(known.coding, tuple(groups))
 
 
 def _with_loadings(item: Item, known: Item) -> Item:

@@ -9,7 +9,7 @@ from ogive.compute.threads import Shard, Workers, start_workers
 from ogive.errors import InputError, listing
 from ogive.results.columns import plain
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
-from ogive.scoring.estimates import WITHOUT_POPULATION, check_applies, check_method, scores
+from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.plausible import draw_plausible
@@ -39,8 +39,7 @@ def score(
     fit: "Fit", data: Any, options: ScoreOptions, shard: Shard | None = None
 ) -> tuple[pl.DataFrame, list[str]]:
     """The scores of this shard's persons, and what the user should know about everyone's."""
-    check_method(options.method)
-    check_applies(options.method, fit.calibration)
+    check_method(options.method, fit.calibration)
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
