@@ -45,4 +45,4 @@ def _answered_again(sample: Sample, theta: list[Floats], seed: int) -> Sample:
 
     list(map_answers(answer, design, sample.bank, sample.workers))
     responses = replace(design.responses, category=category)
-    return replace(sample, design=replace(design, responses=responses))
+    return replace(sample, design=replace(design, responses=responses), known_scores=None)

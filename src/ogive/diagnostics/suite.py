@@ -1,6 +1,7 @@
 """Every diagnostic of one fit, each computed when it is first asked for."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -73,9 +74,11 @@ class _Suite:
     @cached_property
     def _everyone(self) -> Sample:
         sample, options = own_sample(self._fit, self._workers), self._analysis.options
-        if options.method in ("ml", "exact") and options.scores != "map":
-            sample.adopt_scores(self._analysis.estimates.groups)
-        return sample
+        if options.method not in ("ml", "exact") or options.scores == "map":
+            return sample
+        groups = self._analysis.estimates.groups
+        scores = [np.array([own.theta, own.theta_se, own.change_se]) for own in groups]
+        return replace(sample, known_scores=scores)
 
     @cached_property
     def _sample(self) -> Sample:

@@ -1,16 +1,14 @@
 """The one step from a calibration and answers to the engine's posteriors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.compute.threads import Workers
+from ogive.compute.threads import Workers, pooling_property
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.data.terms import term_values
-from ogive.estimators.estimates import GroupEstimates
 from ogive.estimators.job import Job
 from ogive.estimators.marginal import build_model, whole_groups
 from ogive.model.design import Design, Regressors
@@ -32,7 +30,7 @@ from ogive.scoring.bank import Bank
 from ogive.scoring.prior import Prior, prior_of, prior_with
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sample:
     """Answers under known parameters. The calibration has the design's groups and axes."""
 
@@ -40,10 +38,7 @@ class Sample:
     design: Design
     workers: Workers
     exact: bool = False  # integrate three axes on a product grid
-    # These two pool sums. Before Python 3.12, the lock of a cached_property would stop the other
-    # shards in a process from joining in.
-    _expectation: Expectation | None = field(default=None, init=False)
-    _expected: list[Floats] | None = field(default=None, init=False)
+    known_scores: list[Floats] | None = None  # `expected`, where a fit has found it already
 
     @cached_property
     def loaded(self) -> bool:
@@ -78,26 +73,20 @@ class Sample:
         covariance = covariance[0] if len(covariance) == 1 else covariance
         return prior_with(population.mean + sd * mean, covariance * np.outer(sd, sd))
 
-    @property
+    @pooling_property
     def expectation(self) -> Expectation:
-        if self._expectation is None:
-            self._expectation = self.posteriors()
-        return self._expectation
+        return self.posteriors()
 
-    @property
+    @pooling_property
     def expected(self) -> list[Floats]:
         """For each group, the EAP, its SE and the SE of its change: (3, persons, axes)."""
-        if self._expected is None:
-            scores = expected_scores(self.expectation.tables)
-            self._expected = [
-                scores.get(group, np.zeros((3, len(persons), 0)))
-                for group, persons in enumerate(self.design.group_persons)
-            ]
-        return self._expected
-
-    def adopt_scores(self, groups: Sequence[GroupEstimates]) -> None:
-        """Take `expected` from a fit that has found it already."""
-        self._expected = [np.array([own.theta, own.theta_se, own.change_se]) for own in groups]
+        if self.known_scores is not None:
+            return self.known_scores
+        scores = expected_scores(self.expectation.tables)
+        return [
+            scores.get(group, np.zeros((3, len(persons), 0)))
+            for group, persons in enumerate(self.design.group_persons)
+        ]
 
     def posteriors(self, even_nodes: bool = False) -> Expectation:
         """With `even_nodes`, no axis is sheared, so that likelihoods can be interpolated."""
