@@ -5,8 +5,12 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from scipy.optimize import curve_fit
+from scipy.special import expit, roots_hermitenorm
 
 import ogive
+from ogive.linking import constants
 from ogive.linking.constants import METHODS
 
 # a, c and thresholds
@@ -95,6 +99,51 @@ def test_linking_error_is_the_jackknife_within_each_link(method):
     variance = 5 * np.reshape(without, (2, 6, 2)).var(axis=1).sum(axis=0)
     errors = ogive.link(tables, method=method).constants.select("slope_se", "intercept_se").row(2)
     assert errors == pytest.approx(np.sqrt(variance), rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["haebara", "stocking-lord"])
+@pytest.mark.parametrize("model", ["2pl", "rasch"])
+def test_many_anchors_get_the_jackknife_by_newton_steps(monkeypatch, method, model):
+    rng, b = np.random.default_rng(0), np.linspace(-2, 2, 41)
+    tables = [
+        pl.DataFrame(
+            {"item": [f"i{n}" for n in range(41)], "model": model, "b": rng.normal(own, 0.3)}
+        ).with_columns(a=rng.lognormal(0, 0.2, 41) if model == "2pl" else 1.0)
+        for own in (b, 0.8 * b - 0.5)
+    ]
+    stepped = ogive.link(tables, method=method).constants
+    monkeypatch.setattr(constants, "_MOST_SOLVED_AGAIN", 41)
+    assert_frame_equal(stepped, ogive.link(tables, method=method).constants, rel_tol=0.02)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_dependent_repeats_link_through_their_averaged_curves(method):
+    """The later items are the best 2PL fits to the earlier ones' averaged curves, moved."""
+    theta, (effect, mass) = np.linspace(-2, 2, 21), roots_hermitenorm(41)
+    earlier, later = [(1.5, 0, -0.8), (2.0, 0, 0.1), (1.2, 0, 0.7)], []
+    for a, _, b in earlier:
+        averaged = expit(a * (theta[:, None] - b) + 1.5 * effect) @ mass / mass.sum()
+        later.append(
+            np.insert(curve_fit(lambda x, a, b: expit(a * (x - b)), theta, averaged)[0], 1, 0)
+        )
+    dependent = table(earlier).with_columns(repeat_sd=1.5)
+    linking = ogive.link([dependent, table(later, 1.2, 0.4)], method=method)
+    assert line(linking) == pytest.approx((1.2, 0.4), rel=0.04)
+    assert linking.items["repeat_sd"].to_list() == [1.5] * 3
+    moved = table(earlier, 1.2, 0.4).with_columns(repeat_sd=1.5)
+    assert line(ogive.link([dependent, moved], method=method)) == pytest.approx((1.2, 0.4))
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "anchors"),
+    [("gpcm", "graded", 4), ("gpcm", "pcm", 6)],
+)
+def test_only_models_with_the_same_curves_link(one, other, anchors):
+    linking = ogive.link([table(EARLIER, polytomous=one), table(LATER, polytomous=other)])
+    assert linking.constants["anchors"][1] == anchors
+    binary = [table(EARLIER[3:4]).with_columns(model=pl.lit(name)) for name in ("2pl", "probit")]
+    with pytest.raises(ogive.InputError, match="no usable anchor"):
+        ogive.link(binary)
 
 
 def test_a_drifting_anchor_has_the_largest_misfit():

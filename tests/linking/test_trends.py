@@ -47,7 +47,7 @@ def test_separate_calibrations_recover_growth_from_the_command_line(fits, tmp_pa
     assert scores["theta"].mean() == pytest.approx(growth["change"][2], abs=1e-3)
     again = CliRunner().invoke(app, command)
     assert again.exit_code == 2
-    assert "holds" in again.output
+    assert "already exist" in again.output
 
 
 def test_linked_items_put_a_wave_where_the_link_does(fits, waves):

@@ -120,11 +120,12 @@ def test_draws_reproduce_the_population(panel, testlets):
 
 def test_what_would_drop_a_loading_is_refused(panel, testlets):
     for _, fit in (panel, testlets):
-        with pytest.raises(InputError, match="exported or linked"):
+        with pytest.raises(InputError, match="exported"):
             ogive.export_items(fit, "mirt")
-        with pytest.raises(InputError, match="exported or linked"):
-            ogive.link([fit, fit])
+    assert ogive.link([panel[1]] * 2).constants["slope"][1] == pytest.approx(1)
     data, fit = testlets
+    with pytest.raises(InputError, match="exported or linked"):
+        ogive.link([fit, fit])
     with pytest.raises(InputError, match="Use eap"):
         fit.score(data, method="wle")
     with pytest.raises(InputError, match="one dimension"):

@@ -7,11 +7,9 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.errors import InputError, listing
-from ogive.exchange.parameters import Parameters
 from ogive.linking.constants import Anchors, Weighting
+from ogive.linking.item_curves import are_alike
 from ogive.linking.sources import Source
-
-_TWO_WAYS_TO_SCORE = ({"graded", "gpcm"}, {"graded", "pcm"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +17,7 @@ class Link:
     earlier: int  # positions among the chain's sources
     later: int
     anchors: Anchors
-    constants: Floats  # (2,) onto the earlier one's own scale
-    without: dict[str, Floats]  # the same, leaving out each anchor
+    without: dict[str, Floats]  # the line onto the earlier one's own scale, without each anchor
 
 
 class Chain:
@@ -56,7 +53,7 @@ class Chain:
         constants = np.tile([1.0, 0.0], (len(self.sources), 1))
         for link in self.links:
             slope, intercept = constants[link.earlier]
-            constants[link.later] = slope * link.without.get(left_out or "", link.constants)
+            constants[link.later] = slope * link.without.get(left_out or "", link.anchors.line)
             constants[link.later, 1] += intercept
         return constants
 
@@ -67,8 +64,9 @@ class Chain:
             source = self.sources[earlier]
             theirs = source.on(self.scale)
             shared = [item for item in own if item in theirs and item in allowed]
-            names = [item for item in shared if _alike(theirs[item], own[item])]
-            if unlike := [item for item in shared if item not in names]:
+            unlike = {item: None for item in shared if not are_alike(theirs[item], own[item])}
+            names = [item for item in shared if item not in unlike]
+            if unlike:
                 self.notes.append(
                     f"Not anchors of {name} and {source.name}, since their categories, models or "
                     f"the signs of their slopes differ: {listing(unlike)}."
@@ -81,28 +79,14 @@ class Chain:
                 "repeated item the same name and categories in each, and check --anchors."
             )
         weighting = Weighting(*source.moments(self.scale), spread)
-        anchors = Anchors(
-            [theirs[item] for item in names], [own[item] for item in names], weighting
-        )
-        constants = anchors.constants(method, np.ones(len(names), bool))
-        if not np.isfinite(constants).all():
+        old, new = ([items[item] for item in names] for items in (theirs, own))
+        anchors = Anchors(old, new, weighting, method)
+        if not np.isfinite(anchors.line).all():
             raise InputError(
                 f"The anchors of {name}{where} ({listing(names)}) do not differ in difficulty, so "
                 f"{method} finds no slope. Use --method stocking-lord."
             )
-        kept = ~np.eye(len(names), dtype=bool)
-        without = {item: anchors.constants(method, kept[at]) for at, item in enumerate(names)}
-        if not np.isfinite(list(without.values())).all():
+        without = anchors.lines_without_each()
+        if not np.isfinite(without).all():
             self.notes.append(f"{name} has too few anchors{where} for a linking error.")
-        return Link(earlier, later, anchors, constants, without)
-
-
-def _alike(one: Parameters, other: Parameters) -> bool:
-    labels = {item.carried.get("categories") for item in (one, other)} - {None}
-    return (
-        len(one.b) == len(other.b)
-        and len(labels) < 2
-        and one.a * other.a > 0
-        and {one.model, other.model} not in _TWO_WAYS_TO_SCORE
-        and (one.model == "probit") == (other.model == "probit")
-    )
+        return Link(earlier, later, anchors, dict(zip(names, without, strict=True)))

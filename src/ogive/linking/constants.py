@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.special import logit
 
 from ogive.arrays import Flags, Floats
-from ogive.exchange.parameters import UNIT_SLOPE, Parameters
-from ogive.items.family import Family
-from ogive.items.registry import item_model
+from ogive.exchange.parameters import Parameters
+from ogive.linking.item_curves import bank_of, shares_unit
+from ogive.model.loadings import flattening
 
-METHODS = ("mean-mean", "mean-sigma", "haebara", "stocking-lord")
+BY_MOMENTS = ("mean-mean", "mean-sigma")
+METHODS = (*BY_MOMENTS, "haebara", "stocking-lord")
 _STANDARD_POINTS = np.linspace(-6, 6, 101)
+# With more anchors than this, one matters so little that a Newton step finds the line without it.
+_MOST_SOLVED_AGAIN = 40
+_STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -25,88 +29,117 @@ class Weighting:
     spread: float
 
 
-class Curves:
-    """Category probabilities of many items at once."""
-
-    def __init__(self, items: Sequence[Parameters]) -> None:
-        members: dict[tuple[str, int], list[int]] = {}
-        for position, item in enumerate(items):
-            members.setdefault((item.model, len(item.b)), []).append(position)
-        self._shape = len(items), 1 + max(len(item.b) for item in items)
-        self._kinds: list[tuple[Family, list[int], Floats]] = []
-        for (model, steps), own in members.items():
-            family = item_model(model, items[own[0]].item, steps + 1).family
-            values = np.array([[items[at].a, items[at].c, *items[at].b] for at in own])
-            self._kinds.append((family, own, values.T[:, :, None]))
-
-    def at(self, theta: Floats) -> Floats:
-        """(items, most categories, points), with 0 for a category that an item lacks."""
-        probabilities = np.zeros((*self._shape, len(theta)))
-        for family, own, (a, c, *b) in self._kinds:
-            predictors = [a * (theta - threshold) for threshold in b]
-            if family.has_guessing:
-                predictors.append(logit(c) + 0 * theta)
-            log = family.curves(np.reshape(predictors, (len(predictors), -1)))[0]
-            probabilities[own, : len(log)] = (
-                np.exp(log).reshape(len(log), len(own), -1).swapaxes(0, 1)
-            )
-        return probabilities
-
-
 class Anchors:
-    """The same items, in the same order, as two calibrations found them."""
+    """The same items, in the same order, as two calibrations found them.
+
+    A line is a slope and an intercept, which are NaN where the anchors are too few.
+    """
 
     def __init__(
-        self, earlier: Sequence[Parameters], later: Sequence[Parameters], weighting: Weighting
+        self,
+        earlier: Sequence[Parameters],
+        later: Sequence[Parameters],
+        weighting: Weighting,
+        method: str,
     ) -> None:
-        self.earlier, self.later = earlier, later
-        self.names = [item.item for item in earlier]
-        # A slope that the model fixes gives both calibrations the same unit already.
-        self.same_unit = any(
-            one.model in UNIT_SLOPE and (one.model, one.a) == (other.model, other.a)
-            for one, other in zip(earlier, later, strict=True)
-        )
+        self.earlier, self.later, self._method = earlier, later, method
+        self._same_unit = any(map(shares_unit, earlier, later))
         self._theta = weighting.mean + weighting.sd * _STANDARD_POINTS
         weights = np.exp(-((_STANDARD_POINTS / weighting.spread) ** 2) / 2)
         self._root_weight = np.sqrt(weights / weights.sum())
-        self._target, self._curves = Curves(earlier).at(self._theta), Curves(later)
+        self._every, self._bank = np.arange(len(later)), bank_of(later)
+        self._target = np.exp(bank_of(earlier).log_probabilities(self._every, self._theta))
+        # (2, anchors, 5): 1, the slope, and the number, sum and sum of squares of the thresholds.
+        self._terms = np.array(
+            [
+                [
+                    (1, abs(i.a) / flattening(i.repeat_sd), len(i.b), sum(i.b), np.dot(i.b, i.b))
+                    for i in side
+                ]
+                for side in (earlier, later)
+            ]
+        )
 
-    def constants(self, method: str, kept: Flags) -> Floats:
-        """The slope and intercept from the anchors that are kept; NaN if they are too few."""
-        if not kept.any():
-            return np.full(2, np.nan)
-        sides = [
-            [side[at] for at in np.flatnonzero(kept).tolist()]
-            for side in (self.earlier, self.later)
-        ]
-        earlier_b, later_b = (np.concatenate([item.b for item in side]) for side in sides)
-        earlier_a, later_a = (float(np.mean([abs(i.a) for i in side])) for side in sides)
-        if self.same_unit:
-            slope = 1.0
-        elif method != "mean-sigma":
-            slope = later_a / earlier_a
-        else:
-            slope = earlier_b.std() / later_b.std() if earlier_b.std() * later_b.std() else np.nan
-        if method in ("mean-mean", "mean-sigma"):
-            return np.array([slope, earlier_b.mean() - slope * later_b.mean()])
-
-        def line(free: Floats) -> Floats:
-            return np.array([1.0 if self.same_unit else np.exp(free[1]), free[0]])
-
-        def misfit(free: Floats) -> Floats:
-            gaps = self._gaps(line(free))[kept]
-            return gaps.ravel() if method == "haebara" else _expected(gaps).sum(axis=0)
-
+    @cached_property
+    def line(self) -> Floats:
+        by_moments = self._match_moments(self._terms.sum(axis=1))
+        if self._method in BY_MOMENTS:
+            return by_moments
         # The median is not misled by a flat item, whose difficulty can be anywhere.
-        start = [np.median(earlier_b - slope * later_b), np.log(slope)][: 2 - self.same_unit]
-        return line(least_squares(misfit, start, method="lm", xtol=1e-10, ftol=1e-12).x)
+        earlier, later = (
+            np.concatenate([i.b for i in side]) for side in (self.earlier, self.later)
+        )
+        start = np.array([by_moments[0], np.median(earlier - by_moments[0] * later)])
+        return self._match_curves(start, self._every >= 0)
 
-    def misfits(self, constants: Floats) -> Floats:
+    def lines_without_each(self) -> Floats:
+        """(anchors, 2)"""
+        if len(self._every) == 1:
+            return np.full((1, 2), np.nan)
+        if self._method in BY_MOMENTS:
+            return self._match_moments(self._terms.sum(axis=1, keepdims=True) - self._terms)
+        if len(self._every) > _MOST_SOLVED_AGAIN:
+            return self._newton_steps()
+        return np.array([self._match_curves(self.line, self._every != at) for at in self._every])
+
+    def misfits(self) -> Floats:
         """Each anchor's root mean square gap in expected score, once linked."""
-        return np.asarray(np.linalg.norm(_expected(self._gaps(constants)), axis=1))
+        return np.asarray(np.linalg.norm(_expected(self._gaps(self.line)), axis=1))
 
-    def _gaps(self, constants: Floats) -> Floats:
-        moved = self._curves.at((self._theta - constants[1]) / constants[0])
+    def _match_moments(self, sums: Floats) -> Floats:
+        """From sums of the terms (2, ..., 5) to lines (..., 2)."""
+        _, slopes, count, total, squares = np.moveaxis(sums, -1, 0)
+        mean = total / count
+        if self._same_unit:
+            slope = np.ones_like(mean[0])
+        elif self._method == "mean-sigma":
+            variance = squares / count - mean**2
+            variance[variance <= 1e-12 * (1 + squares)] = np.nan
+            slope = np.sqrt(variance[0] / variance[1])
+        else:
+            slope = slopes[1] / slopes[0]
+        return np.stack([slope, mean[0] - slope * mean[1]], axis=-1)
+
+    def _moved(self, line: Floats, step: Floats) -> Floats:
+        """A step (..., free) changes the intercept, and then the log of any free slope."""
+        stretch = np.exp(step[..., 1:].sum(axis=-1))
+        return np.stack([line[0] * stretch, line[1] + step[..., 0]], axis=-1)
+
+    def _match_curves(self, start: Floats, kept: Flags) -> Floats:
+        def misfit(step: Floats) -> Floats:
+            gaps = self._gaps(self._moved(start, step))[kept]
+            return gaps.ravel() if self._method == "haebara" else _expected(gaps).sum(axis=0)
+
+        no_step = np.zeros(2 - self._same_unit)
+        return self._moved(
+            start, least_squares(misfit, no_step, method="lm", xtol=1e-10, ftol=1e-12).x
+        )
+
+    def _newton_steps(self) -> Floats:
+        def losses(step: Floats) -> Floats:
+            """Without each anchor."""
+            gaps = self._gaps(self._moved(self.line, step))
+            if self._method == "haebara":
+                squares = (gaps**2).sum(axis=(1, 2))
+                return np.asarray(squares.sum() - squares)
+            scores = _expected(gaps)
+            return np.asarray(((scores.sum(axis=0) - scores) ** 2).sum(axis=1))
+
+        steps = _STEP * np.eye(2 - self._same_unit)
+        gradient = np.array([losses(step) - losses(-step) for step in steps]) / (2 * _STEP)
+        hessian = (
+            np.array(
+                [
+                    [losses(i + j) - losses(i - j) - losses(j - i) + losses(-i - j) for i in steps]
+                    for j in steps
+                ]
+            )
+            / (2 * _STEP) ** 2
+        )
+        return self._moved(self.line, -np.linalg.solve(hessian.T, gradient.T[..., None])[..., 0])
+
+    def _gaps(self, line: Floats) -> Floats:
+        moved = np.exp(self._bank.log_probabilities(self._every, (self._theta - line[1]) / line[0]))
         return np.asarray((moved - self._target) * self._root_weight)
 
 

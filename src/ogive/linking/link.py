@@ -10,13 +10,14 @@ from typing import Any
 import polars as pl
 
 from ogive.data.frames import is_pandas, like_input
+from ogive.data.labels import escape_formulas
 from ogive.data.roles import matching
 from ogive.errors import InputError, listing
 from ogive.linking.chain import Chain
 from ogive.linking.constants import METHODS
 from ogive.linking.sources import load_sources, scale_of
 from ogive.linking.tables import chain_tables
-from ogive.results.saved_fit import write_table
+from ogive.new_files import write_new
 from ogive.results.summary import account, table_cells
 
 
@@ -61,15 +62,8 @@ class Linking:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a CSV file for each table. Replaces no file."""
-        paths = {Path(folder, f"{name}.csv"): table for name, table in self.tables.items()}
-        if taken := [path.name for path in paths if path.exists()]:
-            raise InputError(f"{folder} holds {listing(taken)}. Choose another --out.")
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            for path, table in paths.items():
-                write_table(table, path)
-        except OSError as error:
-            raise InputError(f"Cannot write to {folder}: {error}. Choose another --out.") from error
+        tables = {Path(folder, f"{name}.csv"): table for name, table in self.tables.items()}
+        write_new({path: escape_formulas(table).write_csv for path, table in tables.items()})
 
     def __repr__(self) -> str:
         sections = [

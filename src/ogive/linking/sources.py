@@ -66,7 +66,7 @@ def _source(name: str, given: Any) -> Source:
     fit = given if isinstance(given, Fit) else None
     table = load_side_table(fit.tables["items"] if fit else given, f"item table {name}")
     rows = (Row(table, position, cells) for position, cells in rows_by_item(table).values())
-    items = {item.item: item for row in rows if (item := from_item_table(row))}
+    items = {item.item: item for row in rows if (item := from_item_table(row, with_repeats=True))}
     if not items:
         raise table.error("no item has a b or b1. Give a fit's folder or its items.csv.")
     if flat := [item.item for item in items.values() if item.a == 0 or not 0 <= item.c < 1]:

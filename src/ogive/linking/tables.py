@@ -9,6 +9,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from ogive.arrays import Floats
+from ogive.data.responses import REPEAT_SD
 from ogive.exchange.parameters import Parameters, frame_of, to_item_table
 from ogive.linking.chain import Chain
 from ogive.results.columns import numbers, with_error
@@ -58,18 +59,17 @@ def _items(chain: Chain) -> pl.DataFrame:
     rows: dict[str, dict[str, Any]] = {}
     for source, constants in zip(chain.sources, chain.constants, strict=True):
         for name, item in source.on(chain.scale).items():
-            rows.setdefault(
-                name, to_item_table(_moved(item, constants)) | {"note": f"from {source.name}"}
-            )
-    return frame_of(list(rows.values()), ("a", "b", "c", "b#", "note"))
+            if name not in rows:
+                rows[name] = to_item_table(_moved(item, constants)) | {
+                    "note": f"from {source.name}"
+                }
+    return frame_of(list(rows.values()), ("a", "b", "c", "b#", REPEAT_SD, "note"))
 
 
 def _anchors(chain: Chain) -> Iterator[dict[str, Any]]:
     for link in chain.links:
         anchors = link.anchors
-        for old, new, misfit in zip(
-            anchors.earlier, anchors.later, anchors.misfits(link.constants), strict=True
-        ):
+        for old, new, misfit in zip(anchors.earlier, anchors.later, anchors.misfits(), strict=True):
             old, new = (
                 _moved(old, chain.constants[link.earlier]),
                 _moved(new, chain.constants[link.later]),

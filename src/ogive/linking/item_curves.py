@@ -1,0 +1,50 @@
+"""The curves of calibrated items, and whether two calibrations' curves can be matched."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from ogive.data.responses import REPEAT_SD, Item
+from ogive.exchange.parameters import Parameters, numbered
+from ogive.items.registry import ItemModel, item_model
+from ogive.scoring.bank import Bank
+
+
+def bank_of(items: Sequence[Parameters]) -> Bank:
+    def as_item(item: Parameters) -> Item:
+        thresholds = numbered("b", item.b) if len(item.b) > 1 else {"b": item.b[0]}
+        values = {"a": item.a, "c": item.c, REPEAT_SD: item.repeat_sd, **thresholds}
+        return Item(item.item, ("",) * (len(item.b) + 1), model=item.model, fixed=values)
+
+    return Bank(list(map(as_item, items)))
+
+
+def are_alike(one: Parameters, other: Parameters) -> bool:
+    labels = {item.carried.get("categories") for item in (one, other)} - {None}
+    steps = len(one.b)
+    return (
+        steps == len(other.b)
+        and len(labels) < 2
+        and one.a * other.a > 0
+        and _shape(_model(one), steps) == _shape(_model(other), steps)
+    )
+
+
+def shares_unit(one: Parameters, other: Parameters) -> bool:
+    """The model fixes the slope, which gives both calibrations the same unit already."""
+    same_effects = bool(one.repeat_sd) == bool(
+        other.repeat_sd
+    )  # an effect left out flattens curves
+    return _model(one).unit_slope and (one.model, one.a) == (other.model, other.a) and same_effects
+
+
+def _model(item: Parameters) -> ItemModel:
+    return item_model(item.model, item.item, len(item.b) + 1)
+
+
+@cache
+def _shape(model: ItemModel, steps: int) -> list[float]:
+    """Equal for models that, but for guessing, give the same parameters the same meaning."""
+    predictors = [*np.linspace(1, -1, steps), *[-50.0] * model.family.has_guessing]
+    return list(model.family.curves(np.array(predictors)[:, None])[0].ravel().round(6))
