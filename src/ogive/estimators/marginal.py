@@ -12,7 +12,7 @@ from ogive.estimators.loaded.fit import fit_with_loadings, refit_if_chosen
 from ogive.estimators.maximisation import maximise
 from ogive.estimators.repeats import choose_repeats, repeated_items
 from ogive.estimators.reporting import report_estimates
-from ogive.inference.standard_errors import standard_errors
+from ogive.inference.standard_errors import needs_sandwich, standard_errors
 from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.item_parameters import ItemParameters
@@ -27,6 +27,7 @@ from ogive.population.normal import Normal
 from ogive.population.own_times import OwnTimes
 from ogive.population.regression import Regressed
 from ogive.population.unstructured import Unstructured
+from ogive.posterior.alike import StandIns, find_stand_ins
 from ogive.posterior.batch import Integrator
 from ogive.posterior.individual import IndividualPart
 from ogive.posterior.lattice import MOST_AXES, Lattice
@@ -40,7 +41,8 @@ from ogive.posterior.tilted import TiltedPart
 def fit_marginal(job: Job) -> Estimates:
     if any(len(item.dimensions) > 1 for item in job.design.responses.items):
         job = replace(job, identification=_confirmatory(job))
-    parts = whole_groups(job, exact=job.options.method == "exact")
+    stand_ins = _stand_ins(job)
+    parts = whole_groups(job, job.options.method == "exact", stand_ins)
     model = build_model(job, parts)
     start, repeated = (
         starting_point(model, job.identification),
@@ -49,7 +51,7 @@ def fit_marginal(job: Job) -> Estimates:
     if needs_loadings(job.design.responses.items):
         return fit_with_loadings(job, parts, start, repeated)
 
-    likelihood = MarginalLikelihood(model, parts, job.workers)
+    likelihood = MarginalLikelihood(model, parts, job.workers, stand_ins)
     position, convergence = maximise(job, likelihood, start)
     choice = choose_repeats(job.options, position.expectation, repeated)
     choice, refit = refit_if_chosen(job, choice, parts, position.expectation.point, repeated)
@@ -70,7 +72,15 @@ def _confirmatory(job: Job) -> Identification:
     return identification
 
 
-def whole_groups(job: Job, exact: bool = False) -> list[Part]:
+def _stand_ins(job: Job) -> StandIns | None:
+    """Not where persons differ in more than their answers, or the errors need each one's score."""
+    design, responses = job.design, job.design.responses
+    if design.regressors or needs_sandwich(responses) or needs_loadings(responses.items):
+        return None
+    return find_stand_ins(design, job.workers)
+
+
+def whole_groups(job: Job, exact: bool = False, stand_ins: StandIns | None = None) -> list[Part]:
     """A part for each group, over all its axes."""
     design = job.design
     groups = [range(run.start, run.stop) for run in design.group_axes if run.stop > run.start]
@@ -85,8 +95,14 @@ def whole_groups(job: Job, exact: bool = False) -> list[Part]:
             IndividualPart(design, *own, job.workers) for own in zip(groups, known, strict=True)
         ]
     if latent := _latent(job):
-        return [TiltedPart(design, axes[0], len(latent.start), job.workers) for axes in groups]
-    return [Part(design, axes, integrator_for(len(axes), exact), job.workers) for axes in groups]
+        return [
+            TiltedPart(design, axes[0], len(latent.start), job.workers, stand_ins)
+            for axes in groups
+        ]
+    return [
+        Part(design, axes, integrator_for(len(axes), exact), job.workers, stand_ins)
+        for axes in groups
+    ]
 
 
 def integrator_for(axes: int, exact: bool = False) -> Integrator:

@@ -15,6 +15,8 @@ from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, splat, store
 
+_ROWS = 16
+
 
 class Coefficients(Protocol):
     def times(self, vectors: Floats) -> Floats:
@@ -91,8 +93,10 @@ class SparseCoefficients:
     def add_covariance(self, coupling: Floats, place: Ints, half: Floats) -> None:
         at, lengths = place.astype(np.uint32)[self.column], np.diff(self.start)
         cell = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
-        # Row by row, since one row of the matrix stays in the processor's cache.
-        order = np.argsort(at.astype(np.min_scalar_type(len(half))), kind="stable")
+        # A few rows of the matrix at a time, which then stay in the processor's cache.
+        order = np.argsort(
+            (at // _ROWS).astype(np.min_scalar_type(len(half) // _ROWS)), kind="stable"
+        )
         _add_products(order, cell, self.start, at, self.values, coupling, np.empty(LANES),
                       np.empty(lengths.max() + LANES), half)  # fmt: skip
 

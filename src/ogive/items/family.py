@@ -14,6 +14,7 @@ from ogive.arrays import Floats
 class Family(ABC):
     has_guessing = False  # one extra, logit(c)
     descending = False  # the intercepts must fall from each step to the next
+    sum_suffices = False  # with equal slopes, the sum score holds all that the answers say of θ
 
     @abstractmethod
     def curves(self, predictors: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,8 @@ def log_logistic(predictor: Floats) -> Floats:
 
 
 class Logistic(Family):
+    sum_suffices = True
+
     def curves(self, predictors: Floats) -> tuple[Floats, Floats]:
         (predictor,) = predictors
         log_right = log_logistic(predictor)

@@ -7,6 +7,8 @@ from ogive.items.family import Family
 
 
 class PartialCredit(Family):
+    sum_suffices = True
+
     def curves(self, predictors: Floats) -> tuple[Floats, Floats]:
         steps = len(predictors)
         passed = np.triu(np.ones((steps, steps + 1)), 1)  # (steps, K): category k passes step v

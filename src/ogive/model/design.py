@@ -6,18 +6,17 @@ A slot is an item on an axis. Axes are ordered by group, scale and wave; slots b
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive.arrays import Flags, Floats, Ints
-from ogive.compute.jit import kernel
 from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Item, Responses
 from ogive.data.terms import Coding
 from ogive.errors import InputError, listing
 from ogive.items.registry import ItemModel, item_model
+from ogive.model.tally import count_takers, tally
 from ogive.population.covariates import Covariates
 
 
@@ -110,10 +109,6 @@ class Design:
         return f"set aside: {cause}"
 
 
-def count_takers(takers: NDArray[np.uint64]) -> Ints:
-    return (takers & np.uint64(0xFFFFFFFF)).astype(np.int64)
-
-
 def build_design(
     responses: Responses, model: str, scored: Flags | None = None, workers: Workers = ALONE
 ) -> Design:
@@ -123,14 +118,7 @@ def build_design(
     models = tuple(item_model(i.model or model, i.name, len(i.categories)) for i in items)
     waves = len(responses.waves)
 
-    # A form is one wave of one group.
-    record_form = responses.group[responses.record_person] * waves + responses.record_wave
-    forms = len(responses.groups) * waves
-    counts = np.zeros((forms, len(items), max(2, categories.max())))
-    takers = np.zeros((forms, len(items)), np.uint64)
-    record_weight = responses.weight_or_ones[responses.record_person]
-    _tally(responses.start, responses.item, responses.category, record_form.astype(np.int32),
-           record_weight, counts, takers)  # fmt: skip
+    counts, takers = tally(responses, responses.weight_or_ones, workers)
     sizes = np.bincount(responses.group, minlength=len(responses.groups))
     counts, answers, sizes = workers.pooled((counts, count_takers(takers), sizes))
     answered, totals = answers.sum(axis=0), counts.sum(axis=0)
@@ -172,26 +160,3 @@ def _is_placed(item: Item) -> bool:
 def _runs(sorted_values: Ints, count: int) -> list[slice]:
     edges = np.searchsorted(sorted_values, np.arange(count + 1)).tolist()
     return [slice(edges[value], edges[value + 1]) for value in range(count)]
-
-
-@kernel
-def _tally(
-    start: Ints,
-    item: Ints,
-    category: Ints,
-    record_form: Ints,
-    record_weight: Floats,
-    counts: Floats,
-    takers: NDArray[Any],
-) -> None:
-    for record in range(len(record_form)):
-        # The high half sums a hash of the records; the low half counts them.
-        mixed = np.uint64(record + 1) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-        stamp = (mixed >> np.uint64(32) << np.uint64(32)) + np.uint64(1)
-        form_counts, form_takers = counts[record_form[record]], takers[record_form[record]]
-        weight = record_weight[record]
-        for answer in range(np.uint64(start[record]), np.uint64(start[record + 1])):
-            position = np.uint32(item[answer])
-            form_counts[position, category[answer]] += weight
-            form_takers[position] += stamp

@@ -23,6 +23,12 @@ class Spans:
     high: Ints
     values: Floats
 
+    @staticmethod
+    def packed(low: Ints, high: Ints) -> "Spans":
+        """Room for the spans end to end."""
+        ends = (high - low).cumsum()
+        return Spans(ends - high, low, high, np.empty(ends[-1]))
+
 
 def knots_needed(reach: Floats, steepest: Floats) -> Ints:
     """For each axis, enough for an error of about 1e-5 in its steepest item's log probability."""
@@ -51,9 +57,8 @@ class Knots:
         """Room on the knots for the windows (n, T)."""
         begin = self.first[self._node_start + low]
         width = LANES * ((self.first[self._node_start + high - 1] - begin - 1) // LANES + 2)
-        begin = np.minimum(begin, self.sizes - width).astype(np.int32).ravel()
-        width = width.ravel().astype(np.int32)
-        return Spans(width.cumsum() - width - begin, begin, begin + width, np.empty(width.sum()))
+        begin = np.minimum(begin, self.sizes - width)
+        return Spans.packed(*(each.astype(np.int32).ravel() for each in (begin, begin + width)))
 
     def interpolate(self, cells: Ints, on_knots: Spans, on_nodes: Spans) -> None:
         _interpolate(cells, self._node_start, self.first, self.shares, on_knots.place,

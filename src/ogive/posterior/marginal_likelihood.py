@@ -10,6 +10,7 @@ from ogive.arrays import Floats, Ints
 from ogive.compute.threads import ALONE, Workers, add_up
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.model import Model, Point
+from ogive.posterior.alike import StandIns
 from ogive.posterior.curves import Chunk, CurveLayout
 from ogive.posterior.grid import Grid
 from ogive.posterior.part import Block, Part, PatternTable, Sums
@@ -21,8 +22,13 @@ _THREADED_TABLE = 1 << 16  # below this many values, threads only fight over the
 
 
 class MarginalLikelihood:
-    def __init__(self, model: Model, parts: list[Part], workers: Workers) -> None:
+    def __init__(
+        self, model: Model, parts: list[Part], workers: Workers, stand_ins: StandIns | None = None
+    ) -> None:
+        """`stand_ins` are those that the parts were made with."""
         self.model, self.parts, self.workers = model, parts, workers
+        items = model.items
+        self.linear = stand_ins.linear_term(items, workers) if stand_ins else np.zeros(items.size)
         # The parts' slots and axes in turn. A design's slot recurs if several parts have it.
         self.slots = np.concatenate([part.patterns.slots for part in parts])
         self.first_slot = np.cumsum([0, *(len(part.patterns.slots) for part in parts)])
@@ -138,7 +144,8 @@ class Expectation:
 
     @property
     def loglik(self) -> float:
-        return float(sum(sums.loglik[0] for sums in self.sums))
+        linear = self.tables.likelihood.linear @ self.tables.point.item_values
+        return float(sum(sums.loglik[0] for sums in self.sums) + linear)
 
     @cached_property
     def moment_gradients(self) -> list[Floats]:
@@ -154,7 +161,7 @@ class Expectation:
         return np.concatenate([self.item_gradient(), *(g @ p.standard_jacobian for g, p in pairs)])
 
     def item_gradient(self) -> Floats:
-        tables, gradient = self.tables, np.zeros(self.point.model.items.size)
+        tables, gradient = self.tables, self.tables.likelihood.linear.copy()
         chunks = tables.layout.chunks
         by_slot = tables.workers.map(
             lambda n: chunks[n].gradient(*tables.curves[n], self.counts), range(len(chunks))

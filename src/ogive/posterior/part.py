@@ -11,6 +11,7 @@ from ogive.compute.lanes import LANES
 from ogive.compute.threads import Workers
 from ogive.model.design import Design
 from ogive.population.normal import Population
+from ogive.posterior.alike import StandIns
 from ogive.posterior.batch import Batch, Integrator
 from ogive.posterior.grid import MOST_NODES, REACH, Grid, Plan, lay_grid, widest_spacing
 from ogive.posterior.knots import knots_needed
@@ -84,7 +85,12 @@ class Part:
     batch_nodes = 1 << 17
 
     def __init__(
-        self, design: Design, axes: Sequence[int], integrator: Integrator, workers: Workers
+        self,
+        design: Design,
+        axes: Sequence[int],
+        integrator: Integrator,
+        workers: Workers,
+        stand_ins: StandIns | None = None,
     ) -> None:
         self.axes, self.integrator = np.array(axes), integrator
         self.core = self  # the part whose axes are the latent variables
@@ -94,11 +100,16 @@ class Part:
         every = group_axes.stop - group_axes.start
         # Where this part's moments lie among its group's.
         self.moments = np.concatenate([own, (every * (1 + own[:, None]) + own).ravel()])
-        self.patterns = find_patterns(design, self.axes, workers)
+        persons, weight = design.group_persons[self.group], design.responses.weight_or_ones
+        self.row_of: Ints | slice = slice(None)  # for each of the group's persons, in the blocks
+        if stand_ins:
+            visited, weight = stand_ins.weight[persons] > 0, stand_ins.weight
+            self.row_of = (visited.cumsum() - 1)[design.row_in_group[stand_ins.of_person[persons]]]
+            persons = persons[visited]
+        self.patterns = find_patterns(design, self.axes, persons, workers)
 
         present = [np.diff(c.start).reshape(-1, len(axes)) > 0 for c in self.patterns.blocks]
-        kinds, attendance = _attendances(present, workers)
-        weight = design.responses.weight_or_ones
+        kinds, attendance = _attendances(present, weight[persons], workers)
         self.blocks = [
             Block(cells, weight[cells.persons], here, own, np.zeros(here.shape, np.int32),
                   np.zeros(here.shape, np.int32),
@@ -267,16 +278,18 @@ def _look_up(batch: Batch, cells: Ints, table: PatternTable) -> None:
         knots.interpolate(cells, sums, on_nodes)
 
 
-def _attendances(present: list[Flags], workers: Workers) -> tuple[int, list[Ints]]:
+def _attendances(present: list[Flags], weight: Floats, workers: Workers) -> tuple[int, list[Ints]]:
     """Count and number the sets of axes that persons attended. The rarest share the last number."""
     axes = present[0].shape[1]
     if axes == 1:
         return 1, [np.zeros(len(block), np.int64) for block in present]
     keys = np.concatenate(present) @ (3 ** np.arange(axes, dtype=np.uint64))
-    own, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    listed, times = workers.pooled(([own], [counts]))
+    own, kind = np.unique(keys, return_inverse=True)
+    listed, times = workers.pooled(([own], [np.bincount(kind, weight).astype(float)]))
     every, place = np.unique(np.concatenate(listed), return_inverse=True)
-    rank = np.argsort(np.argsort(-np.bincount(place, np.concatenate(times)), kind="stable"))
+    rank = np.argsort(
+        np.argsort(-np.bincount(place, np.concatenate(times)).round(6), kind="stable")
+    )
     number = np.minimum(rank, _MOST_ATTENDANCES - 1)[np.searchsorted(every, own)]
     edges = np.cumsum([len(block) for block in present[:-1]], dtype=int)
     return min(len(every), _MOST_ATTENDANCES), np.split(number[kind], edges)

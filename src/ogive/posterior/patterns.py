@@ -10,7 +10,8 @@ import numpy as np
 from ogive.arrays import Flags, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.model.design import Design, count_takers
+from ogive.model.design import Design
+from ogive.model.tally import count_takers
 
 _MOST_PATTERNS = 128  # in a bundle; more would push the tables out of the processor's cache
 
@@ -36,16 +37,16 @@ class Patterns:
     blocks: list[Cells]
 
 
-def find_patterns(design: Design, axes: Ints, workers: Workers) -> Patterns:
-    """Recode one group's answers on some of its axes."""
+def find_patterns(design: Design, axes: Ints, persons: Ints, workers: Workers) -> Patterns:
+    """Recode the answers of some persons of one group, on some of its axes."""
     responses, record_of = design.responses, design.record_of
-    persons = design.group_persons[design.axis_group[axes[0]]]
+    share = len(persons) / max(len(design.group_persons[design.axis_group[axes[0]]]), 1)
     runs = [design.axis_slots[axis] for axis in axes]
     slots = np.concatenate([np.arange(run.start, run.stop) for run in runs])
     slot_axis = np.repeat(np.arange(len(axes)), [run.stop - run.start for run in runs])
     item = design.slot_item[slots]
     categories = design.categories[item]
-    takers = count_takers(design.slot_takers[slots])
+    takers = share * count_takers(design.slot_takers[slots])
 
     # Items that the same persons took go side by side: their bundles need no code for 'missing'.
     _, first_alike, alike = np.unique(design.slot_takers[slots], True, True)
@@ -71,17 +72,22 @@ def find_patterns(design: Design, axes: Ints, workers: Workers) -> Patterns:
         present = records[records >= 0]
         answers = (responses.start[present + 1] - responses.start[present]).sum()
         start = np.zeros(len(block) * len(axes) + 1, np.int64)
-        keys = np.empty(min(answers, len(block) * bundles), np.int32)
-        scratch = np.full((3, bundles + len(axes) + 2), -1, np.int64)
+        keys = np.empty(min(answers, len(block) * bundles), np.uint32)
+        scratch = (
+            np.full(bundles + 1, -1),
+            np.empty(bundles + 2, np.uint32),
+            np.empty(len(axes) + 1, np.int64),
+        )
         _encode(records, responses.start, responses.item, responses.category, coding,
-                bundle_axis, first_key, scratch, seen, start, keys)  # fmt: skip
+                bundle_axis, first_key, *scratch, seen, start, keys)  # fmt: skip
         return Cells(block, start, keys[: start[-1]])
 
     count = _block_count(int(takers.sum()) * min(len(axes), 3), int(takers.sum()) * bundles
                          // len(slots) // len(seen))  # fmt: skip
-    keyed = list(workers.map(encode, np.array_split(persons, max(min(count, len(persons)), 1))))
-    number = (seen.cumsum() - 1).astype(np.int32)
-    blocks = list(workers.map(lambda c: Cells(c.persons, c.start, number.take(c.pattern)), keyed))
+    blocks = list(workers.map(encode, np.array_split(persons, max(min(count, len(persons)), 1))))
+    number = (seen.cumsum() - 1).astype(np.uint32)
+    if not seen.all():
+        workers.run(lambda cells: _renumber(cells.pattern, number), blocks)
 
     # Spell out each pattern that occurs: one digit for each slot of its bundle.
     keys = np.flatnonzero(seen)
@@ -94,7 +100,7 @@ def find_patterns(design: Design, axes: Ints, workers: Workers) -> Patterns:
     category = digits % (categories + gaps)[slot] - gaps[slot]
     row = ((categories.cumsum() - categories)[slot] + category)[category >= 0]
     start = np.searchsorted(pattern[category >= 0], np.arange(len(keys) + 1))
-    return Patterns(slots, slot_axis, bundle_axis[key_bundle], start, row.astype(np.int32), blocks)
+    return Patterns(slots, slot_axis, bundle_axis[key_bundle], start, row.astype(np.uint32), blocks)
 
 
 def _block_count(work: int, uses_per_pattern: int) -> int:
@@ -103,6 +109,12 @@ def _block_count(work: int, uses_per_pattern: int) -> int:
         return 1
     worthwhile = min(work // 400_000, uses_per_pattern // 128, 256)  # each block has its own counts
     return 1 << max(1, worthwhile.bit_length() - 1)
+
+
+@kernel
+def _renumber(keys: Ints, number: Ints) -> None:
+    for position in range(np.uint64(len(keys))):
+        keys[position] = number[keys[position]]
 
 
 @kernel
@@ -149,12 +161,13 @@ def _encode(
     coding: Ints,
     bundle_axis: Ints,
     first_key: Ints,
-    scratch: Ints,
+    code: Ints,
+    touched: Ints,
+    cursor: Ints,
     seen: Flags,
     start: Ints,
     keys: Ints,
 ) -> None:
-    code, touched, cursor = scratch[0], scratch[1], scratch[2]
     axes = bundle_axis[-1]
     for person in range(len(records)):
         count = 0
@@ -162,29 +175,34 @@ def _encode(
             record, wave_coding = records[person, wave], coding[wave]
             if record < 0:
                 continue
-            for answer in range(
-                np.uint64(record_start[record]), np.uint64(record_start[record + 1])
-            ):
-                bundle, stride, base = wave_coding[np.uint32(item[answer])]
+            answer, end = np.uint64(record_start[record]), np.uint64(record_start[record + 1])
+            while answer < end:
+                # Neighbours mostly share a bundle, and their sum then stays in a register.
+                bundle, running = wave_coding[np.uint32(item[answer]), 0], 0
+                while answer < end:
+                    own, stride, base = wave_coding[np.uint32(item[answer])]
+                    if own != bundle:
+                        break
+                    running += base + stride * category[answer]
+                    answer += np.uint64(1)
                 so_far = code[np.uint32(bundle)]
                 touched[np.uint64(count)] = bundle
                 count += so_far < 0
-                code[np.uint32(bundle)] = max(so_far, 0) + base + stride * category[answer]
+                code[np.uint32(bundle)] = max(so_far, 0) + running
 
         cell = person * axes
         for axis in range(axes + 1):
             cursor[axis] = 0
-        for position in range(count):
-            cursor[bundle_axis[touched[position]]] += 1
+        for bundle in touched[:count]:
+            cursor[bundle_axis[bundle]] += 1
         for axis in range(axes):
             start[cell + axis + 1] = start[cell + axis] + cursor[axis]
             cursor[axis] = start[cell + axis]
-        for position in range(count):
-            bundle = touched[position]
+        for bundle in touched[:count]:
             axis = bundle_axis[bundle]
             if axis < axes:
-                key = first_key[bundle] + code[bundle]
-                keys[cursor[axis]] = key
+                key = np.uint64(first_key[bundle] + code[bundle])
+                keys[np.uint64(cursor[axis])] = key
                 cursor[axis] += 1
                 if not seen[key]:  # a plain write would make threads fight over the cache line
                     seen[key] = True

@@ -55,8 +55,8 @@ def repeat_residuals(tables: Tables) -> RepeatResiduals:
         for batch in part.batches(block, table, precise=False):
             by_person = np.zeros(len(batch.weight))
             sizes, weights = batch.grid.plan.table_sizes, batch.table_weights()
-            _add_products(sizes.cumsum() - sizes, batch.grid.table_points, batch.start, batch.pattern,
-                          part.patterns.start, part.patterns.row, row_item[first:],
+            _add_products(sizes.cumsum() - sizes, batch.grid.table_points, batch.start,
+                          batch.pattern, part.patterns.start, part.patterns.row, row_item[first:],
                           layout.row_offset[first:], slopes, weights.place, weights.low,
                           weights.high, weights.values, batch.weight, *batch.axis_moments(),
                           np.full((2, len(recurs)), -1), earlier, sums, by_person)  # fmt: skip

@@ -29,9 +29,8 @@ def expected_scores(tables: Tables) -> dict[int, Floats]:
         return pieces
 
     results = likelihood.workers.map(score, tables.blocks)
-    return {
-        part.group: np.concatenate(
-            [p for each in islice(results, len(part.blocks)) for p in each], 1
-        )
-        for part in likelihood.parts
-    }
+    scores = {}
+    for part in likelihood.parts:
+        pieces = [piece for block in islice(results, len(part.blocks)) for piece in block]
+        scores[part.group] = np.concatenate(pieces, axis=1)[:, part.row_of]
+    return scores

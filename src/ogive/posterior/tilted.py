@@ -15,6 +15,7 @@ from ogive.population.differences import differentiate
 from ogive.population.non_normal import NonNormalPopulation
 from ogive.population.normal import Population
 from ogive.population.shape import log_normal
+from ogive.posterior.alike import StandIns
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.line import Line
@@ -51,8 +52,15 @@ class TiltedLine(Line):
 
 
 class TiltedPart(Part):
-    def __init__(self, design: Design, axis: int, shapes: int, workers: Workers) -> None:
-        super().__init__(design, [axis], TiltedLine(), workers)
+    def __init__(
+        self,
+        design: Design,
+        axis: int,
+        shapes: int,
+        workers: Workers,
+        stand_ins: StandIns | None = None,
+    ) -> None:
+        super().__init__(design, [axis], TiltedLine(), workers, stand_ins)
         self.moments = np.arange(2 + shapes)
 
     def grid(self, population: Population, steepest: Floats, leeway: float) -> Grid:

@@ -1,0 +1,66 @@
+"""Count the answers to each item in each form, which is one wave of one group."""
+
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive.arrays import Floats, Ints
+from ogive.compute.jit import kernel
+from ogive.compute.threads import Workers, add_up
+from ogive.data.responses import Responses
+
+Takers = NDArray[np.uint64]  # equal where the same persons answered
+
+
+def tally(responses: Responses, weight: Floats, workers: Workers) -> tuple[Floats, Takers]:
+    """This shard's weighted counts (forms, items, most categories) and takers (forms, items)."""
+    waves, most = len(responses.waves), max(2, *(len(i.categories) for i in responses.items))
+    shape = len(responses.groups) * waves, len(responses.items), most
+    form = (responses.group[responses.record_person] * waves + responses.record_wave).astype(
+        np.int32
+    )
+    record_weight = weight[responses.record_person]
+
+    def count(run: tuple[int, int]) -> tuple[Floats, Takers]:
+        counts, takers = np.zeros(shape), np.zeros(shape[:2], np.uint64)
+        _tally(*run, responses.start, responses.item, responses.category, form, record_weight,
+               counts, takers)  # fmt: skip
+        return counts, takers
+
+    runs = 1 + len(responses.item) // max(1 << 20, 100 * np.prod(shape))
+    edges = np.linspace(0, len(form), runs + 1).astype(int).tolist()
+    return reduce(add_up, workers.map(count, list(pairwise(edges))))
+
+
+def count_takers(takers: Takers) -> Ints:
+    return (takers & np.uint64(0xFFFFFFFF)).astype(np.int64)
+
+
+@kernel
+def _tally(
+    first: int,
+    last: int,
+    start: Ints,
+    item: Ints,
+    category: Ints,
+    record_form: Ints,
+    record_weight: Floats,
+    counts: Floats,
+    takers: NDArray[Any],
+) -> None:
+    for record in range(first, last):
+        weight = record_weight[record]
+        if weight == 0:
+            continue
+        # The high half sums a hash of the records; the low half counts them.
+        mixed = np.uint64(record + 1) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+        stamp = (mixed >> np.uint64(32) << np.uint64(32)) + np.uint64(1)
+        form_counts, form_takers = counts[record_form[record]], takers[record_form[record]]
+        for answer in range(np.uint64(start[record]), np.uint64(start[record + 1])):
+            position = np.uint32(item[answer])
+            form_counts[position, category[answer]] += weight
+            form_takers[position] += stamp
