@@ -5,6 +5,7 @@ import json
 import re
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
@@ -150,7 +151,8 @@ def test_spss_stata_and_sas_with_declared_missing_values(tmp_path):
     tags = {name: ["a"] for name in items}
     pyreadstat.write_dta(tagged, tmp_path / "a.dta", missing_user_values=tags)
     pyreadstat.write_xport(frame, tmp_path / "a.xpt")
-    for name in ("a.sav", "a.dta", "a.xpt"):
+    pyreadstat.write_sav(frame, tmp_path / "a.zsav", compress=True)
+    for name in ("a.sav", "a.zsav", "a.dta", "a.xpt"):
         assert_clean(tmp_path / name)
         assert read(tmp_path / name).persons.dtype == pl.Int64
 
@@ -217,3 +219,16 @@ def test_value_labels_explain_groups_and_expose_codes(tmp_path):
 
 def test_only_text_is_unpacked(tmp_path):
     assert "Unpack" in refusal(saved(tmp_path, gzip.compress(b"x"), "a.sav.gz"))
+
+
+def test_spss_portable(tmp_path):
+    pyreadstat.write_por(simulate().to_pandas(), tmp_path / "a.por")
+    assert read(tmp_path / "a.por").category.tolist() == read(simulate()).category.tolist()
+
+
+def test_the_index_that_pandas_keeps_in_parquet(tmp_path):
+    frame, path = simulate(50).drop("id").to_pandas(), tmp_path / "a.parquet"
+    frame.set_axis(pd.RangeIndex(501, 601, 2, name="id")).to_parquet(path)
+    assert read(path).persons.to_list() == list(range(501, 601, 2))
+    frame.set_axis([f"m{n}" for n in range(50)]).to_parquet(path)
+    assert read(path).persons[:2].to_list() == ["m0", "m1"]

@@ -189,3 +189,16 @@ def test_covariates_are_carried_per_record(tmp_path):
         assert len(found.items) == 6
     varying = lengthen(TEST).with_row_index("seconds")
     assert "one value per person and wave" in refusal(varying, covariates=["seconds"])
+
+
+def test_an_ordered_type_orders_numbered_waves():
+    frame = simulate(waves=3).to_pandas()
+    frame["wave"] = pd.Categorical((frame["wave"] + 97) % 100, [98, 99, 0], ordered=True)
+    assert read(frame).waves.to_list() == ["98", "99", "0"]
+
+
+def test_types_that_cannot_serve():
+    listed = simulate().with_columns(pl.concat_list("id"))
+    assert "column 'id' holds lists" in refusal(listed)
+    halves = [simulate().with_columns(x=x) for x in (pl.struct("id"), pl.concat_list("id"))]
+    assert "give x types that do not go together" in refusal(halves)

@@ -36,7 +36,7 @@ def read_covariates(table: Table, names: Sequence[str], records: Records) -> pl.
 
 def _typed(table: Table, name: str) -> pl.Series:
     """Make blanks null and, where the source has no types, make numbers of a column of numbers."""
-    column, untyped = table.unpacked(table.frame[name]), table.is_untyped(name)
+    column, untyped = table.unpacked(table.scalars(name)), table.is_untyped(name)
     if column.dtype.is_float():
         return column.fill_nan(None)
     if not untyped or column.dtype != pl.String:

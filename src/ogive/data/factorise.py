@@ -74,7 +74,7 @@ def _number_keys(
     `slots` is an open-addressing hash table of codes plus one, or empty for keys that ascend.
     Returns how many keys were read, and the new count of distinct ones.
     """
-    last = np.uint64(len(slots) - 1)
+    last = np.uint64(max(len(slots) - 1, 0))
     for at in range(len(keys)):
         key = keys[at]
         code = count - 1

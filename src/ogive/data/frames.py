@@ -79,8 +79,10 @@ def _from_pandas_column(name: str, column: Any) -> pl.Series:
         return values.scatter(np.flatnonzero(column.isna()), None)
     codes, distinct = column.factorize()
     labels = from_objects(name, distinct.tolist())
-    if getattr(column.dtype, "ordered", False) and labels.dtype == pl.String:
-        labels = labels.cast(pl.Enum([str(label) for label in column.dtype.categories]))
+    if getattr(column.dtype, "ordered", False):
+        order = column.dtype.categories
+        if labels.dtype == pl.String or not order.is_monotonic_increasing:
+            labels = pl.Series(name, list(map(str, distinct)), pl.Enum(list(map(str, order))))
     return labels.extend_constant(None, 1).gather(codes)  # code −1, missing, takes the last
 
 
@@ -138,7 +140,7 @@ def from_array(array: Any, name: str) -> Table:
     check_size(len(array), len(names), name)
     if isinstance(array, np.ma.MaskedArray):
         array = np.array(array.tolist(), object)  # masked cells become None
-    if array.dtype.kind == "S":
+    if array.dtype.kind in "Sc":
         array = array.astype(str)
     return Table.of(_from_matrix(np.asarray(array), names), name)
 

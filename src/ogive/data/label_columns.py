@@ -17,7 +17,7 @@ _CURES = {
 
 def tidy_labels(table: Table, column: str, shared: bool = True) -> Factor:
     """Stray spaces go, and blanks become null. Labels that are `shared` are those of all shards."""
-    factor = factorise(table.frame[column], table.workers)
+    factor = factorise(table.scalars(column), table.workers)
     labels = table.unpacked(factor.labels)
     if labels.dtype == pl.Categorical:
         labels = labels.cast(pl.String)

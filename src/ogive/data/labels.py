@@ -36,6 +36,11 @@ def answer_label(value: object) -> str:
     return _TRUTHS.get(text.upper()) or unicodedata.normalize("NFC", text)
 
 
+def label_text(label: object) -> str:
+    """Spell a wave or a group alike whether it was read as 1, 1.0 or text."""
+    return str(label).removesuffix(".0")
+
+
 def natural_key(label: object) -> tuple[Any, ...]:
     """Sort numbers by value and then text, with 2 before 11 inside it."""
     text = str(label)

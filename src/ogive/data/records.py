@@ -8,6 +8,7 @@ import polars as pl
 from ogive.arrays import Floats
 from ogive.data.factorise import Codes, Factor, number_pairs
 from ogive.data.label_columns import check_spelling, read_labels
+from ogive.data.labels import label_text
 from ogive.data.limits import check_limit
 from ogive.data.persons import check_leading_zeros, of_persons, read_persons
 from ogive.data.roles import Roles
@@ -44,13 +45,12 @@ def _read_waves(table: Table, column: str | None, listed: pl.Series | None) -> F
     check_limit("waves", len(waves.labels), f"{table.name}, column '{column}'", cure)
     if listed is None:
         return waves.reordered(natural_order(table, waves.labels))
-    labels = [str(label).removesuffix(".0") for label in waves.labels]
-    wanted = [str(label).removesuffix(".0") for label in listed]
+    labels, wanted = (list(map(label_text, each)) for each in (waves.labels, listed))
     return waves.reordered([labels.index(label) for label in wanted if label in labels])
 
 
 def _read_weights(table: Table, column: str, persons: Factor) -> Floats:
-    raw = table.frame[column]
+    raw = table.scalars(column)
     numbers = raw if raw.dtype.is_numeric() else raw.cast(pl.String).str.strip_chars()
     weights = numbers.cast(pl.Float64, strict=False).to_numpy()
     bad = np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.arrays import Ints
 from ogive.compute.threads import Workers
-from ogive.data.labels import split_option
+from ogive.data.labels import label_text, split_option
 from ogive.data.responses import Item, Release, Responses
 from ogive.data.roles import matching
 from ogive.data.shards import ALONE
@@ -76,7 +76,7 @@ def release_as(responses: Responses, items: Sequence[Item]) -> Responses:
 
 
 def _text(label: object) -> str | None:
-    return None if label is None else str(label).removesuffix(".0")
+    return None if label is None else label_text(label)
 
 
 def _forms(responses: Responses) -> Ints:

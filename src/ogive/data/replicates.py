@@ -52,7 +52,7 @@ def read_replicates(table: Table, options: ReadOptions, records: Records) -> Rep
         return None
 
     def weights(column: str) -> Floats:
-        values = table.unpacked(table.frame[column]).cast(float, strict=False).to_numpy()
+        values = table.unpacked(table.scalars(column)).cast(float, strict=False).to_numpy()
         if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
             raise table.error(f"column '{column}' needs a weight of 0 or more here.", int(bad[0]))
         return of_persons(table, "weight", column, values, records.persons)

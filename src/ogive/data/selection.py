@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from ogive.data.cells import Cells, cells_of_columns, cells_of_rows
+from ogive.data.cells import Cells
 from ogive.data.factorise import ABSENT, factorise
 from ogive.data.label_columns import check_spelling, read_labels, tidy_labels
 from ogive.data.labels import answer_label, unescape_formulas
@@ -14,6 +14,7 @@ from ogive.data.limits import FEWER_PERSONS, check_limit, check_size
 from ogive.data.options import ReadOptions
 from ogive.data.roles import Roles, choose_items
 from ogive.data.shards import anywhere
+from ogive.data.symbols import cells_of_columns, cells_of_rows
 from ogive.data.table import Table
 from ogive.data.wave_order import listed_order
 
@@ -22,7 +23,8 @@ def choose_rows(
     table: Table, roles: Roles, options: ReadOptions, lenient: bool
 ) -> tuple[Table, pl.Series | None]:
     """Drop blank rows and the waves that --waves leaves out; return the listed waves too."""
-    check_size(*table.frame.shape, table.name)
+    used = len(roles.of_records) + 2 if roles.item else table.frame.width
+    check_size(table.frame.height, used, table.name)
     if roles.of_records:  # without a label, a blank row is a person who answered nothing
         table = table.without_blank_rows()
     if not anywhere(table.workers, table.frame.height):
@@ -67,7 +69,7 @@ def read_cells(
         kept = np.isin(labels, chosen)
         rows = kept[codes]
         table, codes = table.where(rows), (np.cumsum(kept, dtype=np.int32) - 1)[codes[rows]]
-    return table, cells_of_rows(chosen, codes, table.frame[roles.response], table.workers)
+    return table, cells_of_rows(chosen, codes, table.scalars(roles.response), table.workers)
 
 
 def locate(table: Table, roles: Roles, names: Sequence[str], item: int, label: str) -> str:

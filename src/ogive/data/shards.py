@@ -33,7 +33,8 @@ def first_of(workers: Workers, text: str) -> str:
 
 def on_other_shards(workers: Workers, labels: pl.Series) -> Flags:
     """Mark the labels that another shard has too. Text travels only as hashes."""
-    keys = labels if labels.dtype.is_integer() else labels.hash()
+    keys = labels.to_physical() if labels.dtype == pl.Enum else labels
+    keys = keys if keys.dtype.is_integer() else keys.hash()
     ranges: list[Any] = sorted(workers.pooled([(keys.min(), keys.max())] if len(keys) else []))
     if all(lower[1] < upper[0] for lower, upper in pairwise(ranges)):
         return np.zeros(len(keys), bool)

@@ -1,5 +1,6 @@
 """Stack the tables of several waves or forms, matching columns by name."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -65,7 +66,16 @@ def stack_tables(tables: Sequence[Table], options: ReadOptions, workers: Workers
         for t in tables
     ]
     starts = np.cumsum([0, *(frame.height for frame in frames)])
-    check_size(int(starts[-1]), len(columns), _name(tables))
+    filled = {name for name, dtype in types if dtype != pl.Null}
+    check_size(int(starts[-1]), len(filled), _name(tables))
+    try:
+        frame = pl.concat(frames, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        mixed = sorted(name for name, count in Counter(n for n, _ in types).items() if count > 1)
+        raise InputError(
+            f"{_name(tables)}: the tables give {listing(mixed)} types that do not go together. "
+            "Store each column in the same type throughout."
+        ) from error
     places = [table.place for table in tables]
 
     def place(row: int) -> str:
@@ -73,7 +83,7 @@ def stack_tables(tables: Sequence[Table], options: ReadOptions, workers: Workers
         return places[at](row - int(starts[at]))
 
     return Table(
-        pl.concat(frames, how="diagonal_relaxed"),
+        frame,
         _name(tables),
         place,
         untyped=not same_types or any(table.untyped for table in tables),

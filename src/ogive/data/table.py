@@ -49,6 +49,15 @@ class Table:
     def is_untyped(self, column: str) -> bool:
         return self.untyped or column in self.text_columns
 
+    def scalars(self, name: str) -> pl.Series:
+        """Return a column that has a role."""
+        column = self.frame[name]
+        if column.dtype.is_nested() or column.dtype == pl.Object:
+            raise self.error(
+                f"column '{name}' holds lists or objects. Give a number or a text in each row."
+            )
+        return column
+
     def unpacked(self, values: pl.Series) -> pl.Series:
         """Give values from one of the columns their true type."""
         return values.cast(self.packed[values.name]) if values.name in self.packed else values

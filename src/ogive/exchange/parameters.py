@@ -84,7 +84,7 @@ def from_item_table(row: Row, *, with_repeats: bool = False) -> Parameters | Non
     if repeat_sd and not with_repeats:
         raise row.error(
             f"has a {REPEAT_SD}, without which its a and b mean something else, so it cannot be "
-            "exported or linked. Fit with --repeats independent."
+            "exported or linked in another program. Fit with --repeats independent."
         )
     model = model_of(row, len(thresholds), c)
     if a is None and model not in UNIT_SLOPE:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats
 from ogive.compute.threads import Workers
-from ogive.data.checks import coverage, values
+from ogive.data.checks import codes, coverage, values
 from ogive.data.checks.behaviour import judge_behaviour
 from ogive.data.checks.totals import find_totals
 from ogive.data.checks.values import Values
@@ -45,8 +45,8 @@ def review(
         )
     values.refuse_unscorable(raw)
     values.refuse_imputed(raw)
-    findings = [*values.judge_keys(raw), *values.judge_codes(raw)]
-    values.refuse_labelled_codes(raw)
+    findings = [*values.judge_keys(raw), *codes.judge_codes(raw)]
+    codes.refuse_labelled_codes(raw)
     if suspects:
         findings.append(f"{_with_reasons(raw.names, suspects)}: fitted as asked, but unlike items.")
 

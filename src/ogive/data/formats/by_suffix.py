@@ -15,7 +15,7 @@ from ogive.errors import InputError
 _SUFFIXES = {
     "columnar": (".arrow", ".feather", ".ipc", ".npy", ".npz"),
     "spreadsheet": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-    "statistical": (".sav", ".zsav", ".dta", ".sas7bdat", ".xpt"),
+    "statistical": (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt"),
     "json_lines": (".jsonl", ".jsonlines", ".ndjson", ".json"),
 }
 _BINARY = [end for kind, ends in _SUFFIXES.items() if kind != "json_lines" for end in ends]

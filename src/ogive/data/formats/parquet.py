@@ -1,8 +1,10 @@
 """Parquet files, and folders of them as Spark and Dask write them."""
 
+import json
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,7 +14,7 @@ import polars as pl
 from ogive.data.labels import natural_key, split_option
 from ogive.data.limits import check_size
 from ogive.data.options import ReadOptions
-from ogive.data.roles import label_columns, matching
+from ogive.data.roles import label_columns, matching, with_person_column
 from ogive.data.table import Table
 from ogive.errors import InputError
 
@@ -32,13 +34,25 @@ class Part:
     rows: int | None = None
 
     def scan(self) -> pl.LazyFrame:
-        stored = pl.scan_parquet(self.path, glob=False).slice(self.first_row, self.rows)
-        own = stored.collect_schema()
-        return stored.with_columns(
-            pl.lit(value, pl.String).alias(name)
-            for name, value in self.partition
-            if name not in own
-        )
+        stored = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        added = {name: pl.lit(value, pl.String) for name, value in self.partition}
+        for name, numbers in self.range_index.items():
+            if len(numbers) == stored.select(pl.len()).collect().item():  # or else it is stale
+                added[name] = pl.int_range(numbers.start, numbers.stop, numbers.step)
+        if added:
+            own = stored.collect_schema()
+            stored = stored.with_columns(**{n: added[n] for n in added if n not in own})
+        return stored.slice(self.first_row, self.rows)
+
+    @cached_property
+    def range_index(self) -> dict[str, range]:
+        """pandas stores a named index of evenly spaced numbers as a note, and not as a column."""
+        note = json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}"))
+        return {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in note.get("index_columns", ())
+            if isinstance(index, dict) and index["name"] is not None
+        }
 
 
 def parquet_parts(source: Any) -> list[Part]:
@@ -95,13 +109,14 @@ def read_part(part: Part, options: ReadOptions, covariates: Collection[str] = ()
     folders = tuple(name for name, _ in part.partition)
     index = tuple(name for name in _UNNAMED_INDEX if name in schema)
     named = index and table.frame[index[0]].dtype == pl.String
-    return replace(
+    table = replace(
         table,
         row_labels=table.frame[index[0]] if named else None,
         text_columns=folders,
         packed=packed,
-        set_aside=(*folders, *index),
+        set_aside=(*folders, *index, *part.range_index),
     )
+    return table if options.transpose else with_person_column(table, options)
 
 
 def _used_in_a_row_per_response(

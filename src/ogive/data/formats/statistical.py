@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ogive.data.table import Table
 _READERS: dict[str, Callable[..., Any]] = {
     ".sav": pyreadstat.read_sav,
     ".zsav": pyreadstat.read_sav,
+    ".por": pyreadstat.read_por,
     ".dta": pyreadstat.read_dta,
     ".sas7bdat": pyreadstat.read_sas7bdat,
     ".xpt": pyreadstat.read_xport,
@@ -23,9 +25,11 @@ _READERS: dict[str, Callable[..., Any]] = {
 
 def read_statistical(path: Path, options: ReadOptions) -> Table:
     read = _READERS[path.suffix.lower()]
-    _, about = read(path, metadataonly=True, encoding=options.encoding, output_format="dict")
+    if options.encoding and read is not pyreadstat.read_por:  # that format has its own characters
+        read = partial(read, encoding=options.encoding)
+    _, about = read(path, metadataonly=True, output_format="dict")
     check_size(about.number_rows or 0, about.number_columns, str(path))
-    frame, about = read(path, encoding=options.encoding, output_format="polars")
+    frame, about = read(path, output_format="polars")
     meanings = {
         column: {answer_label(code): str(meaning) for code, meaning in labels.items()}
         for column, labels in about.variable_value_labels.items()
