@@ -90,6 +90,9 @@ def write_files(code):
         if name in code:
             table().write_csv(name)
     if "survey.sav" in code:
-        pyreadstat.write_sav(survey(), "survey.sav", missing_ranges={"dep1": [9]})
+        labels = {"gender": {1: "male", 2: "female"}, "anx1": {8: "Don't know"}}
+        pyreadstat.write_sav(
+            survey(), "survey.sav", variable_value_labels=labels, missing_ranges={"dep1": [9]}
+        )
     if re.search(r'ogive \w+ results|load\("results"', code) and "--out results" not in code:
         ogive.fit(answers(waves=3), se=False).save("results", report=False)

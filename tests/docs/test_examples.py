@@ -1,5 +1,6 @@
 """Every example in the manual runs. A page's blocks share a folder and their Python names."""
 
+import re
 import shlex
 
 import pytest
@@ -26,10 +27,13 @@ def run_commands(code):
     "page", [page for page in PAGES if EXAMPLES[page]], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name in ("cadem.md", "diagnostics.md", "linking.md", "scores.md"):
+    if page.name == "cadem.md":
         pytest.skip("its examples are being corrected")
     monkeypatch.chdir(tmp_path)
     write_files("\n".join(block.code for block in EXAMPLES[page]))
+    for block in blocks(page):
+        if named := re.search(r"Save this as `(.+)`:$", block.before):
+            (tmp_path / named[1]).write_text(block.code, "utf-8")
     names = {}
     for block in EXAMPLES[page]:
         if block.kind == "console":
