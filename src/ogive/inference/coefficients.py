@@ -15,7 +15,7 @@ from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, splat, store
 
-_ROWS = 16
+_ROWS = 4
 
 
 class Coefficients(Protocol):

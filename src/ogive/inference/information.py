@@ -79,18 +79,19 @@ class Share:
         answers = design.slot_answers[part.patterns.slots]
         self._filled = answers.mean() / design.group_sizes[part.group]
 
-    def terms(self) -> Iterator[Terms]:
+    def terms(self, with_band: bool = True) -> Iterator[Terms]:
         part, degrees = self._part, self._degrees
+        band = self._band if with_band else np.empty((0, 0, LANES))
         columns, axes = len(self.scores.parameter), len(part.axes)
         dense = columns < _DENSE_COLUMNS * axes or self._filled > _DENSE_SHARE
         room = degrees * columns * (1 if dense else self._filled) + 8 * axes**3
-        most = int(np.clip(_BATCH_VALUES / room, 16, 1000 if dense else 8000))
+        size = int(np.clip(_BATCH_VALUES / room, 16, 1000 if dense else 3000))
         for block in self._blocks:
-            for batch in part.batches(block, self._table, True, most):
+            for batch in part.batches(block, self._table, True, size):
                 polynomials = batch.polynomials(min(degrees + 1, DEGREES))
                 response = part.integrator.response(batch, polynomials)
                 coupling = np.ascontiguousarray(response.coupling[:, :, :degrees, :, :degrees])
-                coefficients = project(self.scores, batch, polynomials, degrees, dense, self._band)
+                coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
                 yield Terms(batch, coefficients, coupling, response, self._jacobian)
 
     def add_band(self, band: Floats) -> None:

@@ -123,7 +123,7 @@ def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
     def multiplied(share: Share) -> tuple[Share, Floats, Floats]:
         own, group = vectors[share.scores.parameter], vectors[share.span]
         by_column, by_group = np.zeros(own.shape), np.zeros(group.shape)
-        for terms in share.terms():
+        for terms in share.terms(with_band=False):
             moved, cross, coupling = terms.coefficients.times(own), terms.cross(), terms.coupling
             low = moved[: len(cross)]
             by_group += np.tensordot(cross, low, ([0, 1, 2], [0, 1, 2]))

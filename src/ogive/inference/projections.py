@@ -16,7 +16,7 @@ from ogive.posterior.answer_scores import AnswerScores
 from ogive.posterior.batch import Batch
 from ogive.posterior.knots import Spans
 from ogive.posterior.likelihood import TILE, longest, tile
-from ogive.posterior.polynomials import Polynomials
+from ogive.posterior.polynomials import DEGREES, Polynomials
 
 
 def project(
@@ -28,7 +28,7 @@ def project(
     band: Floats,
 ) -> Coefficients:
     """Also adds to `band` (columns, widest item, 1 + DEGREES) the products of each answer's own
-    coefficients, by the gap between their columns."""
+    coefficients, by the gap between their columns. With no room for gaps it is left alone."""
     persons, columns = len(batch.weight), len(scores.parameter)
     if dense:
         start, column = np.arange(persons).repeat(len(scores.sd)) * columns, np.empty(0, np.uint32)
@@ -152,15 +152,16 @@ def _project(
 
                     for parameter in range(predictors + 1):
                         scaled = load(own, parameter * LANES) * shrink
-                        for gap in range(parameter + 1):
+                        for gap in range(min(parameter + 1, band.shape[1])):
                             at = ((slope + parameter - gap) * band.shape[1] + gap) * LANES
                             product = scaled * load(own, (parameter - gap) * LANES)
                             store(band, at, load(band, at) + product)
                         target = np.uint64(entry if len(column) else entry + slope + parameter)
                         if len(column):
                             column[target], entry = slope + parameter, entry + 1
-                        for degree in range(np.uint64(len(values))):
-                            values[degree, target] = own[parameter, degree + np.uint64(1)]
+                        for degree in range(DEGREES):  # a fixed count, so that it is unrolled
+                            if degree < len(values):
+                                values[degree, target] = own[np.uint64(parameter), degree + 1]
             cursor[cell] = entry
 
 
