@@ -8,7 +8,9 @@ import pytest
 import ogive
 
 SOURCE = Path(ogive.__file__).parent
-OUTER = {"estimators", "inference", "results", "scoring", "diagnostics", "report", "api", "cli"}
+RUNNING = {"fitting", "api", "cli"}
+AFTER_ESTIMATES = RUNNING | {"results", "scoring", "diagnostics", "report", "plots"}
+OUTER = AFTER_ESTIMATES | {"estimators", "inference", "cluster"}
 FORBIDDEN = {
     "compute": OUTER | {"data", "items", "population", "model", "posterior"},
     "data": OUTER | {"population", "model", "posterior"},
@@ -16,7 +18,11 @@ FORBIDDEN = {
     "population": OUTER | {"data", "items", "model", "posterior"},
     "model": OUTER | {"posterior"},
     "posterior": OUTER,
-    "estimators": {"diagnostics", "report", "api", "cli"},
+    "inference": AFTER_ESTIMATES | {"cluster"},
+    "estimators": AFTER_ESTIMATES | {"cluster"},
+    "results": RUNNING,
+    "scoring": RUNNING | {"diagnostics", "report"},
+    "fitting": {"cluster", "diagnostics", "report", "api", "cli"},
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ogive.cluster.options import ClusterOptions
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
@@ -14,11 +15,12 @@ _METHODS_WITH = {
     "structure": ("ml", "exact", "pairwise"),
     "pairs": ("pairwise", "pairwise-average"),
     "accelerate": ("pairwise",),
+    "scheduler": ("ml", "exact", "pairwise", "concurrent", "cadem"),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ReadOptions):
+class Options(ClusterOptions, ReadOptions):
     model: str = option(
         "auto",
         "The item model: rasch, probit, 2pl, 3pl or graded. auto is 2pl, or probit under "

@@ -23,12 +23,11 @@ def score(
     """Score new answers with a saved fit. Columns have the roles that they had in the fit."""
     from ogive.data.labels import escape_formulas
     from ogive.results.saved_fit import write_table
-    from ogive.scoring.score import score as score_answers
 
     if out is not None:
         _check_replaceable(out, saved)
     data = files[0] if len(files) == 1 else files
-    table, notes = score_answers(ogive.load(saved), data, ScoreOptions(**options))
+    table, notes = ogive.load(saved)._scored(data, ScoreOptions(**options))
     for note in notes:
         typer.echo(f"ogive: {printable(note)}", err=True)
     if out is None:

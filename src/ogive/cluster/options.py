@@ -1,4 +1,5 @@
 """The option that fitting and scoring share. Imports nothing heavy: --help uses it."""
+# ruff: noqa: RUF009  (option() returns a dataclass field)
 
 from dataclasses import dataclass
 from typing import Any

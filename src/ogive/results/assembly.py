@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ogive.compute.threads import Workers
+from ogive.options import Options
 from ogive.results.calibration import calibration_of
 from ogive.results.criteria import data_digest, information_criteria
 from ogive.results.fit import Analysis, Facts, Fit
@@ -19,13 +21,14 @@ from ogive.results.score_table import answer_counts, score_table
 from ogive.results.structure_table import structure_table
 
 
-def assemble(analysis: Analysis, pandas: bool) -> Fit:
+def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> Fit:
     design, estimates, options = analysis.design, analysis.estimates, analysis.options
     answered = answer_counts(design)
+    measured = workers.pooled(np.concatenate([(n > 0).sum(axis=0) for n in answered]))
     population = PopulationTables(design, estimates, analysis.identification.reference)
     tables = {
         "items": item_table(design, estimates),
-        "population": population.population(np.concatenate([(n > 0).sum(0) for n in answered])),
+        "population": population.population(measured),
         "correlations": population.correlations(),
         "growth": population.growth(),
         "regression": regression_table(design, estimates),
@@ -38,16 +41,16 @@ def assemble(analysis: Analysis, pandas: bool) -> Fit:
         tables["posterior"] = estimates.draws.summary
     if any(group.structure for group in estimates.groups):
         tables["structure"] = structure_table(design, estimates)
-    aic, bic = information_criteria(estimates, len(design.responses.persons))
+    aic, bic = information_criteria(estimates, design.responses.person_count)
     facts = Facts(
         estimates.loglik if math.isfinite(estimates.loglik) else None,
         estimates.free_parameters,
-        len(design.responses.persons),
-        len(design.responses.item),
+        design.responses.person_count,
+        design.responses.answer_count,
         estimates.se_method,
         estimates.convergence,
         (*notes_on(design, estimates), *estimates.notes, *design.responses.findings),
-        {option.name: _plain(getattr(options, option.name)) for option in fields(options)},
+        plain_options(options),
         aic=aic,
         bic=bic,
         composite=estimates.composite,
@@ -57,6 +60,12 @@ def assemble(analysis: Analysis, pandas: bool) -> Fit:
         data_digest=data_digest(design),
     )
     return Fit(facts, calibration_of(design, estimates, options.latent), tables, pandas, analysis)
+
+
+def plain_options(options: Options) -> dict[str, Any]:
+    """Where a fit ran is no part of it."""
+    names = (option.name for option in fields(options) if option.name != "scheduler")
+    return {name: _plain(getattr(options, name)) for name in names}
 
 
 def _plain(value: Any) -> Any:

@@ -75,7 +75,7 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
     ]
     groups = tuple(
         GroupCalibration(
-            len(group.theta),
+            int(design.group_sizes[number]),
             tuple(axes[own]),
             tuple(group.mean.tolist()),
             tuple(map(tuple, group.covariance.tolist())),

@@ -21,7 +21,7 @@ def data_digest(design: Design) -> str:
     """Equal for fits of the same answers and weights, whatever the groups, scales or item order."""
     totals = np.sort(design.totals, axis=1).round(4) + 0.0
     names = (item.name for item in design.responses.items)
-    digest = hashlib.sha256(str(len(design.responses.persons)).encode())
+    digest = hashlib.sha256(str(design.responses.person_count).encode())
     for name, own in sorted(zip(names, map(bytes, totals), strict=True)):
         digest.update(name.encode() + own)
     return digest.hexdigest()[:16]

@@ -183,10 +183,18 @@ class Fit:
         `data` is anything that `ogive.fit` takes, or {item: answer} for one person. The keywords
         are the options of `ogive score --help`.
         """
+        table, _ = self._scored(data, ScoreOptions(method=method, **options))
+        return like_input(table, self._answers_in_pandas(data))
+
+    def _scored(self, data: Any, options: ScoreOptions) -> tuple[pl.DataFrame, list[str]]:
+        """With the notes that the command prints."""
+        if options.scheduler is not None:
+            from ogive.cluster.jobs import score_on_cluster
+
+            return score_on_cluster(self, data, options)
         from ogive.scoring.score import score
 
-        table, _ = score(self, data, ScoreOptions(method=method, **options))
-        return like_input(table, self._answers_in_pandas(data))
+        return score(self, data, options)
 
     def plausible_values(
         self, count: int = 5, data: Any = None, **options: Any

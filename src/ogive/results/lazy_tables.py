@@ -1,6 +1,6 @@
 """Diagnostics of a fit: computed on first use from a fresh fit, or read from a saved one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -44,6 +44,9 @@ class Diagnostics:
         """All that apply, and the table of remarks."""
         self._compute(DIAGNOSTICS)
         found = {name: table for name in DIAGNOSTICS if (table := self.get(name)) is not None}
-        rows = [(name, remark) for name in DIAGNOSTICS if (remark := self.remark(name))]
-        schema = {"table": pl.String, "note": pl.String}
-        return found | {REMARKS: pl.DataFrame(rows, schema, orient="row")}
+        return found | {REMARKS: remark_table({name: self.remark(name) for name in DIAGNOSTICS})}
+
+
+def remark_table(remarks: Mapping[str, str]) -> pl.DataFrame:
+    rows = [(name, remark) for name, remark in remarks.items() if remark]
+    return pl.DataFrame(rows, {"table": pl.String, "note": pl.String}, orient="row")

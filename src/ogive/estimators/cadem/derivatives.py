@@ -59,7 +59,7 @@ def population_derivatives(layout: Layout, point: FixedPoint, workers: Workers) 
             theta = block.theta_after(population, row_shift[block.cells.rows])
             return sweep_block(layout, block.cells, theta, moved.b, population)
 
-        sweep = Sweep.of(list(workers.map(again, base.blocks)), moved, layout)
+        sweep = Sweep.of(list(workers.map(again, base.blocks)), moved, layout, workers)
         return (measure(sweep, moved.populations) - unmoved) / _DIFFERENCE
 
     unmoved, columns = measure(base, state.populations), []

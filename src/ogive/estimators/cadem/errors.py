@@ -6,13 +6,13 @@ a basis U, so that J⁻¹ = D⁻¹ + U C Uᵀ. This is exact when U spans every 
 U spans only the shifts and stretches of whole rows, which is where θ̂ follows most.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats
-from ogive.data.responses import Responses
 from ogive.estimators.cadem.derivatives import free_moves, population_derivatives
 from ogive.estimators.cadem.iterate import FixedPoint
 from ogive.estimators.cadem.steps import item_basis
@@ -21,6 +21,7 @@ from ogive.estimators.job import Job
 from ogive.estimators.one_parameter.layout import Layout
 from ogive.estimators.one_parameter.link import in_ticks, link_table, list_answers
 from ogive.estimators.one_parameter.stacks import times
+from ogive.inference.standard_errors import needs_sandwich, sandwich_units
 
 MOST_EXACT_WORK = 3e10  # multiplications
 _CHUNK_ENTRIES = 2_000_000
@@ -31,6 +32,7 @@ class Errors:
     b: Floats  # (items,) NaN where not estimated
     population_covariance: Floats
     method: str
+    degrees_of_freedom: float
 
 
 def standard_errors(job: Job, layout: Layout, point: FixedPoint) -> Errors:
@@ -43,33 +45,40 @@ def standard_errors(job: Job, layout: Layout, point: FixedPoint) -> Errors:
         return _item_terms(layout, block, point.state.b, basis)
 
     followed, item_scores = zip(*job.workers.map(terms, point.sweep.blocks), strict=True)
+    lost = job.workers.pooled(sum(followed))
     linear = population_derivatives(layout, point, job.workers)
     rows = (linear.on_difficulties @ basis, linear.on_populations)
-    inverse = _inverse(
-        np.block([[np.eye(size) - sum(followed), basis.T @ linear.of_items], [*rows]])
-    )
+    inverse = _inverse(np.block([[np.eye(size) - lost, basis.T @ linear.of_items], [*rows]]))
     inverse[:size, :size] -= np.eye(size)
 
     by_person = sparse.vstack(item_scores).tocsr()
-    scores = _unit_scores(layout, point, by_person, linear.on_populations, responses)
+    own, shared = _unit_scores(job, layout, point, by_person, linear.on_populations)
     lifted = np.vstack([basis @ inverse.T[:size], inverse.T[size:]])  # scores to influences
-    influence = scores @ lifted[:, size:] @ linear.reported.T
-    variance, clustered = np.full(len(free), np.nan), responses.cluster is not None
-    if responses.weight is None and not (clustered or responses.replicates) and not layout.latent:
+
+    def over_units(summed: Callable[[sparse.csr_array], Floats]) -> Floats:
+        return np.asarray(job.workers.pooled(summed(own)) + summed(shared))
+
+    def population_covariance(scores: sparse.csr_array) -> Floats:
+        influence = scores @ (lifted[:, size:] @ linear.reported.T)
+        return np.asarray(influence.T @ influence)
+
+    variance = np.full(len(free), np.nan)
+    method, freedom = sandwich_units(responses)
+    if needs_sandwich(responses) or layout.latent:
+        variance[free] = over_units(
+            lambda scores: _sandwich_diagonal(scores, information, basis, lifted[:, :size])
+        )
+    else:
         variance[free] = 1 / information + ((basis @ inverse[:size, :size]) * basis).sum(axis=1)
         method = "Louis's information for difficulties, sandwich for the population"
-    else:
-        variance[free] = _sandwich_diagonal(scores, information, basis, lifted[:, :size])
-        method = "sandwich" + " over clusters" * clustered
-        method += f" over {responses.replicates.name}" if responses.replicates else ""
     if not exact:
         method += "; items depend on each other only through the origin and unit of each scale"
     b_se = np.sqrt(np.where(variance > 0, variance, np.nan))
-    return Errors(b_se, influence.T @ influence, method)
+    return Errors(b_se, over_units(population_covariance), method, freedom)
 
 
 def _basis(layout: Layout, point: FixedPoint, information: Floats) -> tuple[Floats, bool]:
-    items, cells = len(information), sum(group.begin.size for group in layout.groups)
+    items, cells = len(information), sum(g.group_size * len(g.loadings) for g in layout.groups)
     if (cells + 30 * items) * items**2 < MOST_EXACT_WORK:
         return np.diag(information**-0.5), True
     shifts = point.sweep.curvature[:, layout.free_items] / information
@@ -123,13 +132,12 @@ def _chunks(count: int, width: int) -> list[slice]:
 
 
 def _unit_scores(
-    layout: Layout,
-    point: FixedPoint,
-    item_scores: sparse.csr_array,
-    information: Floats,
-    responses: Responses,
-) -> sparse.csr_array:
-    """A row for each sampling unit, then rows whose outer products add what the units lack."""
+    job: Job, layout: Layout, point: FixedPoint, item_scores: sparse.csr_array, information: Floats
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """A row for each sampling unit, and rows whose outer products add what the units lack.
+
+    The rows that only this shard has come first, and then those that all shards have.
+    """
     own, priors = [], [sparse.eye_array(item_scores.shape[1]) * np.sqrt(layout.prior_precision)]
     span = slice(0, 0)
     for group, population in enumerate(point.state.populations):
@@ -144,21 +152,25 @@ def _unit_scores(
         # about one person for each parameter. The information stands in for those persons.
         span = slice(span.stop, span.stop + moves.shape[1])
         spread = moves[len(population.mean) :]
-        added = information[span, span] * min(
-            1.0, moves.shape[1] / len(layout.groups[group].weight)
-        )
+        added = information[span, span] * min(1.0, moves.shape[1] / layout.groups[group].group_size)
         added = (added + added.T) / 2 + spread.T @ population.prior_terms()[1] @ spread
         values, vectors = np.linalg.eigh(added)
         priors.append(sparse.csr_array((vectors * np.sqrt(values.clip(0))).T))
     units = sparse.hstack([item_scores, sparse.block_diag(own, format="csr")], format="csr")
     persons = np.concatenate([block.cells.persons for block in point.sweep.blocks])
+    responses, shared = job.design.responses, sparse.block_diag(priors, format="csr")
     if responses.replicates:
-        units = responses.replicates.changes[persons].T @ units
-    elif (cluster := responses.cluster) is not None:
-        clusters = len(np.unique(cluster[persons]))
-        scale = np.full(len(persons), np.sqrt(clusters / max(clusters - 1, 1)))
-        units = sparse.csr_array((scale, (cluster[persons], np.arange(len(persons))))) @ units
-    return sparse.csr_array(sparse.vstack([units, sparse.block_diag(priors, format="csr")]))
+        summing = responses.replicates.changes[persons].T
+    elif responses.cluster is not None:
+        count, places = (
+            responses.cluster_count,
+            (responses.cluster[persons], np.arange(len(persons))),
+        )
+        scale = np.full(len(persons), np.sqrt(count / max(count - 1, 1)))
+        summing = sparse.csr_array((scale, places), shape=(count, len(persons)))
+    else:
+        return units, shared
+    return units[:0], sparse.vstack([job.workers.pooled(summing @ units), shared], format="csr")
 
 
 def _sandwich_diagonal(

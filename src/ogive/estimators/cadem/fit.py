@@ -1,9 +1,11 @@
 """The `cadem` method."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from ogive.compute.threads import Workers
 from ogive.estimators.cadem.errors import standard_errors
 from ogive.estimators.cadem.iterate import FixedPoint, find_fixed_point
 from ogive.estimators.estimates import Estimates, GroupEstimates
@@ -34,13 +36,14 @@ def fit_cadem(job: Job) -> Estimates:
     return Estimates(
         items=item_values(design, point.state.b, slope=1.0),
         groups=every_group(design, groups),
-        loglik=point.loglik,
+        loglik=point.loglik(job.workers),
         free_parameters=free_parameters(layout, point),
         convergence=point.convergence,
         item_se=item_values(design, errors.b, slope=np.nan) if errors else None,
         population_covariance=errors.population_covariance if errors else None,
         se_method=errors.method if errors else None,
-        notes=tuple(_bias_notes(layout, point)),
+        degrees_of_freedom=errors.degrees_of_freedom if errors else math.inf,
+        notes=tuple(_bias_notes(layout, point, job.workers)),
     )
 
 
@@ -65,12 +68,15 @@ def _group(design: Design, point: FixedPoint, cells: Cells) -> GroupEstimates:
     )  # fmt: skip
 
 
-def _bias_notes(layout: Layout, point: FixedPoint) -> Iterator[str]:
+def _bias_notes(layout: Layout, point: FixedPoint, workers: Workers) -> Iterator[str]:
     """Say so where the bias is large in itself, or large beside the standard errors."""
     answered = np.concatenate([cells.answered for cells in layout.groups], axis=None)
     rights = np.concatenate([times(layout.rights(c), c.loadings) for c in layout.groups], axis=None)
-    measured = np.count_nonzero(answered)
-    length = answered.sum() / measured
+    one_sided = (rights == 0) != (rights == answered)
+    measured, answers, extremes = workers.pooled(
+        (np.count_nonzero(answered), answered.sum(), np.count_nonzero(one_sided))
+    )
+    length = answers / measured
     shares = _SHRINKAGE[layout.link]
     share = np.interp(length, _LENGTHS, shares) * min(1.0, _LENGTHS[-1] / length)
     from_mean = point.state.b - layout.item_loadings @ point.state.means
@@ -81,8 +87,7 @@ def _bias_notes(layout: Layout, point: FixedPoint) -> Iterator[str]:
             f"are: expect difficulties about {100 * share:.2g}% too close together, and SDs too "
             "small. --method ml fits the same model without this bias."
         )
-    extreme = np.count_nonzero((rights == 0) != (rights == answered)) / measured
-    if extreme > _MANY_EXTREME:
+    if (extreme := extremes / measured) > _MANY_EXTREME:
         yield (
             f"{extreme:.0%} of the abilities rest on answers that are all right or all wrong, so "
             "CADEM's SDs may be far too small. --method ml does not have this bias."

@@ -29,15 +29,14 @@ class FixedPoint:
     sweep: Sweep  # taken at `state`
     convergence: Convergence
 
-    @property
-    def loglik(self) -> float:
+    def loglik(self, workers: Workers) -> float:
         """Laplace's approximation to the marginal log-likelihood."""
         total = 0.0
         for block in self.sweep.blocks:
             population = self.state.populations[block.cells.group]
             around = population.log_marginal(block.sites, block.modes)
             total += float(block.cells.weight @ (block.log_likelihood.sum(axis=1) + around))
-        return total
+        return workers.pooled(total)
 
 
 def find_fixed_point(job: Job, layout: Layout, most_iterations: int) -> FixedPoint:
@@ -55,15 +54,17 @@ def find_fixed_point(job: Job, layout: Layout, most_iterations: int) -> FixedPoi
 def _iterate(
     state: State, layout: Layout, blocks: list[Cells], job: Job, most_iterations: int, done: int = 0
 ) -> FixedPoint:
-    mixer, iteration, stride = _Mixer(), done, 1.0
+    workers, own = job.workers, sum(theta.size for theta in state.theta)
+    abilities = sum(cells.group_size * cells.loadings.shape[1] for cells in layout.groups)
+    mixer, iteration, stride = _Mixer(own, workers), done, 1.0
     closest, closest_at = np.inf, done
     while True:
         iteration += 1
-        sweep = Sweep.at(state, layout, blocks, job.workers)
-        stepped = _step(state, sweep, layout, job.workers)
+        sweep = Sweep.at(state, layout, blocks, workers)
+        stepped = _step(state, sweep, layout, workers)
         target = _flatten(stepped)
         residual = target - _flatten(state)
-        distance = float(np.abs(residual).max())
+        distance = _largest(residual, workers)
         converged = distance < TOLERANCE
         if converged or iteration >= most_iterations or not np.isfinite(distance):
             return FixedPoint(state, sweep, Convergence(converged, iteration, _CRITERION, distance))
@@ -77,13 +78,16 @@ def _iterate(
             target -= (1 - stride) * residual
 
         # Every person counts for one; all other parameters together count as much as all persons.
-        abilities = sum(theta.size for theta in state.theta)
-        residual[abilities:] *= np.sqrt(abilities / (len(residual) - abilities))
+        residual[own:] *= np.sqrt(abilities / (len(residual) - own))
         if distance < _MIX_BELOW:
             target = mixer.mix(target, residual)
         else:
-            mixer = _Mixer()
+            mixer = _Mixer(own, workers)
         state = _unflatten(target, stepped)
+
+
+def _largest(step: Floats, workers: Workers) -> float:
+    return float(workers.pooled(np.abs(step).max(), np.maximum))
 
 
 def _step(state: State, sweep: Sweep, layout: Layout, workers: Workers) -> State:
@@ -115,20 +119,23 @@ def _unflatten(vector: Floats, like: State) -> State:
 class _Mixer:
     """Anderson mixing: the blend of recent steps whose residuals come closest to cancelling."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: int, workers: Workers) -> None:
+        """A vector's first `own` entries are this shard's abilities. All shards have the rest."""
+        self._own, self._workers = own, workers
         self._targets: deque[Floats] = deque(maxlen=_MEMORY)
         self._residuals: deque[Floats] = deque(maxlen=_MEMORY)
         self._gram = np.zeros((0, 0))
 
     def mix(self, target: Floats, residual: Floats) -> Floats:
-        if self._residuals and residual @ residual > 2 * self._gram[-1, -1]:
+        products = self._products(residual)
+        if self._residuals and products[-1] > 2 * self._gram[-1, -1]:
             self._targets.clear()
             self._residuals.clear()
         self._targets.append(target)
         self._residuals.append(residual)
         older = len(self._gram) - (len(self._residuals) - 1)
         gram = np.pad(self._gram[older:, older:], (0, 1))
-        gram[-1] = gram[:, -1] = [past @ residual for past in self._residuals]
+        gram[-1] = gram[:, -1] = products[-len(gram) :]
         self._gram = gram
         if len(gram) < 2 or gram[-1, -1] < _FAST_ENOUGH**2 * gram[-2, -2]:
             return target
@@ -137,4 +144,11 @@ class _Mixer:
         leap = np.zeros_like(target)
         for share, past in zip(blend[:-1] / blend.sum(), self._targets, strict=False):
             leap += share * (past - target)
-        return np.asarray(target + leap / max(1.0, np.abs(leap).max() / _MIX_BELOW))
+        return np.asarray(target + leap / max(1.0, _largest(leap, self._workers) / _MIX_BELOW))
+
+    def _products(self, residual: Floats) -> Floats:
+        """With each residual in memory, and last with itself."""
+        own, others = self._own, [*self._residuals, residual]
+        of_persons = np.array([other[:own] @ residual[:own] for other in others])
+        shared = np.array([other[own:] @ residual[own:] for other in others])
+        return np.asarray(self._workers.pooled(of_persons) + shared)

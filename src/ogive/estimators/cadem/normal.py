@@ -83,7 +83,7 @@ class NormalPopulation(Population):
     def scores(self, sites: Sites, modes: Modes, weight: Floats) -> tuple[Floats, Floats]:
         slope = sites.slope - apply(sites.curvature, modes.step)  # Ψ⁻¹(θ̂ − μ)
         kept = times(sites.curvature, times(modes.covariance, sites.curvature))
-        precision = (sites.curvature - kept).reshape(len(slope), -1)  # (Ψ + curvature⁻¹)⁻¹
+        precision = (sites.curvature - kept).reshape(-1, len(self.mean) ** 2)  # (Ψ + curvature⁻¹)⁻¹
         excess = (slope[:, :, None] * slope[:, None, :]).reshape(precision.shape) - precision
         tally = np.vstack([(precision.T * weight) @ precision, weight @ excess])
         along = self.directions @ self.directions.T

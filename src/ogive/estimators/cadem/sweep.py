@@ -1,7 +1,8 @@
 """The E-steps: one pass over the answers, then each person's step towards the posterior mode."""
 
 from dataclasses import dataclass
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,8 +57,8 @@ def split(layout: Layout) -> list[Cells]:
         persons, rows = cells.begin.shape
         answers = (cells.end - cells.begin).sum()
         count = int(max(answers / _BLOCK_ANSWERS, persons * rows**2 / _BLOCK_MATRIX_ENTRIES)) + 1
-        size = -(-persons // count)
-        blocks += [cells.part(slice(first, first + size)) for first in range(0, persons, size)]
+        edges = np.arange(count + 1) * persons // count  # a shard's one block may be empty
+        blocks += [cells.part(slice(*ends)) for ends in pairwise(edges.tolist())]
     return blocks
 
 
@@ -100,33 +101,39 @@ class Sweep:
             population = state.populations[blocks[k].group]
             return sweep_block(layout, blocks[k], state.theta[k], state.b, population)
 
-        return cls.of(list(workers.map(sweep, range(len(blocks)))), state, layout)
+        return cls.of(list(workers.map(sweep, range(len(blocks)))), state, layout, workers)
 
     @classmethod
-    def of(cls, swept: list[BlockSweep], state: State, layout: Layout) -> Self:
+    def of(cls, swept: list[BlockSweep], state: State, layout: Layout, workers: Workers) -> Self:
         slope, curvature = np.zeros((2, *layout.counts.shape))
         slope_lost, followed = np.zeros(len(slope)), np.zeros((len(slope),) * 2)
+        gradients: Any = [0.0] * len(layout.groups)
+        tallies: Any = [0.0] * len(layout.groups)
         for block in swept:
-            rows = block.cells.rows
+            rows, group = block.cells.rows, block.cells.group
+            gradients[group] += block.gradient
+            tallies[group] += block.tally
             slope[rows] += block.by_item[:, :, SLOPE]
             curvature[rows] += block.by_item[:, :, CURVATURE]
             slope_lost[rows] += block.slope_lost
             followed[rows, rows] += block.followed
+        slope, curvature, slope_lost, followed, gradients, tallies = workers.pooled(
+            (slope, curvature, slope_lost, followed, tuple(gradients), tuple(tallies))
+        )
         share = curvature / curvature.sum(axis=1, keepdims=True)
         slope -= share * slope_lost[:, None]
         to_prior = layout.prior_precision * (layout.prior_mean(state.means) - state.b)
 
-        gradients, information = [], []
-        for group, population in enumerate(state.populations):
-            own = [block for block in swept if block.cells.group == group]
+        spread_gradients, information = [], []
+        for population, gradient, tally in zip(state.populations, gradients, tallies, strict=True):
             prior_slope, prior_curvature = population.prior_terms()
-            gradients.append(sum((block.gradient for block in own), prior_slope))
-            tally = np.sum([block.tally for block in own], axis=0)
+            spread_gradients.append(gradient + prior_slope)
             information.append(population.information(tally) + prior_curvature)
         item_gradient, mean_gradient = to_prior - slope.sum(0), slope.sum(1) @ layout.loadings
         return cls(
-            swept, curvature, share, followed, item_gradient, mean_gradient, gradients, information
-        )
+            swept, curvature, share, followed, item_gradient, mean_gradient, spread_gradients,
+            information,
+        )  # fmt: skip
 
     def item_information(self, layout: Layout) -> Floats:
         """(items,) n − Σ Var Z and the prior's precision: what holds if θ is known."""

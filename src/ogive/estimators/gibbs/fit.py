@@ -19,8 +19,6 @@ from ogive.estimators.gibbs.trace import Trace
 from ogive.estimators.job import Job
 from ogive.estimators.one_parameter.layout import Layout, lay_out
 from ogive.estimators.one_parameter.output import every_group, first_wave_axes, item_values
-from ogive.results.calibration import calibration_of
-from ogive.scoring.posteriors import Sample
 
 MOST_R_HAT = 1.01
 FEWEST_EFFECTIVE = 400
@@ -59,7 +57,7 @@ def fit_gibbs(job: Job, priors: Priors | None = None) -> Estimates:
         replace(group, undetermined=cells.undetermined)
         for group, cells in zip(groups, layout.groups, strict=True)
     ]
-    estimates = Estimates(
+    return Estimates(
         items=item_values(design, b_mean, slope=1.0),
         groups=every_group(design, groups),
         loglik=math.nan,
@@ -71,7 +69,6 @@ def fit_gibbs(job: Job, priors: Priors | None = None) -> Estimates:
         notes=notes,
         draws=draws,
     )
-    return replace(estimates, loglik=_loglik(job, estimates))
 
 
 def _refuse_survey_designs(job: Job) -> None:
@@ -152,11 +149,3 @@ def _groups(
         )  # fmt: skip
         column += size
     return groups, centred.T @ centred / (len(centred) - 1)
-
-
-def _loglik(job: Job, estimates: Estimates) -> float:
-    """At the reported estimates, by the integration that ml uses."""
-    if any(len(item.dimensions) > 1 for item in job.design.responses.items):
-        return math.nan
-    calibration = calibration_of(job.design, estimates, job.options.latent)
-    return Sample(calibration, job.design, job.workers).expectation.loglik

@@ -22,7 +22,6 @@ from ogive.estimators.one_parameter.link import (
 )
 from ogive.estimators.one_parameter.refusals import common_link, refuse_unidentified
 from ogive.estimators.one_parameter.stacks import times
-from ogive.model.design import Design
 from ogive.model.item_prior import WEAK_INTERCEPT
 from ogive.model.stated_prior import parse_prior
 from ogive.population.latent import Latent, latent_for
@@ -40,17 +39,13 @@ class Cells:
     axes: slice  # of the design's axes
     rows: slice  # of the layout's rows
     loadings: Floats  # (R, T)
+    group_size: int  # over all shards, like the next
+    undetermined: Flags  # (T, T) pairs of axes on which no person has answered both
 
     @cached_property
     def answered(self) -> Floats:
         """(n, T) how many answers each person gave on each axis."""
         return times((self.end - self.begin).astype(float), self.loadings)
-
-    @cached_property
-    def undetermined(self) -> Flags:
-        """(T, T) pairs of axes on which no person has answered both."""
-        present = np.minimum(self.answered, 1)
-        return np.asarray(present.T @ present == 0)
 
     def part(self, persons: slice) -> "Cells":
         return replace(
@@ -130,30 +125,29 @@ def lay_out(job: Job, links: tuple[str, ...]) -> Layout:
     prior_mean, prior_sd = prior.b or ((None, WEAK_INTERCEPT[1]) if prior.weak else (0.0, np.inf))
     row_keys = np.unravel_index(codes, (len(responses.groups), len(responses.waves), len(kinds)))
     return Layout(
-        link, latent, item, category, _group_cells(design, edges, loadings, *row_keys),
+        link, latent, item, category, _group_cells(job, edges, loadings, *row_keys),
         loadings, counts, free_means, job.identification.unit_sd,
         free_items, np.nan_to_num(stated), prior_sd**-2, prior_mean,
     )  # fmt: skip
 
 
 def _group_cells(
-    design: Design, edges: Ints, loadings: Floats, row_group: Ints, row_wave: Ints, row_kind: Ints
+    job: Job, edges: Ints, loadings: Floats, row_group: Ints, row_wave: Ints, row_kind: Ints
 ) -> tuple[Cells, ...]:
-    responses = design.responses
-    # A person who misses a wave is sent to an extra, empty record.
-    edges = np.vstack([edges, np.zeros_like(edges[:1])])
-    record = np.full((len(responses.persons), len(responses.waves)), len(edges) - 1)
-    record[responses.record_person, responses.record_wave] = np.arange(len(edges) - 1)
-    groups: list[Cells] = []
+    design, responses = job.design, job.design.responses
+    edges = np.vstack([edges, np.zeros_like(edges[:1])])  # record −1, a missed wave, is empty
+    weight, groups = responses.weight_or_ones, list[Cells]()
     for group in np.unique(row_group).tolist():
         rows = slice(*np.searchsorted(row_group, [group, group + 1]).tolist())
         persons, axes = design.group_persons[group], design.group_axes[group]
-        records = record[persons[:, None], row_wave[rows]]
+        records = design.record_of[persons[:, None], row_wave[rows]]
         begin, end = (np.ascontiguousarray(edges[records, row_kind[rows] + k]) for k in (0, 1))
-        weight = responses.weight_or_ones[persons]
+        present = times((end > begin).astype(float), loadings[rows, axes])
         groups.append(
-            Cells(len(groups), persons, weight, begin, end, axes, rows, loadings[rows, axes])
-        )
+            Cells(len(groups), persons, weight[persons], begin, end, axes, rows,
+                  loadings[rows, axes], int(design.group_sizes[group]),
+                  job.workers.pooled(present.T @ present) == 0)
+        )  # fmt: skip
     return tuple(groups)
 
 

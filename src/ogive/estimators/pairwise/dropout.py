@@ -3,58 +3,84 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import stdtr
 
-from ogive.arrays import Floats
+from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import ALONE, Workers
 from ogive.model.design import Design
 
 _LEVEL = 0.01  # over all the tests together
 _FEWEST = 10  # leavers, and stayers, for a test
 
 
-def dropout_note(design: Design, slopes: Floats, method: str) -> Iterator[str]:
+def dropout_note(
+    design: Design, slopes: Floats, method: str, workers: Workers = ALONE
+) -> Iterator[str]:
     """Compare leavers with stayers over all waves, and in each, as the sign may change."""
     responses = design.responses
     present = np.append(np.diff(responses.start) > 0, False)[design.record_of]  # (persons, waves)
-    held = np.zeros((len(responses.groups), present.shape[1]), bool)
-    held[design.axis_group, design.axis_wave] = True
-    if (present == held[responses.group]).all():
+    at_risk, leaves = _departures(design, present)
+    if not workers.pooled(leaves.sum()):
         return
-    score, weight = _record_scores(design, slopes)[design.record_of], responses.weight_or_ones
-    # For each person and wave: the terms of a regression of the standard score on leaving.
-    product, square, left = np.zeros((3, *present.shape))
-    for persons, own in zip(design.group_persons, held, strict=True):
-        waves = np.flatnonzero(own)
-        for wave, following in zip(waves, waves[1:], strict=False):  # noqa: RUF007
-            at_risk = persons[present[persons, wave]]
-            leaves, share = ~present[at_risk, following], weight[at_risk] / weight[at_risk].sum()
-            gap = score[at_risk, wave] - share @ score[at_risk, wave]
-            if (sd := np.sqrt(share @ gap**2)) > 0:
-                surprise = leaves - share @ leaves
-                product[at_risk, wave] = weight[at_risk] * surprise * gap / sd
-                square[at_risk, wave] = weight[at_risk] * surprise**2
-                left[at_risk, wave] = leaves & (surprise > 1e-9)
+    weight = responses.weight_or_ones[:, None] * at_risk
+    members = _summing(responses.group, len(responses.groups))
+    total = workers.pooled(members @ weight).clip(1e-300)
 
-    unit = np.arange(len(weight)) if responses.cluster is None else responses.cluster
-    scopes = {"": slice(None)} | {
-        f" after wave {label}": slice(at, at + 1) for at, label in enumerate(responses.waves[:-1])
-    }
-    for scope, span in scopes.items():
-        sums, departures = np.bincount(unit, product[:, span].sum(axis=1)), left[:, span].sum()
-        if departures < _FEWEST or not sums.any():
+    def average(values: Floats | Flags) -> Floats:
+        """Over those at risk in each person's group and wave."""
+        return np.asarray((workers.pooled(members @ (weight * values)) / total)[responses.group])
+
+    # For each person and wave: the terms of a regression of the standard score on leaving.
+    score = _record_scores(design, slopes)[design.record_of]
+    gap = score - average(score)
+    sd = np.sqrt(average(gap**2))
+    surprise = (leaves - average(leaves)) * (at_risk & (sd > 1e-9))
+    product = weight * surprise * gap / sd.clip(1e-9)
+
+    scopes = ["", *(f" after wave {label}" for label in responses.waves[:-1])]
+    product, square, left = (
+        np.column_stack([terms.sum(axis=1), terms[:, :-1]])  # (persons, scopes)
+        for terms in (product, weight * surprise**2, surprise > 1e-9)
+    )
+    if responses.cluster is None:
+        units, variances = responses.person_count, workers.pooled((product**2).sum(axis=0))
+    else:
+        units = responses.cluster_count
+        variances = (workers.pooled(_summing(responses.cluster, units) @ product) ** 2).sum(axis=0)
+    sums = workers.pooled(np.array([terms.sum(axis=0) for terms in (product, square, left)]))
+    for scope, variance, products, squares, departures in zip(
+        scopes, variances, *sums, strict=True
+    ):
+        if departures < _FEWEST or not variance:
             continue
-        z = sums.sum() / np.sqrt(sums @ sums)
+        z, slope = products / np.sqrt(variance), products / squares
         # The test over all waves has half the level, and the others share the rest.
         level = _LEVEL / 2 / (len(scopes) - 1 if scope else 1)
-        if 2 * stdtr(max(len(sums) - 1, 1), -abs(z)) < level:
-            gap = sums.sum() / square[:, span].sum()
+        if 2 * stdtr(max(units - 1, 1), -abs(z)) < level:
             yield (
                 f"Leaving depends on earlier scores: those who missed the next wave{scope} had "
-                f"scored {abs(gap):.2f} SD {'lower' if gap < 0 else 'higher'} than those who "
+                f"scored {abs(slope):.2f} SD {'lower' if slope < 0 else 'higher'} than those who "
                 f"stayed ({departures:,.0f} departures, z = {z:.1f}). That can bias growth under "
                 f"--method {method}. Use --method ml, which allows for it."
             )
             return
+
+
+def _departures(design: Design, present: Flags) -> tuple[Flags, Flags]:
+    """(persons, waves): answered in a wave before the group's last, and then missed its next."""
+    following = np.full((len(design.group_axes), present.shape[1]), -1)
+    for own, axes in zip(following, design.group_axes, strict=True):
+        waves = np.unique(design.axis_wave[axes])
+        own[waves[:-1]] = waves[1:]
+    following = following[design.responses.group]
+    at_risk = present & (following >= 0)
+    return at_risk, at_risk & ~np.take_along_axis(present, following, axis=1)
+
+
+def _summing(unit: Ints, units: int) -> csr_array:
+    """(units, persons)"""
+    return csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))), shape=(units, len(unit)))
 
 
 def _record_scores(design: Design, slopes: Floats) -> Floats:

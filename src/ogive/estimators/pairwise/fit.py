@@ -56,5 +56,5 @@ def as_composite(job: Job, estimates: Estimates, composite: str) -> Estimates:
     """Name the likelihood, and warn of dropout unless the one pair is the whole panel."""
     method, notes = job.options.method, estimates.notes
     if method == "concurrent" or len(np.unique(job.design.axis_wave)) > 2:
-        notes = (*dropout_note(job.design, estimates.items.a, method), *notes)
+        notes = (*dropout_note(job.design, estimates.items.a, method, job.workers), *notes)
     return replace(estimates, composite=composite, notes=notes)

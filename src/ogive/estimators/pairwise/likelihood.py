@@ -1,10 +1,9 @@
 """The sum of marginal likelihoods over pairs of axes. An axis in no pair enters alone."""
 
-from functools import cached_property
-
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import pooling_property
 from ogive.estimators.job import Job
 from ogive.estimators.marginal import build_model, integrator_for
 from ogive.model.design import Design
@@ -33,7 +32,7 @@ class PairwiseLikelihood(MarginalLikelihood):
         model.times_counted = _times_counted(design, paired.sum(axis=1).clip(1))
         super().__init__(model, parts + self._alone, job.workers)
 
-    @cached_property
+    @pooling_property
     def separate(self) -> MarginalLikelihood:
         """The same sum with a grid for each pair, which can follow a correlation up to ±1."""
         design, workers = self.model.design, self.workers

@@ -49,12 +49,8 @@ def fit_pair(job: Job, slots: Flags) -> PairFit:
     whole = job.design
     axes, slot_axis = np.unique(whole.slot_axis[slots], return_inverse=True)
     totals = item_totals(whole, slots)
-    design = replace(
-        whole, totals=totals, used=totals.sum(axis=1) > 0, axis_group=whole.axis_group[axes],
-        axis_dimension=whole.axis_dimension[axes], axis_wave=whole.axis_wave[axes],
-        slot_axis=slot_axis, slot_item=whole.slot_item[slots],
-        slot_counts=whole.slot_counts[slots], slot_takers=whole.slot_takers[slots],
-    )  # fmt: skip
+    design = whole.with_slots(np.flatnonzero(slots), slot_axis, axes)
+    design = replace(design, totals=totals, used=totals.sum(axis=1) > 0)
     _, first, frame = np.unique(linked_axes(design), True, True)
     has_origin, has_unit = (
         np.bincount(frame[slot_axis], fixed[design.slot_item]) > 0 for fixed in fixed_items(whole)

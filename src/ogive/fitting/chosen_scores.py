@@ -4,6 +4,9 @@ from dataclasses import replace
 
 from ogive.estimators.estimates import Estimates
 from ogive.estimators.job import Job
+from ogive.results.calibration import calibration_of
+from ogive.scoring.estimates import estimate
+from ogive.scoring.posteriors import Sample
 
 
 def with_chosen_scores(job: Job, estimates: Estimates) -> Estimates:
@@ -11,10 +14,6 @@ def with_chosen_scores(job: Job, estimates: Estimates) -> Estimates:
     own = "map" if options.method == "cadem" else "eap"
     if options.scores is None or options.scores == own:
         return estimates
-    from ogive.results.calibration import calibration_of
-    from ogive.scoring.estimates import estimate
-    from ogive.scoring.posteriors import Sample
-
     calibration = calibration_of(job.design, estimates, options.latent)
     sample = Sample(calibration, job.design, job.workers, options.method == "exact")
     rescored = zip(estimates.groups, estimate(sample, options.scores), strict=True)

@@ -4,40 +4,45 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive.compute.threads import Workers
 from ogive.estimators.estimates import Estimates, GroupEstimates
 from ogive.estimators.job import Job
 from ogive.estimators.repeats import choose_repeats, repeated_items
 from ogive.population.repair import valid_correlation
+from ogive.results.calibration import calibration_of
+from ogive.scoring.posteriors import Sample
 
 _TEST_THEMSELVES = ("ml", "exact")
 
 
 def with_repeats_tested(job: Job, estimates: Estimates) -> Estimates:
     options = job.options
-    if options.method in _TEST_THEMSELVES or not (repeated := repeated_items(job.design)).any():
+    if options.method in _TEST_THEMSELVES:
+        return estimates
+    if not (repeated := repeated_items(job.design, job.workers)).any():
         return estimates
     if options.repeats == "independent":
         return replace(estimates, repeats="independent, as asked")
-    from ogive.results.calibration import calibration_of
-    from ogive.scoring.posteriors import Sample
 
     tested = estimates
     if options.method == "concurrent":
-        tested = replace(estimates, groups=tuple(map(_with_correlations, estimates.groups)))
+        groups = tuple(_with_correlations(group, job.workers) for group in estimates.groups)
+        tested = replace(estimates, groups=groups)
     sample = Sample(calibration_of(job.design, tested, options.latent), job.design, job.workers)
     return choose_repeats(options, sample.expectation, repeated).told(estimates)
 
 
-def _with_correlations(group: GroupEstimates) -> GroupEstimates:
+def _with_correlations(group: GroupEstimates, workers: Workers) -> GroupEstimates:
     """Where waves are taken as unrelated, the trait's own stability would pass for dependence.
 
     Each score is then about its reliability times θ, plus an error of its own.
     """
-    if not group.theta.size:
+    if not group.mean.size:
         return group
     sd = np.sqrt(group.covariance.diagonal())
     standard, reliability = (group.theta - group.mean) / sd, 1 - (group.theta_se / sd) ** 2
-    products = standard.T @ standard / (reliability.T @ reliability).clip(1e-9)
+    products, expected = workers.pooled((standard.T @ standard, reliability.T @ reliability))
+    products /= expected.clip(1e-9)
     np.fill_diagonal(products, 1.0)
     correlation, _ = valid_correlation(
         products.clip(-0.99, 0.99) + 0.01 * np.eye(len(sd)), np.ones(products.shape, bool)

@@ -1,0 +1,112 @@
+"""Fitting and scoring as jobs for shards, and their results joined on the client."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Floats
+from ogive.cluster.partitions import Partition, partition, stated_paths
+from ogive.compute.threads import start_workers
+from ogive.data.keys import load_key
+from ogive.data.sources import load_side_table
+from ogive.diagnostics.names import DIAGNOSTICS, REMARKS
+from ogive.errors import InputError
+from ogive.fitting.steps import fit_data
+from ogive.options import Options
+from ogive.results.assembly import plain_options
+from ogive.results.fit import Fit
+from ogive.results.lazy_tables import remark_table
+from ogive.scoring.options import ScoreOptions
+from ogive.scoring.score import score
+
+if TYPE_CHECKING:
+    from ogive.cluster.shard import RunningShard
+
+_NO_ANSWERS = (
+    "A fit on a cluster has no diagnostics, as the answers stay on the workers. "
+    "Fit a sample of the persons on one machine for them."
+)
+
+
+def fit_on_cluster(data: Any, options: Options, progress: Callable[[str], None]) -> Fit:
+    table = options.item_table
+    table = None if table is None else load_side_table(table, "item table")
+    sent = replace(options, scheduler=None, key=load_key(options.key), item_table=table)
+    results, notes = _on_shards(partial(_fit, sent), data, options, options.person, progress)
+    fit: Fit = results[0][0]
+    tables = {
+        **fit.tables,
+        "scores": _joined([scores for _, scores in results]),
+        REMARKS: remark_table(dict.fromkeys(DIAGNOSTICS, _NO_ANSWERS)),
+    }
+    facts = replace(fit.facts, options=plain_options(options), notes=(*fit.notes, *notes))
+    return replace(fit, facts=facts, tables=tables)
+
+
+def score_on_cluster(fit: Fit, data: Any, options: ScoreOptions) -> tuple[pl.DataFrame, list[str]]:
+    job = partial(_score, Fit(fit.facts, fit.calibration, {}), replace(options, scheduler=None))
+    results, notes = _on_shards(job, data, options, options.person or fit.facts.options["person"])
+    return _joined([scores for scores, _ in results]), [*results[0][1], *notes]
+
+
+def _fit(options: Options, own: Partition, shard: "RunningShard") -> tuple[Fit | None, Any]:
+    with start_workers(options.threads or shard.threads, shard) as workers:
+        fit = fit_data(own.parts(), options, workers, shard.show)
+        workers.pooled(_estimates(fit), _agreed)
+    whole = replace(fit, tables=dict(fit.tables, scores=pl.DataFrame()), analysis=None)
+    return None if shard.number else whole, fit.tables["scores"]
+
+
+def _score(fit: Fit, options: ScoreOptions, own: Partition, shard: "RunningShard") -> Any:
+    options = replace(options, threads=options.threads or shard.threads)
+    return score(fit, own.parts(), options, shard)
+
+
+def _estimates(fit: Fit) -> Floats:
+    items = [value for item in fit.calibration.items for value in item.fixed.values()]
+    groups = [np.r_[group.mean, np.ravel(group.covariance)] for group in fit.calibration.groups]
+    return np.concatenate([items, *groups])
+
+
+def _agreed(one: Floats, other: Floats) -> Floats:
+    """Processors round differently, which could make shards take different steps."""
+    if not np.allclose(one, other, rtol=1e-6, atol=1e-6, equal_nan=True):
+        raise RuntimeError("The workers reached different estimates. Use one kind of processor.")
+    return one
+
+
+def _joined(scores: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(scores, how="vertical_relaxed")
+
+
+def _on_shards(
+    job: Callable[[Partition, "RunningShard"], Any],
+    data: Any,
+    options: Options | ScoreOptions,
+    person: str | None,
+    progress: Callable[[str], None] = lambda status: None,
+) -> tuple[list[Any], list[str]]:
+    """Each shard's result, and notes for the user."""
+    if options.transpose:
+        raise InputError("--scheduler cannot use --transpose: save the persons as rows.")
+    paths = stated_paths(data)
+    if find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'ogive[cluster]'")
+    from ogive.cluster.connection import connected, usable_workers
+    from ogive.cluster.rounds import Rounds
+
+    with connected(options.scheduler) as client:
+        homes = usable_workers(client)
+        [parts] = Rounds(client, [lambda _: partition(paths, len(homes), person)], homes[:1]).run()
+        jobs = [partial(job, part) for part in parts]
+        results = Rounds(client, jobs, homes[: len(parts)], progress).run()
+    idle = (
+        f"Only {len(parts)} of the {len(homes)} workers were used. "
+        "Split the data into more files of about the same size."
+    )
+    return results, [idle] * (len(parts) < len(homes))

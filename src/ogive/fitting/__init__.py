@@ -1,0 +1,1 @@
+"""The way from data to a Fit, and what is added to any method's estimates on it."""

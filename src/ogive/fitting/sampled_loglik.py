@@ -1,0 +1,16 @@
+"""The log-likelihood at a sampler's estimates, by the integration that ml uses."""
+
+from dataclasses import replace
+
+from ogive.estimators.estimates import Estimates
+from ogive.estimators.job import Job
+from ogive.results.calibration import calibration_of
+from ogive.scoring.posteriors import Sample
+
+
+def with_loglik(job: Job, estimates: Estimates) -> Estimates:
+    design = job.design
+    if estimates.draws is None or any(len(item.dimensions) > 1 for item in design.responses.items):
+        return estimates
+    sample = Sample(calibration_of(design, estimates, job.options.latent), design, job.workers)
+    return replace(estimates, loglik=sample.expectation.loglik)
