@@ -18,6 +18,7 @@ import ogive
 from ogive.diagnostics import subsample
 from ogive.diagnostics.discoveries import q_values
 from ogive.diagnostics.sparse_cells import pooled_cells
+from ogive.report.methods import methods_paragraph
 
 MIRT = json.loads(Path(__file__).with_name("mirt_values.json").read_text())
 
@@ -222,5 +223,6 @@ def test_huge_data_give_item_statistics_from_a_sample(monkeypatch, design):
         whole["item_fit"]["infit"].to_list(), abs=0.05
     )
     assert "of the 4,000 persons" in fit.diagnostics.remark("drift")
+    assert "of the 4,000 persons" in methods_paragraph(fit)
     assert_frame_equal(fit.person_fit, whole["person_fit"])
     assert not fit.diagnostics.remark("person_fit")

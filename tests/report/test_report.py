@@ -133,12 +133,21 @@ def test_the_methods_paragraph_follows_the_options():
         assert words not in plain
 
 
-def test_items_on_several_dimensions_say_why_there_are_no_diagnostics():
+def test_ignored_dependence_is_raised_once_with_its_items():
+    data = simulated(persons=400, items=8, waves=2, anchors=1.0, repeat_sd=2.0)
+    findings = section(render_report(ogive.fit(data, method="pairwise", se=False)), "findings")
+    assert findings.count("People repeat") == 1
+    assert re.search(r"Use --method ml.*shows most in item\d+ \(Q3", findings)
+    assert "were taken as" not in findings
+
+
+def test_items_on_several_dimensions_say_which_checks_apply():
     data = simulated(persons=300, items=6, scales=2, model="probit")
     scales = ["one"] * 5 + ["one+two"] + ["two"] * 6
     table = pl.DataFrame({"item": data.columns[1:], "dimension": scales})
     page = render_report(ogive.fit(data, item_table=table, method="cadem"))
-    assert "load on several" in section(page, "findings")
+    assert "RMSD and S-X² need each item on one dimension" in section(page, "items")
+    assert "Adjusted Q3" in section(page, "dependence")
 
 
 @pytest.mark.parametrize(

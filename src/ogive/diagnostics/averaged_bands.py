@@ -20,27 +20,21 @@ def averaged_bands(sample: Sample) -> Bands:
     design, point, scores = sample.design, sample.expectation.point, sample.expected
     nodes, most = point.mean[:, None] + point.sd[:, None] * _STANDARD, design.categories.max()
     slot_key = design.slot_axis * len(design.used) + design.slot_item  # ascending
+    weight = design.responses.weight_or_ones
 
     def count(answers: Answers) -> Floats:
         """(slots × categories, nodes)"""
-        axes, counts = (
-            design.group_axes[answers.group],
-            np.zeros((len(slot_key) * most, len(_STANDARD))),
-        )
+        axes = design.group_axes[answers.group]
+        counts = np.zeros((len(slot_key) * most, len(_STANDARD)))
         theta, error, _ = scores[answers.group][:, answers.rows, :, None]
         mass = softmax(-(((nodes[axes] - theta) / error.clip(1e-6)) ** 2) / 2, axis=2)
         persons = design.group_persons[answers.group][answers.rows]
-        mass = (mass * design.responses.weight_or_ones[persons, None, None]).reshape(
-            -1, len(_STANDARD)
-        )
+        mass = (mass * weight[persons, None, None]).reshape(-1, len(_STANDARD))
         for run in answers.runs:
             axis = axes.start + run.cell % answers.shape[1]
-            row = (
-                np.searchsorted(slot_key, axis * len(design.used) + run.item) * most + run.category
-            )
-            counts += (
-                csr_array((np.ones(len(row)), (row, run.cell)), (len(counts), len(mass))) @ mass
-            )
+            slot = np.searchsorted(slot_key, axis * len(design.used) + run.item)
+            entries = np.ones(len(slot)), (slot * most + run.category, run.cell)
+            counts += csr_array(entries, (len(counts), len(mass))) @ mass
         return counts
 
     counts = np.asarray(sum(map_answers(count, design, sample.bank, sample.workers)))
@@ -49,9 +43,8 @@ def averaged_bands(sample: Sample) -> Bands:
     for slots, own in zip(design.axis_slots, nodes, strict=True):
         curves = np.exp(sample.bank.log_probabilities(design.slot_item[slots], own))
         chance[slots, : curves.shape[1]] = curves
-    member = np.eye(BANDS)[
-        band_of(point, design.slot_item[:, None], theta)
-    ]  # (slots, nodes, bands)
+    band = band_of(point, design.slot_item[:, None], theta)
+    member = np.eye(BANDS)[band]  # (slots, nodes, bands)
     persons = counts.sum(axis=1, keepdims=True)
     return Bands(
         (counts @ member).mT,

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats
-from ogive.diagnostics.dependence import repeat_sums, repeat_table
+from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals
 from ogive.scoring.answers import Answers, map_answers
 from ogive.scoring.plausible import draw_plausible

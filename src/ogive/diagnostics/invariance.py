@@ -8,7 +8,7 @@ import polars as pl
 
 from ogive.arrays import Flags, Floats
 from ogive.diagnostics.discoveries import LEVEL, q_values
-from ogive.diagnostics.links import (
+from ogive.diagnostics.efficient_scores import (
     EfficientScore,
     ItemContrasts,
     Link,

@@ -16,6 +16,7 @@ DIAGNOSTICS = {
 }
 # A row for each table that is absent or partial, with the reason.
 REMARKS = "diagnostic_notes"
+SAMPLED = "To bound the time, the checks of items use a random sample"  # opens a remark
 
 
 class NotApplicable(Exception):

@@ -89,6 +89,7 @@ def curve_table(design: Design, items: Bands) -> pl.DataFrame:
 
 def slot_table(design: Design, slots: Bands) -> pl.DataFrame:
     persons, scores = slots.persons.sum(axis=1), np.arange(slots.observed.shape[2])
+    persons[persons == 0] = np.nan  # a sample of the persons can miss a slot
     return pl.DataFrame(
         [
             item_names(design, design.slot_item),

@@ -9,8 +9,8 @@ from ogive.arrays import Floats
 from ogive.compute.threads import Workers
 from ogive.data.release import release
 from ogive.data.responses import REPEAT_SD
+from ogive.diagnostics.efficient_scores import inverse
 from ogive.diagnostics.invariance import Verdict
-from ogive.diagnostics.links import inverse
 from ogive.diagnostics.names import NotApplicable
 from ogive.errors import InputError
 from ogive.estimators.estimates import Estimates

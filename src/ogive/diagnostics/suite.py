@@ -10,14 +10,15 @@ import polars as pl
 
 from ogive.compute.threads import Workers, start_workers
 from ogive.diagnostics.averaged_bands import averaged_bands
-from ogive.diagnostics.dependence import item_pairs, repeat_sums, repeat_table
 from ogive.diagnostics.dependent_scores import dependent_slot_scores
 from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
-from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.item_pairs import item_pairs
+from ogive.diagnostics.names import SAMPLED, NotApplicable
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
 from ogive.diagnostics.precision import reliability, typical_information
+from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
 from ogive.diagnostics.sensitivity import anchor_sensitivity
 from ogive.diagnostics.slot_scores import SlotScores, slot_scores
@@ -60,10 +61,9 @@ class _Suite:
                 self._fit.calibration.refuse_cross_loadings()
             table = compute()
             if name not in _OF_EVERYONE and self._sample is not self._everyone:
+                some, everyone = self._design.responses.person_count, self._fit.facts.persons
                 self._remarks.append(
-                    f"To bound the time, this rests on a random sample of "
-                    f"{self._design.responses.person_count:,} of the {self._fit.facts.persons:,} "
-                    "persons, which --seed decides."
+                    f"{SAMPLED} of {some:,} of the {everyone:,} persons, set by --seed."
                 )
             return table, " ".join(self._remarks)
         except (NotApplicable, InputError) as reason:

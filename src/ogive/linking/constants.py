@@ -47,18 +47,17 @@ class Anchors:
         self._theta = weighting.mean + weighting.sd * _STANDARD_POINTS
         weights = np.exp(-((_STANDARD_POINTS / weighting.spread) ** 2) / 2)
         self._root_weight = np.sqrt(weights / weights.sum())
-        self._every, self._bank = np.arange(len(later)), bank_of(later)
-        self._target = np.exp(bank_of(earlier).log_probabilities(self._every, self._theta))
+        banks = bank_of(earlier), bank_of(later)
+        self._every, self._bank = np.arange(len(later)), banks[1]
+        self._target = np.exp(banks[0].log_probabilities(self._every, self._theta))
         # (2, anchors, 5): 1, the slope, and the number, sum and sum of squares of the thresholds.
         self._terms = np.array(
             [
-                [
-                    (1, abs(i.a) / flattening(i.repeat_sd), len(i.b), sum(i.b), np.dot(i.b, i.b))
-                    for i in side
-                ]
+                [(1, abs(i.a), len(i.b), sum(i.b), sum(b * b for b in i.b)) for i in side]
                 for side in (earlier, later)
             ]
         )
+        self._terms[..., 1] /= flattening(np.array([bank.effect_sd for bank in banks]))
 
     @cached_property
     def line(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,8 @@ def _anchors(chain: Chain) -> Iterator[dict[str, Any]]:
                 "item": old.item,
                 "earlier_a": old.a,
                 "a": new.a,
-                "earlier_b": float(np.mean(old.b)),
-                "b": float(np.mean(new.b)),
+                "earlier_b": fmean(old.b),
+                "b": fmean(new.b),
                 "misfit": float(misfit),
             }
 

@@ -69,7 +69,12 @@ def item_curves(fit: "Fit", items: str | list[str] | None = None) -> Figure:
     """Expected scores over observed ones, for `items` or for the nine with the largest RMSD."""
     curves, bank = needed(fit, "item_curves"), Bank(fit.calibration.items)
     if items is None:
-        items = needed(fit, "item_fit").sort("rmsd", descending=True)["item"].head(9).to_list()
+        items = (
+            needed(fit, "item_fit")
+            .sort("rmsd", descending=True, nulls_last=True)["item"]
+            .head(9)
+            .to_list()
+        )
     chosen = chosen_items(bank, items)
     if len(chosen) > 60:
         raise InputError(f"{len(chosen):,} items are too many for one figure. Choose up to 60.")

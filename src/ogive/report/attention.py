@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ogive.errors import listing
+from ogive.report.repeats import repeat_warning
 from ogive.results.wording import axis_name, counted, group_name, table_of
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 LOW_RELIABILITY = 0.7
 UNUSUAL_PERSON, _MANY_UNUSUAL = 0.01, 0.04  # a p-value, and the share below it that is too many
+_LEAST_MOVE = 0.02  # on huge data, even a trifling move leaves an interval
 _MOST_NAMED = 5
 Concern = tuple[str, str]  # the sentences, and the section that has the evidence
 
@@ -24,13 +26,16 @@ def concerns(fit: "Fit") -> list[Concern]:
         _drift,
         _fragile_growth,
         _dif,
+        _repeats,
         _dependence,
         _persons,
         _reliability,
         _unchecked,
     )
-    notes = [(note, "") for note in fit.notes if not _said_again(fit, note)]
-    return [*notes, *(each for kind in kinds for each in kind(fit))]
+    notes = [
+        note for note in fit.notes if note != repeat_warning(fit) and not _said_again(fit, note)
+    ]
+    return [*((note, "") for note in notes), *(each for kind in kinds for each in kind(fit))]
 
 
 def _said_again(fit: "Fit", note: str) -> bool:
@@ -110,7 +115,9 @@ def _fragile_growth(fit: "Fit") -> Iterator[Concern]:
         return
     keys = ["group", "dimension", "from_wave", "to_wave"]
     table = table.join(fit.tables["growth"].select(*keys, "low", "high"), keys, nulls_equal=True)
-    outside = table.filter(~pl.col("change_if_released").is_between("low", "high"))
+    outside = table.filter(
+        ~pl.col("change_if_released").is_between("low", "high"), pl.col("moved").abs() > _LEAST_MOVE
+    )
     if len(outside):
         row = outside.sort(pl.col("moved").abs(), "change").row(-1, named=True)
         place = axis_name(fit, row["group"], row["dimension"], None)
@@ -128,17 +135,22 @@ def _dif(fit: "Fit") -> Iterator[Concern]:
         yield f"DIF: {named}. It can distort contrasts. Fit again with {cure}, and compare.", "dif"
 
 
-def _dependence(fit: "Fit") -> Iterator[Concern]:
-    if (table := table_of(fit, "repeat_correlations")) is not None and table["flagged"].any():
-        own = table.filter("flagged").sort("q3", descending=True)
-        named = listing(
-            (f"{item} (Q3 {q3:.2f})" for item, q3 in own["item", "q3"].rows()), _MOST_NAMED
-        )
+def _repeats(fit: "Fit") -> Iterator[Concern]:
+    table, named = table_of(fit, "repeat_correlations"), ""
+    if table is not None and table["flagged"].any():
+        rows = table.filter("flagged").sort("q3", descending=True)["item", "q3"].rows()
+        named = listing((f"{item} (Q3 {q3:.2f})" for item, q3 in rows), _MOST_NAMED)
+    if warning := repeat_warning(fit):
+        yield warning + f" It shows most in {named}." * bool(named), "dependence"
+    elif named:
         yield (
             f"People repeat their earlier answers more than the model expects: {named}. That "
             "inflates the correlations between waves, and understates individual change.",
             "dependence",
         )
+
+
+def _dependence(fit: "Fit") -> Iterator[Concern]:
     if (table := table_of(fit, "residual_correlations")) is not None and table["flagged"].any():
         own = table.filter("flagged").sort("adjusted", descending=True)
         pairs = (
@@ -176,13 +188,10 @@ def _reliability(fit: "Fit") -> Iterator[Concern]:
     low = table.filter(pl.col("reliability") < LOW_RELIABILITY)
     if len(low):
         places = [axis_name(fit, *keys) for keys in low["group", "dimension", "wave"].rows()]
-        where = (
-            ""
-            if len(low) == len(table)
-            else f" in {listing((f'({p})' if ',' in p else p for p in places), 4)}"
-        )
+        named = listing((f"({place})" if "," in place else place for place in places), 4)
+        where = f" in {named}" * (len(low) < len(table))
         yield (
             f"Reliability is below {LOW_RELIABILITY}{where}, which is low for decisions about "
-            "individuals. Means and growth allow for measurement error, and are not affected.",
+            "individuals. Estimates of the population allow for measurement error.",
             "precision",
         )

@@ -99,22 +99,13 @@ def _contrast(fit: "Fit", row: Row) -> str:
     one, other = group_name(fit, row["group"]), group_name(fit, row["other_group"])
     if row["contrast"] == "change":
         subject = f"the change from wave {row['from_wave']} to wave {row['to_wave']} was"
-        relation = "more positive" if row["difference"] > 0 else "more negative"
-        if (
-            min(
-                fit.tables["growth"].filter(
-                    pl.col("group").is_in([row["group"], row["other_group"]])
-                )["change"]
-            )
-            > 0
-        ):
-            relation = "larger" if row["difference"] > 0 else "smaller"
+        pair = pl.col("group").is_in([row["group"], row["other_group"]])
+        gains = (fit.tables["growth"].filter(pair)["change"] > 0).all()
+        less, more = ("smaller", "larger") if gains else ("more negative", "more positive")
     else:
-        subject = (
-            "the mean was" if row["to_wave"] is None else f"the mean at wave {row['to_wave']} was"
-        )
-        relation = "higher" if row["difference"] > 0 else "lower"
-    comparison = f"{relation} for {one} than for {other}"
+        when = "" if row["to_wave"] is None else f" at wave {row['to_wave']}"
+        subject, less, more = f"the mean{when} was", "lower", "higher"
+    comparison = f"{more if row['difference'] > 0 else less} for {one} than for {other}"
     if clear is False:
         comparison = f"not clearly different for {one} and for {other}"
     return _about(fit, None, row["dimension"], f"{subject} {comparison}: {size}.")

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ogive.diagnostics.discoveries import LEVEL
+from ogive.diagnostics.names import SAMPLED
 from ogive.errors import listing
+from ogive.items.registry import ItemModel, item_model
 from ogive.model.loadings import needs_loadings
 from ogive.model.stated_prior import parse_prior
 from ogive.report.repeats import loading_methods, specific_factors
@@ -49,9 +51,14 @@ def methods_paragraph(fit: "Fit") -> str:
     return " ".join(sentence for part in parts for sentence in part(fit))
 
 
+def _item_models(fit: "Fit") -> list[ItemModel]:
+    items = (item for item in fit.calibration.items if item.fixed)
+    return [item_model(item.model or "", item.name, len(item.categories)) for item in items]
+
+
 def _models(fit: "Fit") -> Iterator[str]:
     items, waves = [item for item in fit.calibration.items if item.fixed], fit.calibration.waves
-    counts = Counter(str(item.model) for item in items).most_common()
+    counts = Counter(model.name for model in _item_models(fit)).most_common()
     models = [
         _MODELS.get(model, model) + (f" ({counted(count, 'item')})" if len(counts) > 1 else "")
         for model, count in counts
@@ -121,7 +128,7 @@ def _estimation(fit: "Fit") -> Iterator[str]:
 
 def _priors(fit: "Fit") -> Iterator[str]:
     prior = parse_prior(fit.facts.options.get("prior"))
-    guessing = any(item.model == "3pl" for item in fit.calibration.items)
+    guessing = any(model.family.has_guessing for model in _item_models(fit))
     stated = {"a": prior.a, "b": prior.b, "logit(c)": prior.logit_c if guessing else None}
     terms = [f"{name} (mean {n[0]:g}, SD {n[1]:g})" for name, n in stated.items() if n]
     if terms:
@@ -159,3 +166,5 @@ def _checks(fit: "Fit") -> Iterator[str]:
             f"Items were screened for {' and '.join(tested)} by score tests, with the false "
             f"discovery rate held at {LEVEL:.0%} by the Benjamini-Hochberg procedure."
         )
+    if sampled := fit.diagnostics.remark("item_fit").partition(SAMPLED)[2]:
+        yield f"{SAMPLED}{sampled}"

@@ -16,6 +16,8 @@ from ogive.results.wording import counted
 if TYPE_CHECKING:
     from ogive.results.fit import Fit
 
+_IN_METHODS = ("Standard errors", "Repeated items")
+
 
 def _sizes(fit: "Fit") -> str:
     known = fit.calibration
@@ -36,7 +38,7 @@ def render_report(fit: "Fit") -> str:
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.from_string(asset("page.html")).render(
         sizes=_sizes(fit),
-        estimation=headlines(fit)[1:],
+        estimation=[line for line in headlines(fit)[1:] if not line.startswith(_IN_METHODS)],
         converged=fit.converged,
         findings=findings(fit),
         concerns=concerns(fit),

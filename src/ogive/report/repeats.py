@@ -16,8 +16,13 @@ def _effect_sds(fit: "Fit") -> list[float]:
     return [item.fixed[REPEAT_SD] for item in fit.calibration.items if REPEAT_SD in item.fixed]
 
 
+def repeat_warning(fit: "Fit") -> str:
+    """The fit's own note, if it found dependent repeats and ignored them."""
+    return next((note for note in fit.notes if note.startswith("People repeat")), "")
+
+
 def repeat_findings(fit: "Fit") -> Iterator[str]:
-    if fit.facts.repeats:
+    if fit.facts.repeats and not repeat_warning(fit):
         yield f"Answers to a repeated item were taken as {fit.facts.repeats}."
     if sds := _effect_sds(fit):
         span = " to ".join(dict.fromkeys(f"{sd:.2f}" for sd in (min(sds), max(sds))))

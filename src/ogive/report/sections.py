@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ogive import plots
-from ogive.diagnostics.dependence import NOTABLE, NOTABLE_REPEAT
 from ogive.diagnostics.invariance import NOTABLE_SHIFT, NOTABLE_SLOPE
 from ogive.diagnostics.item_fit import HIGH_INFIT, LARGE_RMSD, VISIBLE_RMSD, WEAK_SLOPE
+from ogive.diagnostics.item_pairs import NOTABLE
+from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.report.attention import UNUSUAL_PERSON, unusual_persons
 from ogive.report.figures import Picture, picture
 from ogive.report.tables import Table, shown
@@ -101,8 +102,7 @@ def _design(fit: "Fit") -> Iterator[Block]:
     known, items = fit.calibration, fit.tables["items"]["n"].to_numpy()
     yield (
         f"A person gave {fit.facts.answers / fit.facts.persons:,.1f} answers on average, and an "
-        "item "
-        f"has between {items.min():,} and {items.max():,} answers."
+        f"item has between {items.min():,} and {items.max():,} answers."
     )
     layer = "waves" if len(known.waves) > 1 else "groups"
     forms = {(axis.dimension, axis.items) for group in known.groups for axis in group.axes}
@@ -162,9 +162,8 @@ def _items(fit: "Fit") -> Iterator[Block]:
     yield fit.diagnostics.remark("item_fit")
     if fits is None:
         return
-    fits = fits.sort(
-        pl.col("flag").is_null(), "rmsd", descending=[False, True], maintain_order=True
-    )
+    order = pl.col("flag").is_null(), -pl.col("rmsd")
+    fits = fits.sort(order, nulls_last=True, maintain_order=True)
     caption = (
         "Item fit, flagged items first. Infit and outfit are near 1, or lower on short tests. RMSD "
         "is the typical gap between observed and fitted proportions. q is the p-value of S-X², "
@@ -237,8 +236,7 @@ def _dependence(fit: "Fit") -> Iterator[Block]:
         pairs = pairs.sort("flagged", descending=True, maintain_order=True).head(_MOST_PAIRS)
         caption = (
             f"Between items in one wave: the {len(pairs)} pairs with the strongest evidence. "
-            "Adjusted "
-            "Q3 is less the mean of all pairs. Flagged if q is below 0.05 and that exceeds "
-            f"{NOTABLE}."
+            "Adjusted Q3 is less the mean of all pairs. Flagged if q is below 0.05 and that "
+            f"exceeds {NOTABLE}."
         )
         yield shown(caption, pairs.drop("p"))

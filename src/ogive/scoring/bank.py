@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logit
 
 from ogive.arrays import Floats, Ints
-from ogive.data.responses import Item
+from ogive.data.responses import REPEAT_SD, Item
 from ogive.items.family import Family
 from ogive.items.registry import item_model
-from ogive.scoring.effects import averaged_curves, effect_sds
+from ogive.scoring.effects import AveragedCurves
 
 _CHUNK_POINTS = 1 << 15  # keeps NumPy's temporaries in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
 class Shelf:
-    """Items that share a family and a number of categories."""
+    """Items that share a family and a number of categories. All have effects, or none has."""
 
     family: Family
     steps: int
@@ -27,9 +28,10 @@ class Shelf:
 
     def given_effect(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
         """The curves of a person whose effect is 0. Another effect acts as a shift of θ."""
-        slope, predictors = self._predictors(rank, theta)
-        log_probability, derivatives = self.family.curves(predictors)
-        return log_probability, derivatives[: self.steps].sum(axis=0) * slope
+        values = self.values.take(rank, axis=1)
+        values[1 : 1 + self.steps] += values[0] * theta
+        log_probability, derivatives = self.family.curves(values[1:])
+        return log_probability, derivatives[: self.steps].sum(axis=0) * values[0]
 
     def effect_in_theta(self, rank: Ints) -> Floats:
         """The shift of θ that acts as an effect of one SD."""
@@ -37,16 +39,11 @@ class Shelf:
 
     def curves(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
         """Log probabilities and their derivatives in θ, each (categories, points)."""
-        if not self.effect_sd.any():
-            return self.given_effect(rank, theta)
-        slope, predictors = self._predictors(rank, theta)
-        log, rate = averaged_curves(self.family, predictors, self.steps, self.effect_sd[rank])
-        return log, rate * slope
+        return (self._averaged if self.effect_sd.any() else self.given_effect)(rank, theta)
 
-    def _predictors(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
-        values = self.values.take(rank, axis=1)
-        values[1 : 1 + self.steps] += values[0] * theta
-        return values[0], values[1:]
+    @cached_property
+    def _averaged(self) -> AveragedCurves:
+        return AveragedCurves(self.family, self.values, self.steps, self.effect_sd)
 
 
 class Bank:
@@ -55,15 +52,16 @@ class Bank:
         self.shelf_of, self.rank = np.full((2, len(items)), -1)  # −1: set aside
         self.top = np.array([len(item.categories) - 1 for item in items])  # the highest score
         self.slope, self.location = np.full((2, len(items)), np.nan)
-        members: dict[tuple[type[Family], int], list[int]] = {}
+        members: dict[tuple[type[Family], int, bool], list[int]] = {}
         families = {}
         for position, item in enumerate(items):
             if item.fixed:
                 family = item_model(item.model or "", item.name, len(item.categories)).family
                 families[type(family)] = family
-                members.setdefault((type(family), len(item.categories) - 1), []).append(position)
+                key = type(family), len(item.categories) - 1, bool(item.fixed.get(REPEAT_SD))
+                members.setdefault(key, []).append(position)
 
-        self.effect_sd = effect_sds(items)
+        self.effect_sd = np.array([item.fixed.get(REPEAT_SD, 0.0) for item in items])
         self.crossed = np.array([len(item.dimensions) > 1 for item in items])
         # (terms, items). An item with fewer dimensions names its first again, with no loading.
         terms = max(len(item.dimensions) for item in items)
@@ -74,7 +72,7 @@ class Bank:
                 self.scales[term, position] = scale
                 loadings[term - 1, position] = items[position].fixed.get(f"a{term + 1}", 1.0)
         self.shelves: list[Shelf] = []
-        for (kind, steps), own in members.items():
+        for (kind, steps, _), own in members.items():
             names = ["a", *(["b"] if steps == 1 else (f"b{k + 1}" for k in range(steps)))]
             names += ["c"] * kind.has_guessing
             values = np.array([[items[item].fixed[name] for item in own] for name in names])

@@ -117,8 +117,10 @@ class Sample:
     def _point(self, model: Model) -> Point:
         values = np.empty(model.size)
         for kind in model.items.kinds:
-            shelf = self.bank.shelves[self.bank.shelf_of[kind.items[0]]]
-            values[kind.index] = shelf.values[:, self.bank.rank[kind.items]].T
+            shelf_of, rank = self.bank.shelf_of[kind.items], self.bank.rank[kind.items]
+            for number in np.unique(shelf_of).tolist():
+                own = shelf_of == number
+                values[kind.index[own]] = self.bank.shelves[number].values[:, rank[own]].T
         for group, (family, span) in enumerate(zip(model.families, model.spans, strict=True)):
             prior, saved = self.priors[group], self.calibration.groups[group].regression
             if saved and isinstance(family, Regressed):

@@ -1,4 +1,4 @@
-"""Yen's Q3: correlations of residuals, between items in a wave and between repeats of an item."""
+"""residual_correlations.csv: Q3 between two items in a wave."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
@@ -14,12 +13,12 @@ from ogive.compute.lanes import LANES, load, store
 from ogive.compute.threads import Workers
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, p_value
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers
 
-FEWEST_PERSONS = 30
-NOTABLE, NOTABLE_REPEAT = 0.2, 0.1
+NOTABLE = 0.2
 _MOST_ITEMS, _MOST_PRODUCTS, _MOST_ROWS = 2000, 3e8, 5000
 _ALWAYS_PAIRED = 200
 _BAND_PAIRS = 250_000
@@ -43,16 +42,14 @@ def item_pairs(
                    np.empty(size, np.int64), np.empty(size), np.zeros((size, LANES)),
                    np.zeros(LANES), sums)  # fmt: skip
         pairs = np.flatnonzero(sums[:, 0] >= FEWEST_PERSONS)
-        return np.array(
-            [pairs + first_pair[band[0]], sums[pairs, 0], _correlation(sums[pairs, :6])]
-        )
+        return np.array([pairs + first_pair[band[0]], sums[pairs, 0], correlation(sums[pairs, :6])])
 
     pair, n, q3 = np.hstack(list(workers.map(correlate, list(pairwise(edges)))))
     if not np.isfinite(q3).any():
         raise NotApplicable(f"No two items were answered together by {FEWEST_PERSONS} persons.")
     # Residuals from an estimated θ correlate negatively on average, even under the model.
     adjusted = q3 - np.nanmean(q3)
-    p = _p_value(adjusted, n)
+    p = p_value(adjusted, n)
     q = q_values(p)
     kept = pl.Series(p).arg_sort().head(_MOST_ROWS).to_numpy()
     other = np.searchsorted(first_pair, pair[kept], side="right") - 1
@@ -74,39 +71,6 @@ def item_pairs(
     )
 
 
-def repeat_sums(design: Design, residuals: Residuals) -> Floats:
-    """Each answer is paired with the same person's previous answer to that item."""
-    responses, sums = design.responses, np.zeros((len(design.used), 6))
-    if len(responses.waves) == 1:
-        raise NotApplicable("There is one wave.")
-    _add_repeats(design.record_of, responses.start, responses.item, residuals.by_answer,
-                 np.full(len(sums), -1), np.zeros(len(sums)), sums)  # fmt: skip
-    return sums
-
-
-def repeat_table(design: Design, sums: Floats, simulated: Floats | None = None) -> pl.DataFrame:
-    """`simulated` has the sums of answers drawn from the model, whose Q3 is then taken off."""
-    responses, items = design.responses, np.flatnonzero(sums[:, 0] >= FEWEST_PERSONS)
-    if not len(items):
-        raise NotApplicable(f"No item was answered again by {FEWEST_PERSONS} persons.")
-    q3, n, parts = _correlation(sums[items]), sums[items, 0], {}
-    if simulated is not None:
-        parts = {"observed": q3, "implied": _correlation(simulated[items])}
-        q3, n = q3 - parts["implied"], 1 / (1 / n + 1 / simulated[items, 0])
-    p = _p_value(q3, n)
-    return pl.DataFrame(
-        [
-            pl.Series("item", [responses.items[item].name for item in items]),
-            pl.Series("n", sums[items, 0].astype(np.int64)),
-            *(numbers(name, values) for name, values in parts.items()),
-            numbers("q3", q3),
-            numbers("p", p),
-            numbers("q", q := q_values(p)),
-            pl.Series("flagged", (q < LEVEL) & (q3 > NOTABLE_REPEAT)),
-        ]
-    )
-
-
 def _affordable_items(design: Design) -> Ints:
     items = np.flatnonzero(design.used)
     items = items[np.argsort(-design.answered[items], kind="stable")][:_MOST_ITEMS]
@@ -114,18 +78,6 @@ def _affordable_items(design: Design) -> Ints:
     share = design.answered[items].cumsum() / lengths.sum()
     products = share**2 * (lengths @ lengths) / 2
     return np.sort(items[: max(_ALWAYS_PAIRED, int((products <= _MOST_PRODUCTS).sum()))])
-
-
-def _correlation(sums: Floats) -> Floats:
-    """From the sums of 1, x, y, x², y² and xy."""
-    x, y, xx, yy, xy = (sums[:, 1:] / sums[:, :1]).T
-    variances = (xx - x**2) * (yy - y**2)
-    return np.asarray((xy - x * y) / np.sqrt(np.where(variances > 1e-20, variances, np.nan)))
-
-
-def _p_value(correlation: Floats, n: Floats) -> Floats:
-    z = np.arctanh(np.abs(correlation).clip(max=1 - 1e-12)) * np.sqrt(n - 3)
-    return np.asarray(2 * ndtr(-z))
 
 
 @kernel
@@ -173,24 +125,3 @@ def _add_pairs(
             for second in range(first):
                 at = (row_start + places[second]) * LANES
                 store(sums, at, load(sums, at) + factors * load(right, second * LANES))
-
-
-@kernel
-def _add_repeats(
-    record_of: Ints,
-    start: Ints,
-    item: Ints,
-    residual: NDArray[np.float32],
-    last_person: Ints,
-    last: Floats,
-    sums: Floats,
-) -> None:
-    for person in range(len(record_of)):
-        for record in record_of[person]:
-            for answer in range(start[record], start[record + 1] if record >= 0 else 0):
-                own, y = item[answer], np.float64(residual[answer])
-                if last_person[own] == person and y == y:
-                    x = last[own]
-                    for column, term in enumerate((1.0, x, y, x * x, y * y, x * y)):
-                        sums[own, column] += term
-                last_person[own], last[own] = person, y
