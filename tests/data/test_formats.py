@@ -182,7 +182,7 @@ def test_py_irt(tmp_path):
     ]
     path = saved(tmp_path, json_lines([*lines, {"subject_id": 99, "responses": {}}]), "a.jsonlines")
     assert answers(read(path)) == cells(FRAME)
-    assert "1 of 61 persons gave no answers (99)" in findings(path)
+    assert "1 of 61 persons gave no answers." in findings(path)
     twice = saved(tmp_path, '{"subject_id": 1, "responses": {"q": 0, "q": 1}}', "b.jsonl")
     assert "line 1: q has two different values" in refusal(twice)
 

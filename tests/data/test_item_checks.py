@@ -157,7 +157,7 @@ def test_a_scale_that_is_half_reversed():
 def test_a_person_with_no_answers_is_kept():
     found = read(BINARY.with_columns(pl.when(pl.col("id") != 5).then(ITEMS)))
     assert len(found.persons) == 600
-    assert found.findings[0].startswith("1 of 600 persons gave no answers (5)")
+    assert found.findings[0].startswith("1 of 600 persons gave no answers.")
 
 
 def test_an_item_that_one_group_never_took():

@@ -15,7 +15,7 @@ PANEL = simulate(40, waves=2)
 def test_repeated_rows(frame, answer):
     doubled = pl.concat([frame, frame[3]])
     assert answers(read(doubled)) == cells(PANEL)
-    assert "count once (first person 2 in wave 2" in findings(doubled)
+    assert f"count once (first at the data, row {len(doubled)})" in findings(doubled)
     message = refusal(with_cell(doubled, frame.height, answer, 1 - frame[answer][3]))
     assert f"row {frame.height + 1}: person 2 in wave 2 answers q1" in message
     assert "at the data, row 4" in message
@@ -34,7 +34,7 @@ def test_ids_with_leading_zeros(tmp_path):
     path = tmp_path / "ids.csv"
     path.write_text("id,q1\n" + "".join(f"{n},0\n" for n in range(1, 99)) + "007,1\n")
     assert read(path).persons.gather([6, 98]).to_list() == ["7", "007"]
-    assert "7 and 007 occur in the same wave" in findings(path)
+    assert f"count as different persons (first at {path}, row 100)" in findings(path)
     path.write_text("id,wave,q1\n007,1,0\n7,2,1\n")
     assert "row 3: ids 007 and 7 may be one person" in refusal(path)
 
@@ -114,3 +114,16 @@ def test_choosing_waves():
     assert answers(found) == cells(panel.filter(pl.col("wave") != 2))
     assert "--waves lists 4, but column 'wave' holds 1, 2, 3" in refusal(panel, waves="1,4")
     assert "twice" in refusal(panel, waves="1,2,1")
+
+
+def test_findings_name_no_person(tmp_path):
+    frame = simulate(60).with_columns(pl.format("secret{}", "id").alias("id"))
+    twin = frame[:1].with_columns(pl.col("id").str.to_uppercase())
+    silent = pl.DataFrame({"id": ["secret0"]})
+    path = tmp_path / "a.csv"
+    text = pl.concat([frame, frame[:1], twin, silent], how="diagonal").write_csv()
+    path.write_text(text + "secret name\n")
+    flipped = frame.drop("id").transpose(include_header=True, column_names=frame["id"])
+    found = read(path).findings + read([flipped, flipped], transpose=True).findings
+    assert len(found) == 5
+    assert "secret" not in " ".join(found).lower()

@@ -58,17 +58,19 @@ def gather_records(table: Table, cells: Cells, records: Records) -> tuple[Cells,
     repeats, first_repeat, joined, first_joined = 0, "", 0, ""
     if cells.start is not None and (joined := table.frame.height - len(records.person)):
         later = records.first_row[records.of_row] != np.arange(table.frame.height)
-        first_joined = _who_and_where(table, records, int(np.argmax(later)))
+        first_joined = table.place(int(np.argmax(later)))
     if cells.start is None or joined:
         cells, repeats, first_repeat = _by_record(table, cells, records)
     repeats, joined = table.workers.pooled((repeats, joined))
     if repeats:
         first = first_of(table.workers, first_repeat)
-        return cells, [f"{repeats:,} answers repeat an earlier row's and count once ({first})."]
+        return cells, [
+            f"{repeats:,} answers repeat an earlier row's and count once (first at {first})."
+        ]
     if joined:
         first = first_of(table.workers, first_joined)
         return cells, [
-            f"{joined:,} rows were joined to an earlier row of the same person ({first})."
+            f"{joined:,} rows were joined to an earlier row of the same person (first at {first})."
         ]
     return cells, []
 
@@ -112,7 +114,7 @@ def _by_record(table: Table, cells: Cells, records: Records) -> tuple[Cells, int
     if not repeat.any():
         return cells, 0, ""
     equal = np.flatnonzero(repeat & (symbol != 0))
-    first = _who_and_where(table, records, row_of(int(equal[0]))) if len(equal) else ""
+    first = table.place(row_of(int(equal[0]))) if len(equal) else ""
     return cells.without(repeat), len(equal), first
 
 
@@ -121,7 +123,3 @@ def _who(records: Records, row: int) -> str:
     wave = records.waves[int(records.wave[record])]
     when = "" if wave is None else f" in wave {wave}"
     return f"person {records.persons.labels[int(records.person[record])]}{when}"
-
-
-def _who_and_where(table: Table, records: Records, row: int) -> str:
-    return f"first {_who(records, row)} at {table.place(row)}"

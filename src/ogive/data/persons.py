@@ -93,16 +93,17 @@ def check_leading_zeros(table: Table, persons: Factor, waves: Factor) -> tuple[s
     seen = pl.concat(table.workers.pooled([pl.DataFrame(own)]))
     ids = seen.unique("id", keep="first", maintain_order=True)
     one, other = ids["id"].gather(first_twins(ids["bare"]))
+    row = persons.first[(persons.labels == other).to_numpy()].min(initial=ABSENT)
     if seen.select("bare", "wave").is_duplicated().any():
         return (
-            f"Ids such as {one} and {other} occur in the same wave, and count as different "
-            "persons.",
+            "Ids that differ only in letter case or in zeros occur in the same wave, and count as "
+            f"different persons (first at {table.first_place(row)}).",
         )
     raise table.shared_error(
         f"ids {one} and {other} may be one person spelled in two ways, as when a spreadsheet drops "
         "zeros. Spell each person's id the same way throughout, or give the two clearly different "
         "ids.",
-        persons.first[(persons.labels == other).to_numpy()].min(initial=ABSENT),
+        row,
     )
 
 

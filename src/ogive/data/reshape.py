@@ -43,14 +43,16 @@ def transpose(table: Table, options: ReadOptions) -> Table:
     check_distinct_names(names, table.name, "row")
     ignored, _ = matching(table.columns, options.ignore)
     skipped = {*called[:1], *ignored, *table.set_aside}
-    persons = [column for column in table.columns if column not in skipped]
+    positions = [at for at, column in enumerate(table.columns) if column not in skipped]
+    persons = [table.columns[at] for at in positions]
+    first = 1 + (table.untyped and table.row_labels is not None)  # a file's column of row names
     if not persons:
         raise table.error("--transpose needs a column per person after the items' names.")
     numbered = persons == [f"item{number + 1}" for number in range(len(persons))]
     return replace(
         table,
         frame=frame[persons].transpose(column_names=names),
-        place=lambda row: f"{table.name}, column {row + 1 if numbered else persons[row]}",
+        place=lambda row: f"{table.name}, column {positions[row] + first}",
         row_labels=None if numbered else pl.Series(persons),
         untyped=True,
         set_aside=tuple(ignored),

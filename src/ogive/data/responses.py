@@ -88,7 +88,8 @@ class Responses:
     cluster_count: int  # 0 without clusters
 
     covariates: pl.DataFrame = field(default_factory=pl.DataFrame)  # a row per record
-    findings: tuple[str, ...] = ()  # what the user should know about the data, a sentence each
+    # What the user should know about the data, a sentence each. Reports show them: name no person.
+    findings: tuple[str, ...] = ()
     replicates: Replicates | None = None
 
     @property

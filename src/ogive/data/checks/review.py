@@ -90,13 +90,10 @@ def _silent_persons(responses: Responses, workers: Workers) -> list[str]:
     answered = np.full(len(responses.persons), filled.all())
     if not filled.all():
         answered[responses.record_person[filled]] = True
-    silent = np.flatnonzero(~answered)
-    count, names = workers.pooled((len(silent), [responses.persons[int(at)] for at in silent[:3]]))
-    if not count:
+    if not (count := workers.pooled(np.count_nonzero(~answered))):
         return []
     return [
-        f"{count:,} of {responses.person_count:,} persons gave no answers "
-        f"({listing(names[:3])}{' and others' * (count > 3)}). "
+        f"{count:,} of {responses.person_count:,} persons gave no answers. "
         "They stay in the scores, with answered = 0."
     ]
 

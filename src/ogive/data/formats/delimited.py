@@ -148,7 +148,8 @@ def _read_irregular(body: str, separator: str, headings: Headings, place: str) -
 
     short = [at for at in filled if len(rows[at]) < width]
     while short and short[-1] == filled[-1] and _is_footnote(rows[short[-1]], width):
-        findings.append(f"{place}: the closing note '{rows[short[-1]][0]}' is not used.")
+        row = headings.rows_above_body + short[-1] + 1
+        findings.append(f"{place}: row {row} is taken for a closing note, and is not used.")
         rows[short.pop()] = []
         filled.pop()
     # Some programs leave off every row's trailing blanks. If others are kept, a cell was lost.
