@@ -27,8 +27,6 @@ def run_commands(code):
     "page", [page for page in PAGES if EXAMPLES[page]], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path, monkeypatch):
-    if page.name == "cadem.md":
-        pytest.skip("its examples are being corrected")
     monkeypatch.chdir(tmp_path)
     write_files("\n".join(block.code for block in EXAMPLES[page]))
     for block in blocks(page):
