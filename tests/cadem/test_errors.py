@@ -1,12 +1,17 @@
 """CADEM's standard errors and log-likelihood against plain algebra and resampling."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from one_parameter_twins import THREE_GROUPS, log_answers, log_population, scenario
 from scipy import special
 
+import ogive
 from ogive.estimators.cadem import errors
+from ogive.estimators.cadem.derivatives import free_moves
+from ogive.estimators.cadem.sweep import Sweep
 from ogive.studies.cadem_scenario import estimate
 
 
@@ -45,6 +50,38 @@ def test_sandwich_matches_the_fits_response_to_each_clusters_weight(latent):
     found = fit(weight, se=True)
     moments = np.sqrt(found.population_covariance.diagonal()).reshape(3, -1)[:, :2]
     assert np.r_[found.item_se.b[:, 0], moments.ravel()] == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("unit_variance", [False, True])
+def test_a_panels_derivatives_match_differences_with_every_ability_solved_anew(
+    monkeypatch, unit_variance
+):
+    seen, derive = [], errors.population_derivatives
+    monkeypatch.setattr(
+        errors, "population_derivatives", lambda *given: seen.append(given) or derive(*given)
+    )
+    table = ogive.simulate(persons=300, waves=3, items=8, model="probit", dropout=0.1).data
+    table = table.with_columns(weight=1 + pl.col("person") % 3, cluster=pl.col("person") % 4)
+    options = {"weight": "weight", "cluster": "cluster", "prior": "weak"}
+    fit = estimate(table, method="cadem", unit_variance=unit_variance, **options)
+    assert fit.degrees_of_freedom == 3
+    layout, point, _, workers = seen[0]
+    [population], blocks = point.state.populations, [block.cells for block in point.sweep.blocks]
+    moves = free_moves(layout, 0, population)
+
+    def slopes(move):
+        state = replace(point.state, populations=(population.moved_by(move),))
+        for _ in range(3):
+            sweep = Sweep.at(state, layout, blocks, workers)
+            state = sweep.follow(state.b, 0 * state.b, state.populations, workers)
+        own = np.r_[sweep.mean_gradient, sweep.spread_gradients[0]] @ moves
+        return np.r_[sweep.item_gradient, own]
+
+    expected = np.transpose([(slopes(-move) - slopes(move)) / 2e-3 for move in 1e-3 * moves.T])
+    found = derive(*seen[0])
+    assert np.vstack([found.of_items, found.on_populations]) == pytest.approx(
+        expected, rel=1e-3, abs=1e-4 * np.abs(expected).max()
+    )
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -6,14 +6,19 @@ a basis U, so that J⁻¹ = D⁻¹ + U C Uᵀ. This is exact when U spans every 
 U spans only the shifts and stretches of whole rows, which is where θ̂ follows most.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from ogive.arrays import Floats
-from ogive.estimators.cadem.derivatives import free_moves, population_derivatives
+from ogive.estimators.cadem.derivatives import (
+    BlockDerivatives,
+    block_derivatives,
+    free_moves,
+    population_derivatives,
+)
 from ogive.estimators.cadem.iterate import FixedPoint
 from ogive.estimators.cadem.steps import item_basis
 from ogive.estimators.cadem.sweep import BlockSweep
@@ -25,6 +30,7 @@ from ogive.inference.standard_errors import needs_sandwich, sandwich_units
 
 MOST_EXACT_WORK = 3e10  # multiplications
 _CHUNK_ENTRIES = 2_000_000
+Rows = list[sparse.csr_array]  # a column for each free parameter
 
 
 @dataclass(frozen=True)
@@ -41,22 +47,24 @@ def standard_errors(job: Job, layout: Layout, point: FixedPoint) -> Errors:
     basis, exact = _basis(layout, point, information)
     size = basis.shape[1]
 
-    def terms(block: BlockSweep) -> tuple[Floats, sparse.csr_array]:
-        return _item_terms(layout, block, point.state.b, basis)
+    def terms(block: BlockSweep) -> tuple[Floats, BlockDerivatives, sparse.csr_array]:
+        curvature, scores = _answer_terms(layout, block, point.state.b)
+        derivatives = block_derivatives(layout, point, block, curvature)
+        return _followed(layout, block, curvature, basis), derivatives, scores
 
-    followed, item_scores = zip(*job.workers.map(terms, point.sweep.blocks), strict=True)
+    followed, by_block, item_scores = zip(*job.workers.map(terms, point.sweep.blocks), strict=True)
     lost = job.workers.pooled(sum(followed))
-    linear = population_derivatives(layout, point, job.workers)
+    linear = population_derivatives(layout, point, by_block, job.workers)
     rows = (linear.on_difficulties @ basis, linear.on_populations)
     inverse = _inverse(np.block([[np.eye(size) - lost, basis.T @ linear.of_items], [*rows]]))
     inverse[:size, :size] -= np.eye(size)
 
-    by_person = sparse.vstack(item_scores).tocsr()
-    own, shared = _unit_scores(job, layout, point, by_person, linear.on_populations)
+    own, shared = _units(job, point, _person_scores(layout, point, item_scores))
+    shared.append(_made_up_units(layout, point, linear.on_populations))
     lifted = np.vstack([basis @ inverse.T[:size], inverse.T[size:]])  # scores to influences
 
     def over_units(summed: Callable[[sparse.csr_array], Floats]) -> Floats:
-        return np.asarray(job.workers.pooled(summed(own)) + summed(shared))
+        return np.asarray(job.workers.pooled(sum(map(summed, own))) + sum(map(summed, shared)))
 
     def population_covariance(scores: sparse.csr_array) -> Floats:
         influence = scores @ (lifted[:, size:] @ linear.reported.T)
@@ -93,14 +101,14 @@ def _inverse(jacobian: Floats) -> Floats:
     return np.asarray(np.linalg.pinv(jacobian * scales, rcond=1e-10) * scales)
 
 
-def _item_terms(
-    layout: Layout, block: BlockSweep, b: Floats, basis: Floats
-) -> tuple[Floats, sparse.csr_array]:
-    """The information lost to θ̂ on the basis, and the persons' scores (n, free items)."""
+def _answer_terms(
+    layout: Layout, block: BlockSweep, b: Floats
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Each answer's curvature (cells, items), and the persons' scores (n, free items)."""
     cells = block.cells
     persons, rows = cells.begin.shape
     lengths = (cells.end - cells.begin).ravel()
-    edges = np.concatenate([[0], lengths.cumsum()])
+    edges = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
     answers = np.arange(edges[-1]) + np.repeat(cells.begin.ravel() - edges[:-1], lengths)
     item = layout.item[answers]
     ability = in_ticks(times(block.sites.theta, cells.loadings.T))
@@ -109,21 +117,29 @@ def _item_terms(
     list_answers(link_table(layout.link), predictor, layout.category[answers], slope, curvature)
 
     by_cell = sparse.csr_array((curvature, item, edges), shape=(persons * rows, len(b)))
-    full_basis = np.zeros((len(b), basis.shape[1]))
+    slope *= -np.repeat(np.repeat(cells.weight, rows), lengths)
+    scores = sparse.csr_array((slope, item, edges[::rows]), shape=(persons, len(b)))
+    return by_cell, scores if layout.free_items.all() else scores[:, layout.free_items]
+
+
+def _followed(
+    layout: Layout, block: BlockSweep, by_cell: sparse.csr_array, basis: Floats
+) -> Floats:
+    """The information that is lost, on the basis, because θ̂ follows the difficulties."""
+    cells, items = block.cells, len(layout.free_items)
+    persons, rows = cells.begin.shape
+    full_basis = np.zeros((items, basis.shape[1]))
     full_basis[layout.free_items] = basis
     spread = times(cells.loadings, times(block.modes.covariance, cells.loadings.T))
     spread *= cells.weight[:, None, None]
     followed = np.zeros((basis.shape[1],) * 2)
     for chunk in _chunks(persons, rows * basis.shape[1]):
         part = by_cell[chunk.start * rows : chunk.stop * rows]
-        dense = part.nnz > 0.05 * part.shape[0] * len(b)
+        dense = part.nnz > 0.05 * part.shape[0] * items
         projected = (part.toarray() if dense else part) @ full_basis
         moved = times(spread[chunk], projected.reshape(len(spread[chunk]), rows, len(followed)))
         followed += projected.T @ moved.reshape(projected.shape)
-
-    slope *= -np.repeat(np.repeat(cells.weight, rows), lengths)
-    scores = sparse.csr_array((slope, item, edges[::rows]), shape=(persons, len(b)))
-    return followed, scores if layout.free_items.all() else scores[:, layout.free_items]
+    return followed
 
 
 def _chunks(count: int, width: int) -> list[slice]:
@@ -131,46 +147,51 @@ def _chunks(count: int, width: int) -> list[slice]:
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
 
-def _unit_scores(
-    job: Job, layout: Layout, point: FixedPoint, item_scores: sparse.csr_array, information: Floats
-) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """A row for each sampling unit, and rows whose outer products add what the units lack.
+def _person_scores(
+    layout: Layout, point: FixedPoint, item_scores: Sequence[sparse.csr_array]
+) -> Rows:
+    moves = [free_moves(layout, group, p) for group, p in enumerate(point.state.populations)]
+    first, rows = np.cumsum([0, *(own.shape[1] for own in moves)]), []
+    for block, of_items in zip(point.sweep.blocks, item_scores, strict=True):
+        group, weight = block.cells.group, block.cells.weight
+        own = weight[:, None] * np.hstack([block.sites.slope, block.scores]) @ moves[group]
+        place = sparse.eye_array(own.shape[1], first[-1], k=first[group], format="csr")
+        rows.append(sparse.hstack([of_items, sparse.csr_array(own) @ place], format="csr"))
+    return rows
 
-    The rows that only this shard has come first, and then those that all shards have.
+
+def _units(job: Job, point: FixedPoint, by_person: Rows) -> tuple[Rows, Rows]:
+    """A row for each sampling unit: those that only this shard has, and those that all have."""
+    responses = job.design.responses
+    if responses.replicates:
+        share = responses.replicates.changes
+    elif responses.cluster is not None:
+        count = responses.cluster_count
+        share = sparse.eye_array(count, format="csr")[responses.cluster]
+        share = share * np.sqrt(count / max(count - 1, 1))
+    else:
+        return by_person, []
+    blocks = zip(point.sweep.blocks, by_person, strict=True)
+    summed = sum(share[block.cells.persons].T @ rows for block, rows in blocks)
+    return [], [sparse.csr_array(job.workers.pooled(summed))]
+
+
+def _made_up_units(layout: Layout, point: FixedPoint, information: Floats) -> sparse.csr_array:
+    """Rows whose outer products add the priors, and what the units lack.
+
+    A small group's scores lie closer to 0 than chance would leave them: the fit used up about one
+    person for each parameter. The information stands in for those persons.
     """
-    own, priors = [], [sparse.eye_array(item_scores.shape[1]) * np.sqrt(layout.prior_precision)]
+    roots = [sparse.eye_array(layout.free_items.sum()) * np.sqrt(layout.prior_precision)]
     span = slice(0, 0)
-    for group, population in enumerate(point.state.populations):
-        moves = free_moves(layout, group, population)
-        scores = [
-            block.cells.weight[:, None] * np.hstack([block.sites.slope, block.scores]) @ moves
-            for block in point.sweep.blocks
-            if block.cells.group == group
-        ]
-        own.append(sparse.csr_array(np.vstack(scores)))
-        # A small group's scores lie closer to 0 than chance would leave them: the fit used up
-        # about one person for each parameter. The information stands in for those persons.
-        span = slice(span.stop, span.stop + moves.shape[1])
-        spread = moves[len(population.mean) :]
-        added = information[span, span] * min(1.0, moves.shape[1] / layout.groups[group].group_size)
+    for cells, population in zip(layout.groups, point.state.populations, strict=True):
+        spread = free_moves(layout, cells.group, population)[len(population.mean) :]
+        span = slice(span.stop, span.stop + spread.shape[1])
+        added = information[span, span] * min(1.0, spread.shape[1] / cells.group_size)
         added = (added + added.T) / 2 + spread.T @ population.prior_terms()[1] @ spread
         values, vectors = np.linalg.eigh(added)
-        priors.append(sparse.csr_array((vectors * np.sqrt(values.clip(0))).T))
-    units = sparse.hstack([item_scores, sparse.block_diag(own, format="csr")], format="csr")
-    persons = np.concatenate([block.cells.persons for block in point.sweep.blocks])
-    responses, shared = job.design.responses, sparse.block_diag(priors, format="csr")
-    if responses.replicates:
-        summing = responses.replicates.changes[persons].T
-    elif responses.cluster is not None:
-        count, places = (
-            responses.cluster_count,
-            (responses.cluster[persons], np.arange(len(persons))),
-        )
-        scale = np.full(len(persons), np.sqrt(count / max(count - 1, 1)))
-        summing = sparse.csr_array((scale, places), shape=(count, len(persons)))
-    else:
-        return units, shared
-    return units[:0], sparse.vstack([job.workers.pooled(summing @ units), shared], format="csr")
+        roots.append(sparse.csr_array((vectors * np.sqrt(values.clip(0))).T))
+    return sparse.csr_array(sparse.block_diag(roots, format="csr"))
 
 
 def _sandwich_diagonal(

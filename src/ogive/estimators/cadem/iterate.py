@@ -94,9 +94,9 @@ def _step(state: State, sweep: Sweep, layout: Layout, workers: Workers) -> State
     b_step, mean_step = location_step(layout, sweep)
     populations = []
     for cells, population in zip(layout.groups, state.populations, strict=True):
-        terms = sweep.spread_gradients[cells.group], sweep.spread_information[cells.group]
-        spread = population.spread + spread_step(population, *terms)
-        populations.append(population.moved_to(population.mean + mean_step[cells.axes], spread))
+        terms = sweep.spread_gradients[cells.group], sweep.tallies[cells.group]
+        move = np.concatenate([mean_step[cells.axes], spread_step(population, *terms)])
+        populations.append(population.moved_by(move))
     return sweep.follow(state.b, b_step, tuple(populations), workers)
 
 

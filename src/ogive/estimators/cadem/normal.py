@@ -80,27 +80,59 @@ class NormalPopulation(Population):
         half = np.eye(len(self.mean))[:, None, row] * self.root[None, :, column]
         return np.asarray((half + half.transpose(1, 0, 2)).reshape(-1, len(row)))
 
+    @cached_property
+    def _along_directions(self) -> Floats:
+        return np.asarray(self._jacobian @ self.directions @ self.directions.T)
+
     def scores(self, sites: Sites, modes: Modes, weight: Floats) -> tuple[Floats, Floats]:
-        slope = sites.slope - apply(sites.curvature, modes.step)  # Ψ⁻¹(θ̂ − μ)
-        kept = times(sites.curvature, times(modes.covariance, sites.curvature))
-        precision = (sites.curvature - kept).reshape(-1, len(self.mean) ** 2)  # (Ψ + curvature⁻¹)⁻¹
-        excess = (slope[:, :, None] * slope[:, None, :]).reshape(precision.shape) - precision
-        tally = np.vstack([(precision.T * weight) @ precision, weight @ excess])
-        along = self.directions @ self.directions.T
-        return times(excess, 0.5 * self._jacobian @ along), tally
+        slope, precision = _marginal_terms(sites, modes)
+        excess = slope[:, :, None] * slope[:, None, :] - precision
+        excess, precision = (each.reshape(-1, len(self.mean) ** 2) for each in (excess, precision))
+        rooted = precision * np.sqrt(weight)[:, None]
+        tally = np.vstack([rooted.T @ rooted, weight @ excess])
+        return times(excess, 0.5 * self._along_directions), tally
 
     def information(self, tally: Floats) -> Floats:
-        axes = len(self.mean)
-        fisher = 0.5 * tally[:-1].reshape((axes,) * 4).transpose(0, 2, 1, 3)
         # Where L loses rank the Fisher part vanishes, and the bend of Ψ = LLᵀ takes over.
-        bend = tally[-1].reshape(axes, axes)
-        bend = made_positive(bend - np.diag(self.unit_sd * np.diag(bend @ self.covariance)))
+        return self._fisher(tally) + self._in_spread(made_positive(self._bend(tally)))
+
+    def linearised(
+        self, sites: Sites, modes: Modes, weight: Floats, moves: Floats
+    ) -> tuple[Floats, Floats]:
+        axes, count = len(self.mean), moves.shape[1]
+        slope, precision = _marginal_terms(sites, modes)
+        mean, spread = np.split(moves, [axes])
+        # A mode is μ + Ψ × slope. This is its shift if the slope stayed.
+        pushed = times(slope, (self._jacobian @ spread).reshape(axes, -1))
+        pushed = mean + pushed.reshape(-1, axes, count)
+        resisted = times(precision, pushed) * weight[:, None, None]
+        fall = pushed.reshape(-1, count).T @ resisted.reshape(-1, count)
+        tally = self.scores(sites, modes, weight)[1]
+        fall -= spread.T @ (self._fisher(tally) + self._in_spread(self._bend(tally))) @ spread
+        return pushed - times(times(modes.covariance, sites.curvature), pushed), fall
+
+    def _fisher(self, tally: Floats) -> Floats:
+        axes = len(self.mean)
+        in_covariance = tally[:-1].reshape((axes,) * 4).transpose(0, 2, 1, 3).reshape(axes**2, -1)
+        return np.asarray(0.5 * self._jacobian.T @ in_covariance @ self._jacobian)
+
+    def _bend(self, tally: Floats) -> Floats:
+        """(T, T) twice the slope in Ψ, less what holding an SD at 1 takes up."""
+        slope = tally[-1].reshape(self.root.shape)
+        return np.asarray(slope - np.diag(self.unit_sd * np.diag(slope @ self.covariance)))
+
+    def _in_spread(self, bend: Floats) -> Floats:
         row, column = self._lower
-        curved = bend[np.ix_(row, row)] * (column[:, None] == column)
-        return np.asarray(self._jacobian.T @ fisher.reshape(axes**2, -1) @ self._jacobian + curved)
+        return np.asarray(bend[np.ix_(row, row)] * (column[:, None] == column))
 
     def shortened(self, step: Floats) -> Floats:
         row = self._lower[0]
         allowed = 0.5 * np.sqrt(np.bincount(row, self.spread**2))
         longest = (np.sqrt(np.bincount(row, step**2)) / np.maximum(allowed, 0.25)).max()
         return np.asarray(step / max(1.0, longest))
+
+
+def _marginal_terms(sites: Sites, modes: Modes) -> tuple[Floats, Floats]:
+    """Ψ⁻¹(θ̂ − μ) (n, T) and (Ψ + curvature⁻¹)⁻¹ (n, T, T), with neither matrix inverted."""
+    kept = times(sites.curvature, times(modes.covariance, sites.curvature))
+    return sites.slope - apply(sites.curvature, modes.step), sites.curvature - kept

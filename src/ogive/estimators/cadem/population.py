@@ -9,6 +9,7 @@ import numpy as np
 from ogive.arrays import Flags, Floats
 
 LONGEST_STEP = 1.5  # Newton's method on a logistic likelihood can cycle with steps above 2
+DIFFERENCE = 1e-3  # the step of a derivative taken by differences
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,11 @@ class Population(ABC):
     @abstractmethod
     def moved_to(self, mean: Floats, spread: Floats) -> Self:
         """The same family at new values, with its constraints restored."""
+
+    def moved_by(self, move: Floats) -> Self:
+        """`move` (T + k,) holds the means, then the spread."""
+        axes = len(self.mean)
+        return self.moved_to(self.mean + move[:axes], self.spread + move[axes:])
 
     def completed(self, undetermined: Flags) -> Self:
         """With each pair of axes that no person links made independent given the rest."""
@@ -68,6 +74,15 @@ class Population(ABC):
     @abstractmethod
     def scores(self, sites: Sites, modes: Modes, weight: Floats) -> tuple[Floats, Floats]:
         """Slopes (n, k) of log_marginal in `spread`, and a weighted tally for `information`."""
+
+    @abstractmethod
+    def linearised(
+        self, sites: Sites, modes: Modes, weight: Floats, moves: Floats
+    ) -> tuple[Floats, Floats]:
+        """How the modes follow (n, T, p) the moves (T + k, p), with the sites held.
+
+        Also how far the summed slopes along those moves fall (p, p).
+        """
 
     @abstractmethod
     def information(self, tally: Floats) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from ogive.arrays import Flags, Floats
-from ogive.estimators.cadem.population import Modes, Population, Sites, made_positive
+from ogive.estimators.cadem.population import DIFFERENCE, Modes, Population, Sites, made_positive
 from ogive.population.differences import differentiate
 from ogive.population.latent import Latent
 from ogive.population.shape import log_normal
@@ -117,6 +117,19 @@ class ShapedPopulation(Population):
         )
         scores, curvature = slopes @ moves.T, -moves @ (hessians.T @ weight) @ moves.T
         return scores, np.stack([(scores.T * weight) @ scores, curvature])
+
+    def linearised(
+        self, sites: Sites, modes: Modes, weight: Floats, moves: Floats
+    ) -> tuple[Floats, Floats]:
+        def measure(population: Population) -> Floats:
+            own = population.modes(sites)
+            of_mean = -weight @ (sites.curvature[:, 0] * own.step)
+            slopes = np.r_[of_mean, weight @ population.scores(sites, own, weight)[0]]
+            return np.concatenate([own.step[:, 0], -slopes @ moves])
+
+        ahead = np.array([measure(self.moved_by(DIFFERENCE * move)) for move in moves.T])
+        follow, fall = np.split((ahead - measure(self)).T / DIFFERENCE, [len(weight)])
+        return follow[:, None], fall
 
     def information(self, tally: Floats) -> Floats:
         """At least the scores' outer product and at least the curvature: no step overshoots."""

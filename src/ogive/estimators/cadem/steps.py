@@ -52,8 +52,9 @@ def location_step(layout: Layout, sweep: Sweep) -> tuple[Floats, Floats]:
     return b_step * (LONGEST_STEP / longest), mean_step * (LONGEST_STEP / longest)
 
 
-def spread_step(population: Population, gradient: Floats, information: Floats) -> Floats:
+def spread_step(population: Population, gradient: Floats, tally: Floats) -> Floats:
     directions = population.directions
+    information = population.information(tally) + population.prior_terms()[1]
     step = _solve(directions.T @ information @ directions, directions.T @ gradient)
     return population.shortened(directions @ step)
 

@@ -1,13 +1,16 @@
 """The E-steps: one pass over the answers, then each person's step towards the posterior mode."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, Self
+from functools import reduce
+from itertools import groupby, pairwise
+from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ogive.arrays import Floats
-from ogive.compute.threads import Workers
+from ogive.compute.threads import Result, Workers, add_up
 from ogive.estimators.cadem.population import LONGEST_STEP, Modes, Population, Sites
 from ogive.estimators.one_parameter.layout import Cells, Layout
 from ogive.estimators.one_parameter.link import CURVATURE, SLOPE
@@ -36,12 +39,11 @@ class BlockSweep:
     curvature: Floats  # (n, R)
     sites: Sites
     modes: Modes
-    by_item: Floats  # (R, items, lanes)
     scores: Floats  # (n, k) for the population's spread
-    gradient: Floats  # (k,)
-    tally: Floats
-    slope_lost: Floats  # (R,) how far the persons' steps lower each row's summed slope
-    followed: Floats  # (R, R) the curvature lost to θ̂ following a shift of the rows' difficulties
+    # Over persons: the sums by item (R, items, lanes); how far the persons' steps lower each row's
+    # slope (R,); the curvature lost to θ̂ following a shift of the rows' difficulties (R, R); the
+    # scores (k,); and the population's tally.
+    sums: tuple[Floats, Floats, Floats, Floats, Floats]
 
     def theta_after(self, population: Population, row_shift: Floats) -> Floats:
         """θ̂ once the population has moved and each row's difficulties have shifted."""
@@ -76,10 +78,15 @@ def sweep_block(
     scores, tally = population.scores(sites, modes, weight)
     spread = times(loadings, times(modes.covariance, loadings.T))  # (n, R, R)
     followed = curvature[:, :, None] * spread * curvature[:, None, :]
-    return BlockSweep(
-        cells, log, curvature, sites, modes, by_item, scores, weight @ scores, tally,
-        weight @ (curvature * times(modes.step, loadings.T)), np.tensordot(weight, followed, 1),
-    )  # fmt: skip
+    lost = weight @ (curvature * times(modes.step, loadings.T))
+    sums = by_item, lost, np.tensordot(weight, followed, 1), weight @ scores, tally
+    return BlockSweep(cells, log, curvature, sites, modes, scores, sums)
+
+
+def sum_by_group(blocks: Sequence[BlockSweep], terms: Sequence[Result]) -> tuple[Result, ...]:
+    """Add up a term for each block. Every group has a block, on every shard."""
+    runs = groupby(zip(blocks, terms, strict=True), lambda pair: pair[0].cells.group)
+    return tuple(reduce(add_up, (term for _, term in run)) for _, run in runs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +100,7 @@ class Sweep:
     item_gradient: Floats  # (items,)
     mean_gradient: Floats  # (axes,)
     spread_gradients: list[Floats]  # by group
-    spread_information: list[Floats]
+    tallies: list[Floats]  # for Population.information
 
     @classmethod
     def at(cls, state: State, layout: Layout, blocks: list[Cells], workers: Workers) -> Self:
@@ -101,38 +108,20 @@ class Sweep:
             population = state.populations[blocks[k].group]
             return sweep_block(layout, blocks[k], state.theta[k], state.b, population)
 
-        return cls.of(list(workers.map(sweep, range(len(blocks)))), state, layout, workers)
-
-    @classmethod
-    def of(cls, swept: list[BlockSweep], state: State, layout: Layout, workers: Workers) -> Self:
-        slope, curvature = np.zeros((2, *layout.counts.shape))
-        slope_lost, followed = np.zeros(len(slope)), np.zeros((len(slope),) * 2)
-        gradients: Any = [0.0] * len(layout.groups)
-        tallies: Any = [0.0] * len(layout.groups)
-        for block in swept:
-            rows, group = block.cells.rows, block.cells.group
-            gradients[group] += block.gradient
-            tallies[group] += block.tally
-            slope[rows] += block.by_item[:, :, SLOPE]
-            curvature[rows] += block.by_item[:, :, CURVATURE]
-            slope_lost[rows] += block.slope_lost
-            followed[rows, rows] += block.followed
-        slope, curvature, slope_lost, followed, gradients, tallies = workers.pooled(
-            (slope, curvature, slope_lost, followed, tuple(gradients), tuple(tallies))
+        swept = list(workers.map(sweep, range(len(blocks))))
+        by_group = sum_by_group(swept, [block.sums for block in swept])
+        by_item, lost, followed, gradients, tallies = zip(*workers.pooled(by_group), strict=True)
+        slope, curvature = (
+            np.vstack([own[:, :, lane] for own in by_item]) for lane in (SLOPE, CURVATURE)
         )
         share = curvature / curvature.sum(axis=1, keepdims=True)
-        slope -= share * slope_lost[:, None]
+        slope -= share * np.concatenate(lost)[:, None]
         to_prior = layout.prior_precision * (layout.prior_mean(state.means) - state.b)
-
-        spread_gradients, information = [], []
-        for population, gradient, tally in zip(state.populations, gradients, tallies, strict=True):
-            prior_slope, prior_curvature = population.prior_terms()
-            spread_gradients.append(gradient + prior_slope)
-            information.append(population.information(tally) + prior_curvature)
-        item_gradient, mean_gradient = to_prior - slope.sum(0), slope.sum(1) @ layout.loadings
+        groups = zip(gradients, state.populations, strict=True)
         return cls(
-            swept, curvature, share, followed, item_gradient, mean_gradient, spread_gradients,
-            information,
+            swept, curvature, share, block_diag(*followed), to_prior - slope.sum(axis=0),
+            slope.sum(axis=1) @ layout.loadings, [own + p.prior_terms()[0] for own, p in groups],
+            list(tallies),
         )  # fmt: skip
 
     def item_information(self, layout: Layout) -> Floats:

@@ -25,6 +25,7 @@ FEWEST_EFFECTIVE = 400
 _FIRST_DRAWS, _MOST_DRAWS = 500, 12_000  # a chain, where --draws leaves the number open
 _START_ITERATIONS = 30
 _KEPT_THETA = 20_000_000  # numbers, over all chains
+_MOST_KEPT_B = 100_000_000  # past this the chains are not lengthened unasked
 _ANSWERS_BETWEEN_REPORTS = 30_000_000
 
 
@@ -44,8 +45,10 @@ def fit_gibbs(job: Job, priors: Priors | None = None) -> Estimates:
     while True:
         _advance(job, traces, Trace.sample, "draw", done, wanted)
         draws = name_draws(design, layout, traces, list(start.state.populations[0].shape))
+        job.progress(f"Judging {wanted} draws of each chain")
         convergence, notes = _judge(draws, wanted)
-        if convergence.converged or options.draws or wanted >= _MOST_DRAWS:
+        crowded = options.chains * wanted * len(layout.free_items) > _MOST_KEPT_B
+        if convergence.converged or options.draws or wanted >= _MOST_DRAWS or crowded:
             break
         done, wanted = wanted, wanted + wanted // 2
 

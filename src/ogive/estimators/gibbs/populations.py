@@ -169,7 +169,8 @@ class NormalSampler(PopulationSampler):
 
 def draw_normal(precision: Floats, slope: Floats, rng: np.random.Generator) -> Floats:
     """From the normal whose log density has this slope at 0."""
-    return inverse(precision) @ (slope + root(precision) @ rng.standard_normal(len(slope)))
+    pull = slope + root(precision) @ rng.standard_normal(len(slope))
+    return np.asarray(np.linalg.solve(precision, pull), float)
 
 
 def _walk_correlations(

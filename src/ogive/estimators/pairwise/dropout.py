@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy import sparse
 from scipy.special import stdtr
 
 from ogive.arrays import Flags, Floats, Ints
@@ -78,9 +78,9 @@ def _departures(design: Design, present: Flags) -> tuple[Flags, Flags]:
     return at_risk, at_risk & ~np.take_along_axis(present, following, axis=1)
 
 
-def _summing(unit: Ints, units: int) -> csr_array:
+def _summing(unit: Ints, units: int) -> sparse.csc_array:
     """(units, persons)"""
-    return csr_array((np.ones(len(unit)), (unit, np.arange(len(unit)))), shape=(units, len(unit)))
+    return sparse.eye_array(units, format="csc")[:, unit]
 
 
 def _record_scores(design: Design, slopes: Floats) -> Floats:
