@@ -15,6 +15,7 @@ _ALWAYS_WRITTEN = (
     "population.csv",
     "correlations.csv",
     "growth.csv",
+    "regression.csv",
     "scores.csv",
 )
 Out = Annotated[Path | None, typer.Option(help="Write the results here.", metavar="FOLDER")]

@@ -1,12 +1,14 @@
 """From an estimator's output to a Fit."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import partial
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ogive.compute.threads import Workers
 from ogive.options import Options
@@ -14,33 +16,16 @@ from ogive.results.calibration import calibration_of
 from ogive.results.criteria import data_digest, information_criteria
 from ogive.results.fit import Analysis, Facts, Fit
 from ogive.results.item_table import item_table
+from ogive.results.lazy_tables import LazyTables
 from ogive.results.notes import notes_on
 from ogive.results.population_tables import PopulationTables
-from ogive.results.regression_table import explained_columns, regression_table
+from ogive.results.regression_table import regression_table
 from ogive.results.score_table import answer_counts, score_table
 from ogive.results.structure_table import structure_table
 
 
 def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> Fit:
     design, estimates, options = analysis.design, analysis.estimates, analysis.options
-    answered = answer_counts(design)
-    measured = workers.pooled(np.concatenate([(n > 0).sum(axis=0) for n in answered]))
-    population = PopulationTables(design, estimates, analysis.identification.reference)
-    tables = {
-        "items": item_table(design, estimates),
-        "population": population.population(measured),
-        "correlations": population.correlations(),
-        "growth": population.growth(),
-        "regression": regression_table(design, estimates),
-        "scores": score_table(design, estimates.groups, answered),
-    }
-    if len(estimates.groups) > 1:
-        tables["contrasts"] = population.contrasts()
-    tables["population"] = tables["population"].hstack(explained_columns(estimates))
-    if estimates.draws is not None:
-        tables["posterior"] = estimates.draws.summary
-    if any(group.structure for group in estimates.groups):
-        tables["structure"] = structure_table(design, estimates)
     aic, bic = information_criteria(estimates, design.responses.person_count)
     facts = Facts(
         estimates.loglik if math.isfinite(estimates.loglik) else None,
@@ -59,7 +44,30 @@ def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> Fit:
         repeats=estimates.repeats,
         data_digest=data_digest(design),
     )
-    return Fit(facts, calibration_of(design, estimates, options.latent), tables, pandas, analysis)
+    calibration = calibration_of(design, estimates, options.latent)
+    return Fit(facts, calibration, _tables(analysis, workers), pandas, analysis)
+
+
+def _tables(analysis: Analysis, workers: Workers) -> LazyTables:
+    design, estimates = analysis.design, analysis.estimates
+    answered = answer_counts(design)
+    measured = workers.pooled(np.concatenate([np.count_nonzero(n, axis=0) for n in answered]))
+    population = PopulationTables(design, estimates, analysis.identification.reference)
+    makers: dict[str, Callable[[], pl.DataFrame]] = {
+        "items": partial(item_table, design, estimates),
+        "population": partial(population.population, measured),
+        "correlations": population.correlations,
+        "growth": population.growth,
+        "regression": partial(regression_table, design, estimates),
+        "scores": partial(score_table, design, estimates.groups, answered),
+    }
+    if len(estimates.groups) > 1:
+        makers["contrasts"] = population.contrasts
+    if estimates.draws is not None:
+        makers["posterior"] = estimates.draws.summary.clone
+    if any(group.structure for group in estimates.groups):
+        makers["structure"] = partial(structure_table, design, estimates)
+    return LazyTables(makers)
 
 
 def plain_options(options: Options) -> dict[str, Any]:

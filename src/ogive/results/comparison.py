@@ -78,6 +78,11 @@ def compare(first: Fit | str | PathLike[str], second: Fit | str | PathLike[str])
     notes = [
         f"{n} did not converge." for n, fit in zip(names, fits, strict=True) if not fit.converged
     ]
+    if sum(fit.facts.options["method"] == "cadem" for fit in fits) == 1:
+        notes.append(
+            "CADEM's log-likelihood is Laplace's approximation, whose error can outweigh these "
+            "differences. Fit both with --method ml."
+        )
     test, note = _ratio_test(*sorted(fits, key=lambda fit: fit.facts.free_parameters))
     criteria = pl.DataFrame(rows, schema_overrides={"effective": pl.Float64})
     return Comparison(criteria, fits[0].facts.composite, test, (*notes, *note), fits[0].pandas)

@@ -30,6 +30,9 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> None:
         raise InputError(
             f"{folder} cannot be a folder: a file is in the way. Choose another --out."
         )
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write to {folder}: permission denied. Choose another --out.")
     finish_move(folder)
     own = _own_files(folder)
     if foreign := [name for name in names if os.path.lexists(folder / name) and name not in own]:

@@ -1,6 +1,6 @@
-"""Diagnostics of a fit: computed on first use from a fresh fit, or read from a saved one."""
+"""Tables that are made on first use. A saved fit's diagnostics are read instead."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -11,6 +11,27 @@ if TYPE_CHECKING:
     from ogive.results.fit import Fit
 
 _NOT_SAVED = "It was not saved with this fit. Fit the data again, without --no-report."
+
+
+class LazyTables(Mapping[str, pl.DataFrame]):
+    """A loop of small fits would otherwise spend much of its time on tables that it never reads."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], pl.DataFrame]]) -> None:
+        self._makers, self._made = makers, dict[str, pl.DataFrame]()
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        if name not in self._made:
+            self._made[name] = self._makers[name]()
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
 
 
 class Diagnostics:

@@ -22,7 +22,8 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[str]:
         yield f"Set aside, since their answers do not vary: {listing(names[~design.used])}."
     for note in dict.fromkeys(estimates.item_notes.values()):
         noted = [item for item, own in estimates.item_notes.items() if own == note]
-        yield f"Item{'s' * (len(noted) > 1)} {listing(names[noted])}: {note}."
+        subject = "Each of the items" if len(noted) > 1 else "Item"
+        yield f"{subject} {listing(names[noted])}: {note}."
     if (negative := estimates.items.a < 0).any():
         yield (
             "Negative slopes, which suggest a wrong key or reversed wording: "

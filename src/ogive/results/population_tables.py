@@ -8,6 +8,7 @@ from ogive.arrays import Floats, Ints
 from ogive.estimators.estimates import Estimates
 from ogive.model.design import Design
 from ogive.results.columns import axis_labels, numbers, with_error
+from ogive.results.regression_table import explained_columns
 
 _BOUNDARY = 1e-5  # a correlation this near ±1, or a variance this near 0, is there
 _ALL_PAIRS = 5  # with more groups, each is compared with the reference only
@@ -57,7 +58,7 @@ class PopulationTables:
             values = np.array([groups[each].shape[name] for each in group])
             rows = self._first_row[group + 1] - len(names) + position
             columns += with_error(name, values, self._errors((rows, 1.0)))
-        return pl.DataFrame(columns)
+        return pl.DataFrame([*columns, *explained_columns(self._estimates)])
 
     def correlations(self) -> pl.DataFrame:
         pairs, covariances = [], []

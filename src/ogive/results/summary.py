@@ -65,6 +65,8 @@ def headlines(fit: "Fit") -> list[str]:
     outcome = "converged" if fit.converged else "DID NOT CONVERGE"
     form = "composite " if facts.composite else ""
     loglik = "" if fit.loglik is None else f"; {form}log-likelihood {fit.loglik:,.2f}"
+    if facts.options["method"] == "cadem":
+        loglik += " (Laplace's approximation)"
     criteria = []
     if facts.aic is not None:
         effective = f" ({facts.effective_parameters:,.1f} effective)" if facts.composite else ""
@@ -85,13 +87,29 @@ def headlines(fit: "Fit") -> list[str]:
 def _sections(fit: "Fit") -> list[tuple[str, Cells]]:
     tables = {"Population": fit.tables["population"], "Growth": fit.tables["growth"]}
     if tables["Growth"].is_empty():
-        items = fit.tables["items"].drop("categories", "key", "missing", "note", strict=False)
+        items = fit.tables["items"].filter(pl.col("a").is_not_null())  # the notes list the rest
+        items = items.drop("categories", "key", "missing", "note", strict=False)
         tables = {"Population": tables["Population"], "Items": items}
+    if "contrasts" in fit.tables:
+        tables |= _contrasts(fit.tables["contrasts"])
+    same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
+    tables["Correlations between scales"] = (
+        fit.tables["correlations"].filter(same_wave).drop("other_wave")
+    )
     if fit.calibration.coding:
         tables["Regression"] = fit.tables["regression"].filter(pl.col("term") != "Intercept")
     if "structure" in fit.tables:
         tables["Covariance structure"] = fit.tables["structure"]
-    return [(title, table_cells(table)) for title, table in tables.items()]
+    return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
+
+
+def _contrasts(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    changes = table.filter(pl.col("contrast") == "change")
+    unshown = "contrast", "effect_size", "effect_size_se", "p"
+    if len(changes):
+        return {"Differences between groups, in change": changes.drop(unshown)}
+    levels = table.drop("from_wave", *unshown).rename({"to_wave": "wave"})
+    return {"Differences between groups": levels}
 
 
 def table_cells(table: pl.DataFrame) -> Cells:
