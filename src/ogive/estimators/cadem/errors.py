@@ -8,6 +8,7 @@ U spans only the shifts and stretches of whole rows, which is where θ̂ follows
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -172,7 +173,7 @@ def _units(job: Job, point: FixedPoint, by_person: Rows) -> tuple[Rows, Rows]:
     else:
         return by_person, []
     blocks = zip(point.sweep.blocks, by_person, strict=True)
-    summed = sum(share[block.cells.persons].T @ rows for block, rows in blocks)
+    summed: Any = sum(share[block.cells.persons].T @ rows for block, rows in blocks)
     return [], [sparse.csr_array(job.workers.pooled(summed))]
 
 
