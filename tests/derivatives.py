@@ -3,9 +3,31 @@
 import numpy as np
 import pytest
 
+from ogive.compute.threads import Workers
+from ogive.data.read import read_responses
+from ogive.estimators.job import Job
+from ogive.estimators.marginal import build_model, whole_groups
+from ogive.estimators.maximisation import maximise
 from ogive.estimators.objective import Objective
 from ogive.inference.full_covariance import observed_information
 from ogive.inference.information import InformationPass
+from ogive.model.design import build_design
+from ogive.model.identification import identify
+from ogive.model.start import starting_point
+from ogive.options import Options
+from ogive.posterior.marginal_likelihood import MarginalLikelihood
+
+
+def maximum(data, **keywords):
+    options, workers = Options(**keywords), Workers()
+    design = build_design(read_responses(data, options, workers), options.model or "2pl")
+    job = Job(design, identify(design, None, options.unit_variance), options, workers, len)
+    parts = whole_groups(job, exact=options.method == "exact")
+    model = build_model(job, parts)
+    likelihood = MarginalLikelihood(model, parts, workers)
+    position, convergence = maximise(job, likelihood, starting_point(model, job.identification))
+    assert convergence.converged
+    return position
 
 
 def at(position, values):

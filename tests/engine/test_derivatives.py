@@ -3,41 +3,19 @@
 import numpy as np
 import polars as pl
 import pytest
-from derivatives import check_gradient, check_information, prior_information
+from derivatives import check_gradient, check_information, maximum, prior_information
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from panels import FAMILIES, mixed_panel
 
-from ogive.compute.threads import Workers
-from ogive.data.read import read_responses
-from ogive.estimators.job import Job
-from ogive.estimators.marginal import build_model, whole_groups
-from ogive.estimators.maximisation import maximise
 from ogive.inference import information as louis
 from ogive.inference.full_covariance import full_covariance, observed_information
 from ogive.inference.information import InformationPass
 from ogive.inference.low_rank_covariance import low_rank_covariance
 from ogive.inference.unit_scores import UnitScores
 from ogive.items.registry import item_model
-from ogive.model.design import build_design
-from ogive.model.identification import identify
-from ogive.model.start import starting_point
-from ogive.options import Options
-from ogive.posterior.marginal_likelihood import MarginalLikelihood
 
 FREE_SLOPES = FAMILIES[:4]
-
-
-def maximum(data, **keywords):
-    options, workers = Options(**keywords), Workers()
-    design = build_design(read_responses(data, options, workers), options.model or "2pl")
-    job = Job(design, identify(design, None, options.unit_variance), options, workers, len)
-    parts = whole_groups(job, exact=options.method == "exact")
-    model = build_model(job, parts)
-    likelihood = MarginalLikelihood(model, parts, workers)
-    position, convergence = maximise(job, likelihood, starting_point(model, job.identification))
-    assert convergence.converged
-    return position
 
 
 def two_scales(table):
@@ -116,7 +94,7 @@ def test_low_rank_form_matches_the_full_matrix(waves, sandwich):
 
     def arguments():
         scores = UnitScores(model.design.responses, model.size) if sandwich else None
-        return visit, prior_information(position), scores
+        return visit, position.prior, scores
 
     full, low = (
         full_covariance(*arguments()),

@@ -60,6 +60,6 @@ def test_persons_scores_add_up_to_the_gradient(position):
 
 
 def test_low_rank_form_matches_the_full_matrix(position):
-    arguments = InformationPass(position.expectation), prior_information(position), None
+    arguments = InformationPass(position.expectation), position.prior, None
     full, low = full_covariance(*arguments), low_rank_covariance(*arguments, position.metric.modes)
     np.testing.assert_allclose(low.population.diagonal(), full.population.diagonal(), rtol=0.005)

@@ -59,7 +59,7 @@ def item_contrasts(
 ) -> ItemContrasts:
     model, slots, columns = point.model, scores.slots[item], scores.columns[item]
     kind = model.items.kinds[model.items.kind_of[item]]
-    projector, axes = kind.projector[model.items.rank_in_kind[item]], model.design.slot_axis[slots]
+    projector, axes = kind.own[model.items.rank_in_kind[item]], model.design.slot_axis[slots]
     each, size = np.arange(len(slots)), len(slots) * kind.width
     shift, slope = np.zeros(kind.width), np.eye(kind.width)[0]
     shift[kind.intercepts] = 1.0

@@ -22,7 +22,7 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
     design, point, bank = sample.design, sample.expectation.point, sample.bank
     free = np.zeros(len(design.used))
     for kind in point.model.items.kinds:
-        free[kind.items] = np.einsum("nii->n", kind.projector).round()
+        free[kind.items] = np.einsum("nii->n", kind.own).round()
     df = np.where(by_sum[1] > free, by_sum[1] - free, np.nan)
     statistic = np.where(df > 0, by_sum[0], np.nan)
     p = chdtrc(df, statistic)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive.arrays import Flags
 from ogive.errors import InputError, listing
 from ogive.estimators.chart import Chart, Charted
 from ogive.estimators.driver import climb
@@ -13,7 +14,8 @@ from ogive.estimators.job import Job
 from ogive.estimators.objective import Objective
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
-from ogive.model.stated_prior import parse_prior
+from ogive.model.scale_frames import scale_frames
+from ogive.model.stated_prior import StatedPrior, parse_prior
 from ogive.posterior.marginal_likelihood import MarginalLikelihood
 
 TOLERANCE = 0.003  # standard errors
@@ -40,8 +42,10 @@ def maximise(
 ) -> tuple[Objective, Convergence]:
     stated = parse_prior(job.options.prior)
     # A prior on b = −d / a is a wall at a = 0, so it waits until each slope has found its sign.
-    prior = ItemPrior(replace(stated, b=None), np.zeros(len(job.design.used), bool), start)
-    position, centred_at = kind(likelihood.evaluate(start), prior), start
+    wanted, held = replace(stated, b=None), np.zeros(len(job.design.used), bool)
+    position, centred_at = kind(likelihood.evaluate(start), ItemPrior(wanted, held, start)), start
+    if stated.weak:
+        position = _recentred(job, position, wanted, held)
     record: list[float] = []
     while True:
         held, goal = position.prior.held, TOLERANCE
@@ -53,9 +57,10 @@ def maximise(
             point = position.expectation.point
             _refuse_runaway_axes(point, start)
             # The weak prior follows each item's audience, which is itself being estimated.
-            drifted = (held.any() or stated.weak) and _drift(centred_at, point) > TOLERANCE
+            drift = _drift(centred_at, point, position.prior) if held.any() or stated.weak else 0.0
+            drifted = drift > TOLERANCE
             outdated = drifted or position.prior.stated != stated
-            goal = min(_NEARLY_THERE, 10 * _drift(centred_at, point)) if drifted else TOLERANCE
+            goal = min(_NEARLY_THERE, 10 * drift) if drifted else TOLERANCE
             goal = _NEARLY_THERE if position.prior.stated != stated else goal
             more_held = (held != position.prior.held).any()
             if more_held or distance < goal or len(record) > job.options.max_iterations:
@@ -66,7 +71,14 @@ def maximise(
                 converged, len(record) - 1, _CRITERION, distance, tuple(record)
             )
         wanted = position.prior.stated if more_held else stated
-        position, centred_at = position.with_prior(ItemPrior(wanted, held, point)), point
+        position, centred_at = _recentred(job, position, wanted, held), point
+
+
+def _recentred(job: Job, position: Objective, stated: StatedPrior, held: Flags) -> Objective:
+    point, frames = position.expectation.point, []
+    if held.any() or stated.weak:
+        frames = list(scale_frames(point, job.identification, position.metric.item_covariance))
+    return position.with_prior(ItemPrior(stated, held, point, frames))
 
 
 def _refuse_runaway_axes(point: Point, start: Point) -> None:
@@ -79,7 +91,8 @@ def _refuse_runaway_axes(point: Point, start: Point) -> None:
         )
 
 
-def _drift(old: Point, new: Point) -> float:
+def _drift(old: Point, new: Point, prior: ItemPrior) -> float:
     used, (centre, spread) = new.model.design.used, new.audiences
     moves = np.abs(centre - old.audiences[0]) + np.abs(spread - old.audiences[1])
-    return float((moves[used] / spread[used]).max())
+    frames = [frame.moved(new.item_values) for frame in prior.frames]
+    return max([float((moves[used] / spread[used]).max()), *frames])

@@ -54,13 +54,16 @@ class Metric:
             left = mimicked.T @ information @ mimicked - coupling.T @ inverse @ coupling
             core[span, span] += left + 1e-7 * np.diag(-core[span, span].diagonal())
 
-        self.modes = self.item_covariance @ self.mimic.T  # (item parameters, ranks)
-        self._core = np.linalg.solve(np.eye(len(core)) + core @ (self.mimic @ self.modes), core)
+        # Woodbury's identity takes in those ranks, and any of the prior's.
+        left = np.hstack([self.mimic.T @ core, *(left for left, _ in prior.terms)])
+        right = np.hstack([self.mimic.T, *(right for _, right in prior.terms)])
+        self.modes, carried = self.item_covariance @ right, self.item_covariance @ left
+        self._corrections = carried @ np.linalg.inv(np.eye(left.shape[1]) + right.T @ carried)
 
     def solve(self, gradient: Floats) -> Floats:
         offsets = np.concatenate([gradient[g.span] @ g.follows for g in self._groups])
         pull = gradient[: self._size] - offsets @ self.mimic
-        items = self.item_covariance @ pull - self.modes @ (self._core @ (pull @ self.modes))
+        items = self.item_covariance @ pull - self._corrections @ (pull @ self.modes)
         mimicked = self.mimic @ items
         groups = [
             g.inverse @ gradient[g.span] - g.follows @ mimicked[g.ranks] for g in self._groups

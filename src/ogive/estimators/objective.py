@@ -94,7 +94,9 @@ class Objective:
         point = self.expectation.point
         running = np.zeros(len(point.slopes), bool)
         if self.inherited_metric is None:
-            blocks = zip(point.standardisers, self.metric.item_covariance.matrices, strict=True)
+            blocks = zip(
+                point.standardisers, self.metric.item_covariance.diagonal().matrices, strict=True
+            )
             for kind, (standard, covariance) in zip(point.model.items.kinds, blocks, strict=True):
                 variance = ((standard @ covariance) * standard).sum(axis=2)
                 steep = np.abs(point.standard_items[kind.index[:, 0]]) > _RUNAWAY_SLOPE

@@ -18,6 +18,7 @@ from ogive.inference.standard_errors import (
     moment_jacobian,
 )
 from ogive.model.model import Point
+from ogive.model.stated_prior import parse_prior
 from ogive.model.structures import wave_times
 from ogive.population.normal import complete_covariance
 from ogive.population.patterned import Patterned, directional_derivatives
@@ -25,6 +26,7 @@ from ogive.posterior.marginal_likelihood import MarginalLikelihood
 from ogive.posterior.scores import expected_scores
 
 _HELD = "held by a weak prior: it has no finite maximum-likelihood estimate"
+_DRAGGED = 0.1  # SDs
 _UNDETERMINED = 100.0  # a standard error, in SDs of θ or their inverse
 
 
@@ -70,6 +72,7 @@ def report_estimates(
         position.expectation.loglik,
         int(free),
         convergence,
+        notes=tuple(_dragged_scales(job, groups)),
         item_notes=dict.fromkeys(np.flatnonzero(position.prior.held).tolist(), _HELD),
     )
     if errors is None:
@@ -81,7 +84,7 @@ def report_estimates(
         population_covariance=jacobian @ errors.parameters.population @ jacobian.T,
         se_method=errors.method,
         degrees_of_freedom=errors.degrees_of_freedom,
-        notes=tuple(_undetermined(point, errors)),
+        notes=(*estimates.notes, *_undetermined(point, errors)),
         effective_parameters=errors.parameters.effective_parameters,
         ratio_weights=ratio_weights(
             point,
@@ -115,6 +118,27 @@ def _structure(
         variances = (slopes * (errors.parameters.population[own, own] @ slopes)).sum(axis=0)
     spreads = np.sqrt(np.where(structure.at_boundary(values) | (variances <= 0), np.nan, variances))
     return {name: (values[at], spreads[at]) for at, name in enumerate(structure.names)}
+
+
+def _dragged_scales(job: Job, groups: tuple[GroupEstimates, ...]) -> Iterator[str]:
+    """Priors on many items can outweigh the few persons who should set the origin and unit."""
+    stated, design, fixed = parse_prior(job.options.prior), job.design, job.identification
+    for axis in fixed.reference[fixed.reference >= 0].tolist() if stated.a or stated.b else []:
+        number = design.axis_group[axis]
+        group, own = groups[number], axis - design.group_axes[number].start
+        theta, error = group.theta[:, own], group.theta_se[:, own]
+        weight = design.responses.weight_or_ones[design.group_persons[number]]
+        sums = job.workers.pooled(np.array([theta**0, theta, theta**2 + error**2]) @ weight)
+        mean, sd = sums[1] / sums[0], np.sqrt(sums[2] / sums[0] - (sums[1] / sums[0]) ** 2)
+        if (
+            np.hypot(mean - group.mean[own], sd - np.sqrt(group.covariance[own, own]))
+            > _DRAGGED * sd
+        ):
+            yield (
+                f"--prior outweighs the persons in setting the scale: in {design.axis_name(axis)} "
+                f"their θ has mean {mean:z.2f} and SD {sd:.2f}, unlike the population table's. "
+                "--prior weak leaves the scale to the persons."
+            )
 
 
 def _undetermined(point: Point, errors: StandardErrors) -> Iterator[str]:

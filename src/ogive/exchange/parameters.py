@@ -11,13 +11,11 @@ from ogive.data.labels import answer_label, is_number, natural_key
 from ogive.data.responses import REPEAT_SD
 from ogive.data.table import Table
 from ogive.errors import InputError
-from ogive.items.registry import MODELS, item_model
+from ogive.items.registry import BY_NAME, MODELS, item_model
 
 # Other programs have no place for these, and carrying them lets a round trip score alike.
 _CARRIED = ("dimension", "categories", "key", "missing", "reverse")
-UNIT_SLOPE = {
-    model.name for pair in MODELS.values() for model in pair if model and model.unit_slope
-}
+UNIT_SLOPE = {name for name, model in BY_NAME.items() if model.unit_slope}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ogive.estimators.metric import positive
 from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries
 from ogive.model.item_parameters import ItemBlocks
+from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Model
 
 _FLAT = 1e-9  # an eigenvalue of the information, once its diagonal is 1
@@ -83,7 +84,10 @@ def invert_information(model: Model, information: Floats) -> Floats:
     tied = free[: items.size].sum() > items.free  # some constraint involves two parameters
     if tied:
         information = _project(model, information)
-        items.blocks([np.eye(k.width) - k.projector for k in items.kinds]).add_to(information)
+        identity = items.blocks(
+            [np.tile(np.eye(k.width), (len(k.items), 1, 1)) for k in items.kinds]
+        )
+        (identity - items.projector).add_to(information)
     for span in model.spans:
         # A singular covariance has directions that change nothing. They only need a positive size.
         information[span, span] = positive(information[span, span])
@@ -98,13 +102,14 @@ def invert_information(model: Model, information: Floats) -> Floats:
 
 
 def full_covariance(
-    visit: InformationPass, prior: ItemBlocks, scores: UnitScores | None
+    visit: InformationPass, prior: ItemPrior, scores: UnitScores | None
 ) -> ParameterCovariance:
-    model, information = visit.model, observed_information(visit, prior, scores)
+    model, values = visit.model, visit.expectation.point.item_values
+    information = observed_information(visit, prior.information(values, exact=True), scores)
 
     def prior_information() -> Floats:
         dense = np.zeros(information.shape)
-        prior.scaled(model.times_counted).add_to(dense)
+        prior.information(values).scaled(model.times_counted).add_to(dense)
         for span, own in zip(model.spans, visit.expectation.point.populations, strict=True):
             dense[span, span] += own.log_prior()[2]
         return dense

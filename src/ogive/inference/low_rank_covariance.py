@@ -14,6 +14,7 @@ from ogive.inference.full_covariance import ParameterCovariance
 from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries
 from ogive.model.item_parameters import ItemBlocks
+from ogive.model.item_prior import ItemPrior
 
 _MOST_STEPS = 12
 _SETTLED = 1e-3  # change in any variance over one step
@@ -21,25 +22,31 @@ _PROBES = 24  # random starts, for weak links that no axis accounts for
 
 
 def low_rank_covariance(
-    visit: InformationPass, prior: ItemBlocks, scores: UnitScores | None, modes: Floats
+    visit: InformationPass, item_prior: ItemPrior, scores: UnitScores | None, modes: Floats
 ) -> ParameterCovariance:
     """`modes` (item parameters, ranks) are the item changes that mimic shifts and stretches."""
-    items = visit.model.items
+    items, values = visit.model.items, visit.expectation.point.item_values
     band, population = _diagonal(visit, scores)
-    missing, direct = visit.own_missing(band), visit.direct_information(band) + prior
-    item_root = items.blocks([_inverse_root(m) for m in (direct - missing).free_part().matrices])
-    population_root = _inverse_root(population)
+    missing, direct = (
+        visit.own_missing(band),
+        visit.direct_information(band) + item_prior.information(values, exact=True),
+    )
+    own_root, shared = (direct - missing).within_items(_inverse_root), items.shared
+    shared_root = _inverse_root(shared.T @ ((direct - missing) @ shared))
+    item_root, population_root = (
+        own_root.plus(shared @ shared_root, shared),
+        _inverse_root(population),
+    )
 
-    def unwhiten(vectors: Floats) -> Floats:
-        own = items.projector @ (item_root @ vectors[: items.size])
-        return np.vstack([own, population_root @ vectors[items.size :]])
+    def unwhiten(vectors: Floats, root: ItemBlocks = item_root) -> Floats:
+        return np.vstack([root @ vectors[: items.size], population_root @ vectors[items.size :]])
 
     def times_information(vectors: Floats) -> Floats:
         own = np.vstack([direct @ vectors[: items.size], population @ vectors[items.size :]])
         return own - _times_missing(visit, vectors)
 
     probes = np.random.default_rng(0).normal(size=(items.size, _PROBES))
-    starts = items.projector @ np.c_[item_root @ ((direct - missing) @ modes), probes]
+    starts = np.c_[item_root @ ((direct - missing) @ modes), items.own @ probes, shared]
     block = block_diag(
         orth(starts / np.linalg.norm(starts, axis=0).clip(1e-300)), np.eye(len(population))
     )
@@ -60,33 +67,33 @@ def low_rank_covariance(
             break
 
     # The covariance is `blocks` + left @ rightᵀ + right @ leftᵀ.
-    blocks = items.blocks(
-        [
-            k.projector @ r @ r @ k.projector
-            for k, r in zip(items.kinds, item_root.matrices, strict=True)
-        ]
-    )
+    blocks = items.blocks([root @ root for root in own_root.matrices])
+    along = basis[: items.size].T @ shared
+    core += along @ along.T  # the directions that items share, which `blocks` leaves out
     among_groups, right = population_root @ population_root, unwhiten(basis)
     left = right @ core / 2
     if scores:
         matrix, spread = scores.matrix(), right @ core
-        prior = prior.scaled(visit.model.times_counted)
+        prior = item_prior.information(values).scaled(visit.model.times_counted)
         filled = scores.over_units(matrix.T @ (matrix @ spread))
         filled[: items.size] += prior @ spread[: items.size]
-        left = unwhiten(unwhiten(filled)) + right @ (spread.T @ filled) / 2
+        left = unwhiten(unwhiten(filled, own_root), own_root) + right @ (spread.T @ filled) / 2
         fillings = []
         for kind in items.kinds:
             columns = [matrix[:, kind.index[:, column]] for column in range(kind.width)]
             products = [[(one * other).sum(axis=0) for one in columns] for other in columns]
             fillings.append(scores.over_units(np.array(products)).transpose(2, 0, 1))
         pairs = zip(blocks.matrices, (items.blocks(fillings) + prior).matrices, strict=True)
-        blocks = items.blocks([bread @ filling @ bread for bread, filling in pairs])
-        own = matrix[:, items.size :] @ among_groups
-        among_groups = scores.over_units(own.T @ own)
-    halves = [left[k.index] @ right[k.index].transpose(0, 2, 1) for k in items.kinds]
-    half = left[items.size :] @ right[items.size :].T
-    corrections = items.blocks([each + each.transpose(0, 2, 1) for each in halves])
-    return ParameterCovariance(blocks + corrections, among_groups + half + half.T)
+        terms = tuple((blocks @ one, blocks @ other) for one, other in prior.terms)
+        blocks = ItemBlocks(
+            items.kinds, [bread @ filling @ bread for bread, filling in pairs], terms
+        )
+        by_unit = matrix[:, items.size :] @ among_groups
+        among_groups = scores.over_units(by_unit.T @ by_unit)
+    own, groups = slice(items.size), slice(items.size, None)
+    whole = blocks.plus(left[own], right[own]).plus(right[own], left[own])
+    half = left[groups] @ right[groups].T
+    return ParameterCovariance(whole.diagonal(), among_groups + half + half.T)
 
 
 def _inverse_root(matrices: Floats) -> Floats:

@@ -30,6 +30,7 @@ def project(
     """Also adds to `band` (columns, widest item, 1 + DEGREES) the products of each answer's own
     coefficients, by the gap between their columns. With no room for gaps it is left alone."""
     persons, columns = len(batch.weight), len(scores.parameter)
+    start: Ints
     if dense:
         start, column = np.arange(persons).repeat(len(scores.sd)) * columns, np.empty(0, np.uint32)
         values = np.zeros((degrees, persons * columns))

@@ -32,13 +32,12 @@ def standard_errors(position: Objective, sandwich: bool = False) -> StandardErro
     """Weights or clusters bring the sandwich whether or not it is asked for."""
     point = position.expectation.point
     responses, visit = point.model.design.responses, InformationPass(position.expectation)
-    prior = position.prior.information(point.item_values, exact=True)
     sandwich = sandwich or needs_sandwich(responses)
     scores = UnitScores(responses, point.model.size, visit.workers) if sandwich else None
     if point.model.size <= MOST_FOR_FULL_MATRIX:
-        covariance, form = full_covariance(visit, prior, scores), "full matrix"
+        covariance, form = full_covariance(visit, position.prior, scores), "full matrix"
     else:
-        covariance = low_rank_covariance(visit, prior, scores, position.metric.modes)
+        covariance = low_rank_covariance(visit, position.prior, scores, position.metric.modes)
         form = "item blocks plus low rank"
     kind, freedom = sandwich_units(responses) if scores else ("observed information", math.inf)
     return StandardErrors(covariance, f"{kind} ({form})", freedom)

@@ -20,6 +20,10 @@ class Family(ABC):
     def curves(self, predictors: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (K, points), and their derivatives (predictors, K, points)."""
 
+    def shared_directions(self, steps: int) -> Floats:
+        """Orthonormal columns (predictors, directions), along which all items have one value."""
+        return np.zeros((steps + self.has_guessing, 0))
+
     def start(self, counts: Floats) -> Floats:
         """Predictors (items, predictors) that give a typical person these counts (items, K)."""
         return np.diff(np.log(counts), axis=1)

@@ -14,25 +14,33 @@ from ogive.items.probit import Probit
 @dataclass(frozen=True, eq=False)
 class ItemModel:
     name: str
+    title: str
     family: Family
     unit_slope: bool = False
+    within: tuple[str, ...] = ()  # the models of which it is a special case
 
 
-_RASCH = ItemModel("rasch", Logistic(), unit_slope=True)
-_TWO_PL = ItemModel("2pl", Logistic())
-_PCM = ItemModel("pcm", PartialCredit(), unit_slope=True)
-_GPCM = ItemModel("gpcm", PartialCredit())
+_RASCH = ItemModel("rasch", "the Rasch model", Logistic(), unit_slope=True, within=("2pl", "3pl"))
+_PROBIT = ItemModel("probit", "the one-parameter normal ogive model", Probit(), unit_slope=True)
+_TWO_PL = ItemModel("2pl", "the two-parameter logistic model", Logistic(), within=("3pl",))
+_THREE_PL = ItemModel("3pl", "the three-parameter logistic model", Guessing())
+_PCM = ItemModel(
+    "pcm", "the partial credit model", PartialCredit(), unit_slope=True, within=("gpcm",)
+)
+_GPCM = ItemModel("gpcm", "the generalised partial credit model", PartialCredit())
+_GRADED = ItemModel("graded", "the graded response model", Graded())
 
 # name: (for binary items, for items with more categories)
 MODELS: dict[str, tuple[ItemModel, ItemModel | None]] = {
     "rasch": (_RASCH, _PCM),
     "pcm": (_RASCH, _PCM),
-    "probit": (ItemModel("probit", Probit(), unit_slope=True), None),
+    "probit": (_PROBIT, None),
     "2pl": (_TWO_PL, _GPCM),
     "gpcm": (_TWO_PL, _GPCM),
-    "3pl": (ItemModel("3pl", Guessing()), _GPCM),
-    "graded": (_TWO_PL, ItemModel("graded", Graded())),
+    "3pl": (_THREE_PL, _GPCM),
+    "graded": (_TWO_PL, _GRADED),
 }
+BY_NAME = {model.name: model for pair in MODELS.values() for model in pair if model}
 
 
 def item_model(name: str, item: str, categories: int) -> ItemModel:

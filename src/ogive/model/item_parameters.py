@@ -1,39 +1,15 @@
 """Where each item's parameters lie in the vector that is optimised, and which of them may move."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logit
+from scipy.linalg import block_diag
 
-from ogive.arrays import Floats, Ints
-from ogive.data.responses import REPEAT_SD, Item
-from ogive.errors import InputError
+from ogive.arrays import Floats
 from ogive.items.family import Family
 from ogive.model.design import Design
-
-_EMPTY_CATEGORY_GAP = 1e-3  # between the graded intercepts around a category that nobody chose
-
-
-@dataclass(frozen=True, eq=False)
-class Kind:
-    """Items that share a family and a number of categories, and so are computed together."""
-
-    family: Family
-    steps: int  # categories − 1
-    items: Ints  # (n,)
-    index: Ints  # (n, width) positions of a, d_1 ... d_steps, extras
-    # The allowed values are offset + projector @ anything.
-    projector: Floats  # (n, width, width)
-    offset: Floats  # (n, width)
-
-    @property
-    def width(self) -> int:
-        return int(self.index.shape[1])
-
-    @property
-    def intercepts(self) -> slice:
-        return slice(1, 1 + self.steps)
+from ogive.model.kinds import Kind, build_kind
 
 
 class ItemParameters:
@@ -52,10 +28,12 @@ class ItemParameters:
         for items in members.values():
             self.kind_of[items] = len(self.kinds)
             self.rank_in_kind[items] = np.arange(len(items))
-            self.kinds.append(_build_kind(design, items, self.size))
+            self.kinds.append(build_kind(design, items, self.size))
             self.size += self.kinds[-1].index.size
-        self.projector = self.blocks([kind.projector for kind in self.kinds])
-        self.free = round(sum(np.einsum("nii->", kind.projector) for kind in self.kinds))
+        self.shared = _shared_directions(self.kinds)
+        self.own = self.blocks([kind.own for kind in self.kinds])
+        self.projector = self.own.plus(self.shared, self.shared)
+        self.free = round(sum(np.einsum("nii->", k.own) for k in self.kinds)) + self.shared.shape[1]
 
         # For each parameter: its item, that item's slope, and whether it is a slope or an
         # intercept that can follow a shift or stretch of θ without breaking a constraint.
@@ -76,12 +54,19 @@ class ItemParameters:
         return np.asarray(self.projector @ values + offset)
 
 
+def _shared_directions(kinds: list[Kind]) -> Floats:
+    """(item parameters, directions), orthonormal."""
+    stacked = block_diag(*(kind.shared.reshape(kind.index.size, -1) for kind in kinds))
+    return np.asarray(stacked / np.linalg.norm(stacked, axis=0))
+
+
 @dataclass(frozen=True, eq=False)
 class ItemBlocks:
-    """A matrix over the item parameters with one diagonal block for each item."""
+    """A matrix over the item parameters: a diagonal block for each item, plus terms of low rank."""
 
     kinds: list[Kind]
     matrices: list[Floats]  # for each kind, (n, width, width)
+    terms: tuple[tuple[Floats, Floats], ...] = ()  # each is left @ rightᵀ
 
     def __matmul__(self, values: Floats) -> Floats:
         product = np.empty(values.shape)
@@ -89,100 +74,64 @@ class ItemBlocks:
             span = slice(kind.index[0, 0], kind.index[-1, -1] + 1)
             stacked = values[span].reshape(*kind.index.shape, -1)
             product[span] = (matrix @ stacked).reshape(product[span].shape)
+        for left, right in self.terms:
+            product += left @ (right.T @ values)
         return product
 
     def __add__(self, other: "ItemBlocks") -> "ItemBlocks":
-        return ItemBlocks(self.kinds, list(map(np.add, self.matrices, other.matrices)))
+        matrices = list(map(np.add, self.matrices, other.matrices))
+        return ItemBlocks(self.kinds, matrices, self.terms + other.terms)
 
     def __sub__(self, other: "ItemBlocks") -> "ItemBlocks":
-        return ItemBlocks(self.kinds, list(map(np.subtract, self.matrices, other.matrices)))
+        negated = tuple((-left, right) for left, right in other.terms)
+        return self + ItemBlocks(self.kinds, [-matrix for matrix in other.matrices], negated)
+
+    def plus(self, left: Floats, right: Floats) -> "ItemBlocks":
+        """Add left @ rightᵀ."""
+        return replace(self, terms=(*self.terms, (left, right))) if left.size else self
 
     def scaled(self, factors: Floats) -> "ItemBlocks":
         """`factors` is (items,)."""
         pairs = zip(self.kinds, self.matrices, strict=True)
-        return ItemBlocks(self.kinds, [m * factors[kind.items, None, None] for kind, m in pairs])
+        root = np.concatenate([np.sqrt(factors[k.items]).repeat(k.width) for k in self.kinds])
+        return ItemBlocks(
+            self.kinds,
+            [matrix * factors[kind.items, None, None] for kind, matrix in pairs],
+            tuple((left * root[:, None], right * root[:, None]) for left, right in self.terms),
+        )
 
-    def free_part(self) -> "ItemBlocks":
-        """The matrix in the directions in which each item may move, and the identity elsewhere."""
-        pairs = zip((kind.projector for kind in self.kinds), self.matrices, strict=True)
-        padded = [free @ matrix @ free + (np.eye(free.shape[1]) - free) for free, matrix in pairs]
-        return ItemBlocks(self.kinds, padded)
+    def diagonal(self) -> "ItemBlocks":
+        """Each item's whole block, and nothing between items."""
+        matrices = self.matrices
+        for left, right in self.terms:
+            pairs = zip(self.kinds, matrices, strict=True)
+            matrices = [matrix + left[k.index] @ right[k.index].mT for k, matrix in pairs]
+        return ItemBlocks(self.kinds, matrices)
+
+    def within_items(self, function: Callable[[Floats], Floats]) -> "ItemBlocks":
+        """Apply a matrix function to the blocks, in the directions in which each may move alone."""
+        results = []
+        for kind, matrix in zip(self.kinds, self.matrices, strict=True):
+            padded = kind.own @ matrix @ kind.own + (np.eye(kind.width) - kind.own)
+            results.append(kind.own @ function(padded) @ kind.own)
+        return ItemBlocks(self.kinds, results)
 
     def inverse(self) -> "ItemBlocks":
-        """The inverse in the directions in which each item may move, and zero elsewhere."""
-        pairs = zip((kind.projector for kind in self.kinds), self.free_part().matrices, strict=True)
-        return ItemBlocks(
-            self.kinds, [free @ np.linalg.inv(matrix) @ free for free, matrix in pairs]
-        )
+        """Of the blocks, in the directions in which the items may move, and zero elsewhere."""
+        alone = self.within_items(lambda matrices: np.asarray(np.linalg.inv(matrices)))
+        if not any(kind.shared.size for kind in self.kinds):
+            return alone
+        shared = _shared_directions(self.kinds)
+        pulled = ItemBlocks(self.kinds, self.matrices) @ shared
+        followed = shared - alone @ pulled
+        return alone.plus(followed @ np.linalg.inv(pulled.T @ followed), followed)
 
     def add_to(self, dense: Floats) -> None:
         for kind, matrix in zip(self.kinds, self.matrices, strict=True):
             dense[kind.index[:, :, None], kind.index[:, None, :]] += matrix
+        for left, right in self.terms:
+            dense[: len(left), : len(left)] += left @ right.T
 
     @staticmethod
     def diagonal_of(kinds: list[Kind], dense: Floats) -> "ItemBlocks":
         return ItemBlocks(kinds, [dense[k.index[:, :, None], k.index[:, None, :]] for k in kinds])
-
-
-def _build_kind(design: Design, items: list[int], first: int) -> Kind:
-    family = design.models[items[0]].family
-    steps = int(design.categories[items[0]]) - 1
-    width = 1 + steps + family.has_guessing
-    projector = np.tile(np.eye(width), (len(items), 1, 1))
-    offset = np.zeros((len(items), width))
-    unit_slope = np.array([design.models[item].unit_slope for item in items])
-    projector[unit_slope, 0, 0], offset[unit_slope, 0] = 0.0, 1.0
-
-    empty = (design.totals[items, 1:steps] == 0) & family.descending  # (n, inner categories)
-    has_empty = empty.any(axis=1).tolist()
-    for rank, position in enumerate(items):
-        item = design.responses.items[position]
-        if item.fixed or has_empty[rank]:
-            equations = _constraints(item, family, unit_slope[rank], empty[rank], width)
-            if len(equations):
-                solver = np.linalg.pinv(equations[:, :-1])
-                projector[rank] = (np.eye(width) - solver @ equations[:, :-1]).round(13)
-                offset[rank] = solver @ equations[:, -1]
-    index = first + np.arange(len(items) * width).reshape(-1, width)
-    return Kind(family, steps, np.array(items), index, projector, offset)
-
-
-def _constraints(item: Item, family: Family, unit_slope: bool, empty: Floats, width: int) -> Floats:
-    """Linear equations (rows, width + 1) on the item's parameters; the last column is the value."""
-    steps = len(item.categories) - 1
-    further = {REPEAT_SD, *(f"a{term + 1}" for term in range(1, len(item.dimensions)))}
-    fixed = {name: value for name, value in item.fixed.items() if name not in further}
-    if steps == 1 and "b" in fixed:
-        fixed["b1"] = fixed.pop("b")
-    if unit_slope:
-        fixed.setdefault("a", 1.0)
-    if not family.has_guessing and fixed.get("c") == 0:
-        del fixed["c"]
-    thresholds = [f"b{step}" for step in range(1, steps + 1)]
-    _check_fixed(item, fixed, ["a", *thresholds, *["c"] * family.has_guessing], family)
-
-    unit, value = np.eye(width + 1), np.eye(width + 1)[-1]
-    rows = [unit[0] + fixed["a"] * value] if "a" in fixed else []
-    if "c" in fixed:
-        rows.append(unit[width - 1] + logit(max(fixed["c"], 1e-15)) * value)
-    for step, name in enumerate(thresholds, start=1):
-        if name in fixed:
-            rows.append(unit[step] + fixed[name] * unit[0])  # d = −ab
-        if step < steps and empty[step - 1] and not {name, thresholds[step]} <= fixed.keys():
-            rows.append(unit[step] - unit[step + 1] + _EMPTY_CATEGORY_GAP * value)
-    return np.array(rows)
-
-
-def _check_fixed(item: Item, fixed: dict[str, float], names: list[str], family: Family) -> None:
-    place = f"The item table fixes item {item.name}"
-    if unknown := sorted(fixed.keys() - set(names)):
-        raise InputError(
-            f"{place}'s {unknown[0]}, but with its model and its categories "
-            f"({' '.join(item.categories)}) it has only {', '.join(names)}. "
-            "Correct the item's `model` or `categories`, or empty that cell."
-        )
-    if not 0 <= fixed.get("c", 0) < 1 or fixed.get("a") == 0:
-        raise InputError(f"{place} at an impossible value: a must not be 0, and c lies in [0, 1).")
-    thresholds = [fixed[name] for name in names if name[0] == "b" and name in fixed]
-    if family.descending and (np.diff(thresholds) * fixed.get("a", 1) <= 0).any():
-        raise InputError(f"{place} at graded thresholds that are out of order: b1 < b2 < ...")

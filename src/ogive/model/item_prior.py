@@ -1,10 +1,15 @@
 """The log prior of the item parameters: what the user stated, and what holds runaway items."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ogive.arrays import Flags, Floats
-from ogive.model.item_parameters import ItemBlocks, Kind
+from ogive.compute.threads import add_up
+from ogive.model.item_parameters import ItemBlocks, ItemParameters
+from ogive.model.kinds import Kind
 from ogive.model.model import Point
+from ogive.model.scale_frames import Frame, LogDensity
 from ogive.model.stated_prior import StatedPrior
 
 # The weak prior, in units where the item's own audience is N(0, 1).
@@ -12,35 +17,49 @@ WEAK_SLOPE = (1.0, 3.0)
 WEAK_INTERCEPT = (0.0, 10.0)
 
 
+class _Normal:
+    """Given for each kind as maps (n, width, width) to standard normals, and their means."""
+
+    def __init__(self, items: ItemParameters, terms: list[tuple[Floats, Floats]]) -> None:
+        self.precision = items.blocks([scaled.mT @ scaled for scaled, _ in terms])
+        pulls = [np.einsum("nt,ntw->nw", mean, scaled).ravel() for scaled, mean in terms]
+        self._pull = np.concatenate(pulls)
+
+    def log_density(self, values: Floats) -> tuple[float, Floats]:
+        gradient = self._pull - self.precision @ values
+        return float(values @ (self._pull + gradient)) / 2, gradient
+
+
 class ItemPrior:
     """Normal in the parameters, but for a prior on b = −d / a."""
 
-    def __init__(self, stated: StatedPrior, held: Flags, point: Point) -> None:
+    def __init__(
+        self, stated: StatedPrior, held: Flags, point: Point, frames: Sequence[Frame] = ()
+    ) -> None:
+        """The weak prior is centred on the audiences at `point`, and blind to the frames."""
         self.stated, self.held, self._items = stated, held, point.model.items
-        self._counted = point.model.times_counted
-        precisions, means = [], []
+        self._counted, self.frames = point.model.times_counted, frames
+        weak, given = [], []
         for kind, standardiser in zip(self._items.kinds, point.standardisers, strict=True):
-            # Each row of `terms` is a combination of parameters with a normal prior of its own.
-            plain = np.broadcast_to(np.eye(kind.width), standardiser.shape)
-            terms = np.concatenate([standardiser, plain], axis=1)
-            mean, sd = np.zeros(terms.shape[:2]), np.full(terms.shape[:2], np.inf)
-            weak = held[kind.items] | stated.weak
-            mean[weak, 0], sd[weak, 0] = WEAK_SLOPE
-            mean[weak, kind.intercepts], sd[weak, kind.intercepts] = WEAK_INTERCEPT
+            mean, sd = np.zeros((2, *kind.index.shape)), np.full((2, *kind.index.shape), np.inf)
+            applies = held[kind.items] | stated.weak
+            mean[0, applies, 0], sd[0, applies, 0] = WEAK_SLOPE
+            mean[0, applies, kind.intercepts], sd[0, applies, kind.intercepts] = WEAK_INTERCEPT
             if stated.a:
-                mean[:, kind.width], sd[:, kind.width] = stated.a
+                mean[1, :, 0], sd[1, :, 0] = stated.a
             if kind.family.has_guessing:
-                mean[:, -1], sd[:, -1] = stated.logit_c
+                mean[1, :, -1], sd[1, :, -1] = stated.logit_c
             sd /= np.sqrt(self._counted[kind.items, None])
-            scaled = terms / sd[:, :, None]
-            precisions.append(scaled.transpose(0, 2, 1) @ scaled)
-            means.append(np.einsum("nt,ntw->nw", mean / sd, scaled).ravel())
-        self._precision, self._pull = self._items.blocks(precisions), np.concatenate(means)
+            weak.append((standardiser / sd[0, :, :, None], mean[0] / sd[0]))
+            given.append((np.eye(kind.width) / sd[1, :, :, None], mean[1] / sd[1]))
+        self._weak, self._given = _Normal(self._items, weak), _Normal(self._items, given)
+        self._weak_density: LogDensity = self._weak.log_density
+        for frame in frames:
+            self._weak_density = frame.blind(self._weak_density)
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Its value, up to a constant, and its gradient."""
-        gradient = self._pull - self._precision @ values
-        density = float(values @ (self._pull + gradient)) / 2
+        density, gradient = add_up(self._given.log_density(values), self._weak_density(values))
         if self.stated.b:
             for kind in self._items.kinds:
                 mean, sd = self.stated.b[0], self._b_sd(self.stated.b[1], kind)
@@ -54,8 +73,12 @@ class ItemPrior:
 
     def information(self, values: Floats, exact: bool = False) -> ItemBlocks:
         """Minus the Hessian. Unless `exact`, it leaves out terms that can make it indefinite."""
+        weak = self._weak.precision
+        for frame in self.frames:
+            weak = frame.information(weak, values, exact * self._weak_density(values)[1])
+        precision = weak + self._given.precision
         if not self.stated.b:
-            return self._precision
+            return precision
         blocks = []
         for kind in self._items.kinds:
             mean, sd = self.stated.b[0], self._b_sd(self.stated.b[1], kind)
@@ -67,7 +90,7 @@ class ItemPrior:
             block[:, 0, steps] = block[:, steps, 0] = b + gap
             block[:, steps, steps] = 1.0
             blocks.append(block / (sd * slope)[:, :, None] ** 2)
-        return self._precision + self._items.blocks(blocks)
+        return precision + self._items.blocks(blocks)
 
     def _b_sd(self, stated: float, kind: Kind) -> Floats:
         return np.asarray(stated / np.sqrt(self._counted[kind.items, None]))

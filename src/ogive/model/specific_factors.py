@@ -44,7 +44,7 @@ def refuse_unidentified(model: LoadedModel, start: Point) -> None:
     point = model.at(start.values + noise)
     checked = np.ones(model.size, bool)
     for kind in items.kinds:
-        checked[kind.index] = kind.projector.diagonal(axis1=1, axis2=2) == 1
+        checked[kind.index] = kind.own.diagonal(axis1=1, axis2=2) == 1
         checked[kind.index[:, 2:]] = False
     for population, span in zip(point.populations, model.spans, strict=True):
         checked[span] = (

@@ -1,5 +1,6 @@
 """Count the answers to each item in each form, which is one wave of one group."""
 
+import math
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -30,7 +31,7 @@ def tally(responses: Responses, weight: Floats, workers: Workers) -> tuple[Float
                counts, takers)  # fmt: skip
         return counts, takers
 
-    runs = 1 + len(responses.item) // max(1 << 20, 100 * np.prod(shape))
+    runs = 1 + len(responses.item) // max(1 << 20, 100 * math.prod(shape))
     edges = np.linspace(0, len(form), runs + 1).astype(int).tolist()
     return reduce(add_up, workers.map(count, list(pairwise(edges))))
 

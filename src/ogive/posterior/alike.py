@@ -6,7 +6,6 @@ everybody's by a term that is linear in the intercepts.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -55,7 +54,7 @@ def find_stand_ins(design: Design, workers: Workers) -> StandIns | None:
         return None
 
     # Two different sums of these random numbers coincide with a chance of about 1 in 10¹⁸.
-    draw = partial(np.random.default_rng(0).integers, 0, 2**64, dtype=np.uint64)
+    draw = np.random.PCG64(0).random_raw
     code, by_point = draw(design.totals.shape), draw((len(responses.dimensions), 1))
     points = np.arange(code.shape[1], dtype=np.uint64)
     code[summed] = code[summed, :1] + by_point[scale[summed]] * points
@@ -70,7 +69,7 @@ def find_stand_ins(design: Design, workers: Workers) -> StandIns | None:
     )  # fmt: skip
     alike = factorise(pl.Series(keys.view(np.int64)))
     of_person = alike.first[alike.codes]
-    return StandIns(design, of_person, np.bincount(of_person, minlength=len(keys)) * 1.0)
+    return StandIns(design, of_person, np.bincount(of_person, minlength=len(keys)).astype(float))
 
 
 def _bits(design: Design, summed: Flags, scale: Ints) -> float:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.model.item_parameters import ItemParameters, Kind
+from ogive.model.item_parameters import ItemParameters
+from ogive.model.kinds import Kind
 
 _CHUNK_VALUES = 1 << 16  # keeps NumPy's temporaries in the processor's cache
 _MOST_DISCOUNT = 0.6

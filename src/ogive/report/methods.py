@@ -19,15 +19,6 @@ from ogive.results.wording import axis_name, counted, table_of
 if TYPE_CHECKING:
     from ogive.results.fit import Fit
 
-_MODELS = {
-    "rasch": "the Rasch model",
-    "pcm": "the partial credit model",
-    "probit": "the one-parameter normal ogive model",
-    "2pl": "the two-parameter logistic model",
-    "gpcm": "the generalised partial credit model",
-    "3pl": "the three-parameter logistic model",
-    "graded": "the graded response model",
-}
 _FULL = "full-information marginal maximum likelihood"
 _METHODS = {
     "ml": _FULL,
@@ -58,9 +49,9 @@ def _item_models(fit: "Fit") -> list[ItemModel]:
 
 def _models(fit: "Fit") -> Iterator[str]:
     items, waves = [item for item in fit.calibration.items if item.fixed], fit.calibration.waves
-    counts = Counter(model.name for model in _item_models(fit)).most_common()
+    counts = Counter(model.title for model in _item_models(fit)).most_common()
     models = [
-        _MODELS.get(model, model) + (f" ({counted(count, 'item')})" if len(counts) > 1 else "")
+        model + (f" ({counted(count, 'item')})" if len(counts) > 1 else "")
         for model, count in counts
     ]
     yield (

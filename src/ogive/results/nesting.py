@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ogive.errors import listing
+from ogive.items.registry import BY_NAME
 from ogive.results.fit import Fit
 
-_WIDER_ITEMS = {"rasch": ("2pl", "3pl"), "2pl": ("3pl",), "pcm": ("gpcm",)}
 # Options that may restrict a model in ways that a saved fit does not show.
 _OPAQUE = ("item_table", "latent", "regress", "repeats", "time", "unit_variance")
 
@@ -23,7 +23,7 @@ def restrictions(small: Fit, large: Fit) -> Nesting | None:
     changes = {
         (models[i.name], i.model) for i in large.calibration.items if models[i.name] != i.model
     }
-    if any(wide not in _WIDER_ITEMS.get(narrow, ()) for narrow, wide in changes):
+    if any(narrow not in BY_NAME or wide not in BY_NAME[narrow].within for narrow, wide in changes):
         return None
     if changes:
         names.append(f"model {less['model']}")

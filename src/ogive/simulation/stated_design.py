@@ -55,7 +55,8 @@ def _draw_item(
     if steps == 1:
         values["b"] = centre + rng.uniform(-1.8, 1.8)
     else:
-        spaced = np.linspace(-1.5, 1.5, steps + 2)[1:-1] + rng.uniform(-1, 1, steps) / (steps + 1)
+        own, shared = rng.uniform(-1, 1, steps) / (steps + 1), model.family.shared_directions(steps)
+        spaced = np.linspace(-1.5, 1.5, steps + 2)[1:-1] + own - shared @ (own @ shared)
         thresholds = (centre + rng.uniform(-1, 1) + spaced).tolist()
         values |= {f"b{step + 1}": value for step, value in enumerate(thresholds)}
     if model.family.has_guessing:

@@ -43,9 +43,7 @@ def loaded_errors(position: LoadedObjective, progress: Callable[[str], None]) ->
     for each in position.expectation.map_scores(entries) if scores else []:
         assert scores is not None
         scores.add(each)
-    covariance = covariance_from(
-        model, information, scores, lambda: position.prior_information(True)
-    )
+    covariance = covariance_from(model, information, scores, lambda: position.prior_information())
     kind, freedom = sandwich_units(responses) if scores else ("observed information", math.inf)
     return StandardErrors(covariance, f"{kind} ({form})", freedom)
 

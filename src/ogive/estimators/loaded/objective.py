@@ -65,9 +65,9 @@ class LoadedObjective(Objective):
         gap = self.values[self.model.extras] - mean
         return value - float(precision @ gap**2) / 2, np.concatenate([gradient, -precision * gap])
 
-    def prior_information(self, exact: bool) -> Floats:
+    def prior_information(self) -> Floats:
         information = np.diag(np.r_[np.zeros(self.model.extras.start), self._extra_prior[1]])
-        self.prior.information(self.expectation.point.item_values, exact).add_to(information)
+        self.prior.information(self.expectation.point.item_values).add_to(information)
         return information
 
     @pooling_property
@@ -81,9 +81,7 @@ class LoadedObjective(Objective):
             return sum((each.T @ each for each in rooted), np.zeros((model.size,) * 2))
 
         own = sum(self.expectation.map_scores(products), np.zeros((model.size,) * 2))
-        information = self.expectation.likelihood.workers.pooled(own) + self.prior_information(
-            False
-        )
+        information = self.expectation.likelihood.workers.pooled(own) + self.prior_information()
         # Scores vanish at a boundary. There the curvature of the parameterisation is all there is.
         gradients = zip(
             point.populations, self.expectation.moment_gradients, model.spans, strict=True
