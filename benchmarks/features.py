@@ -2,13 +2,14 @@
 
     python benchmarks/features.py [CASE ...] [--persons FACTOR] [--memory]
 
-A case is a workload, a simulated shape or a real file; the default is all but `huge`. Each
-diagnostic is timed on its own, and `diagnostics` is all of them with their shared work. `command`
-is the wall time of `ogive score` in a new process. With --memory the table holds each feature's
-peak of traced megabytes instead.
+A case is a workload, a simulated shape or a real file; the default is all of them. Each diagnostic
+is timed on its own, and `diagnostics` is all of them with their shared work. `command` is
+`ogive score` in a new process, from CSV to CSV. With --memory the table holds each feature's peak
+of traced megabytes instead. Needs Linux or macOS.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -85,9 +86,9 @@ def command_seconds(data, folder):
     if not isinstance(data, Path):
         data.write_csv(data := folder / "answers.csv")
     command = [sys.executable, "-m", "ogive", "score", folder, data, "--out", folder / "new.csv"]
-    started = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return f"{time.perf_counter() - started:.2f}"
+    started = sum(os.times()[2:4])
+    subprocess.run([*command, "--threads", "1"], check=True, capture_output=True)
+    return f"{sum(os.times()[2:4]) - started:.2f}"
 
 
 def column(name, factor, measure):
@@ -110,7 +111,8 @@ def main():
     parser.add_argument("--persons", type=float, default=1.0, help="scales the simulated shapes")
     parser.add_argument("--memory", action="store_true")
     arguments = parser.parse_args()
-    column("repeats", 0.05, megabytes)  # loads the kernels and the libraries
+    for name in ("repeats", "11 categories"):
+        column(name, 0.1, seconds)  # loads the kernels and the libraries
     measure = megabytes if arguments.memory else seconds
     columns = {name: column(name, arguments.persons, measure) for name in arguments.cases}
     table = pl.DataFrame([{"": name, **cells} for name, cells in columns.items()])

@@ -84,18 +84,19 @@ def item_contrasts(
         np.maximum(information, np.abs(surprise)) >= _LEAST_INFORMATION
     ).tolist()
     least = information[layers].min(initial=np.inf)
-    if not np.allclose(projector @ shift, shift):
+    if np.abs(projector @ shift - shift).max() > 1e-5:
         layers = [-1, *layers]
     member = 1.0 * (layer[:, None] == layers[1:])
     turn = slope - point.audiences[0][item] * shift
     changes = [shift, turn] if projector[0, 0] > 0 else [shift]
     common = np.tile(projector, (len(slots), 1))
-    contrasts = without(common, np.hstack([np.kron(member, each[:, None]) for each in changes]))
+    moves = np.einsum("sl,cw->swcl", member, np.array(changes)).reshape(size, -1)
 
-    ranks: Ints = np.c_[2 * axes, 2 * axes + 1].ravel()
+    ranks: Ints = (2 * axes[:, None] + np.arange(2)).ravel()
     stretch = slope - point.mean[axes, None] * shift
-    mimic = point.slopes[item] * np.stack([np.broadcast_to(shift, stretch.shape), stretch], axis=2)
-    link = without(common, diagonal(mimic) * free_ranks[ranks])
+    mimic = point.slopes[item] * np.array([shift + 0 * stretch, stretch]).transpose(1, 2, 0)
+    both = without(common, np.hstack([moves, diagonal(mimic) * free_ranks[ranks]]))
+    contrasts, link = both[:, : moves.shape[1]], both[:, moves.shape[1] :]
     released, units = without(contrasts, link), scores.units[:, columns]
     products = units.T @ units if contrasts.size else np.zeros((size, size))
     return ItemContrasts(

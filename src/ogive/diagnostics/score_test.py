@@ -24,15 +24,17 @@ class ScoreTest:
 
     def largest_gap(self) -> tuple[int, int, float, float]:
         """The two layers that differ most surely, their difference and its SE. Layer 0 is at 0."""
-        first, second = np.triu_indices(len(self.estimate) + 1, 1)
-        unit = np.eye(len(self.estimate) + 1)[:, 1:]
-        pairs = unit[second] - unit[first]
-        visible = np.abs(pairs @ self.blind).max(axis=1) < 1e-3
+        size = len(self.estimate) + 1
+        estimate, matrices = np.zeros(size), np.zeros((2, size, size))
+        estimate[1:], matrices[:, 1:, 1:] = self.estimate, (self.covariance, self.blind)
+        own, gap = matrices.diagonal(axis1=1, axis2=2), estimate - estimate[:, None]
+        variance, unseen = own[:, :, None] + own[:, None, :] - 2 * matrices  # of each difference
+        visible = (unseen < 1e-6) & (np.arange(size)[:, None] < np.arange(size))
         if not visible.any():
-            return 0, len(self.estimate), np.nan, np.nan
-        gap, variance = pairs @ self.estimate, ((pairs @ self.covariance) * pairs).sum(axis=1)
-        at = np.argmax(np.where(visible, gap**2 / variance.clip(1e-300), -1))
-        return first[at], second[at], gap[at], np.sqrt(variance[at])
+            return 0, size - 1, np.nan, np.nan
+        sureness = np.where(visible, gap**2, -1.0) / np.where(visible, variance.clip(1e-100), 1.0)
+        first, second = divmod(int(sureness.argmax()), size)
+        return first, second, gap[first, second], np.sqrt(max(variance[first, second], 0.0))
 
 
 def score_test(

@@ -17,6 +17,7 @@ from ogive.posterior.marginal_likelihood import Expectation
 from ogive.posterior.part import Block, Part, PatternTable
 
 _MOST_VALUES = 200_000_000
+_MATRICES_PER_ITEM = 10
 _BATCH_ANSWERS = 1 << 15
 
 
@@ -42,15 +43,14 @@ class SlotColumns:
         order = np.argsort(design.slot_item, kind="stable")
         edges = np.r_[0, self.width[design.slot_item[order]].cumsum()]
         self.first, self.size = edges[np.argsort(order)], int(edges[-1])
-        longest = max(self.size, len(design.responses.persons))
-        if (
-            max(2 * len(design.axis_group) * longest, int(self.width @ design.answered))
-            > _MOST_VALUES
-        ):
-            raise NotApplicable(
-                "The tests would need too much memory. Fit fewer groups or persons."
-            )
         bounds = np.searchsorted(design.slot_item[order], np.arange(len(design.used) + 1))
+        values = (
+            2 * len(design.axis_group) * max(self.size, len(design.responses.persons)),  # the link
+            int(self.width @ design.answered),  # the persons' scores
+            _MATRICES_PER_ITEM * int((np.diff(edges[bounds]) ** 2).sum()),
+        )
+        if max(values) > _MOST_VALUES:
+            raise NotApplicable("The tests would need too much memory. Fit fewer groups or waves.")
         self.slots: list[Ints] = np.split(order, bounds[1:-1])
         self.columns = list(map(slice, edges[bounds[:-1]], edges[bounds[1:]]))
 

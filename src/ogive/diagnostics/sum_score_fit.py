@@ -43,19 +43,23 @@ def common_forms(residuals: Residuals) -> list[Form]:
 
 def sum_score_fit(sample: Sample, residuals: Residuals) -> Floats:
     """(3, items): the statistic, its free cells and the answers that entered it."""
-    forms, sums = common_forms(residuals), np.zeros((3, len(sample.design.used)))
+    forms, shape = common_forms(residuals), (3, len(sample.design.used))
     if not forms:
         raise NotApplicable(
             f"S-X² needs {FEWEST_PERSONS} persons who answered the same {FEWEST_ITEMS} to "
             f"{MOST_ITEMS} items, and there are none. RMSD and infit need no common form."
         )
-    for form in forms:
+
+    def test(form: Form) -> Floats:
+        sums = np.zeros(shape)
         for item, observed, expected in _tables(sample, residuals, form):
             seen, due, rows = pooled_cells(observed, expected)
             if rows:
                 statistic = ((seen - due) ** 2 / due).sum()
                 sums[:, item] += statistic, len(seen) - rows, len(form.members)
-    return sums
+        return sums
+
+    return sum(sample.workers.map(test, forms), np.zeros(shape))
 
 
 def _tables(

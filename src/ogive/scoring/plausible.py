@@ -12,9 +12,10 @@ from ogive.arrays import Floats
 from ogive.data.shards import own_number
 from ogive.posterior.batch import Batch
 from ogive.posterior.loaded import SiteGrid
+from ogive.scoring.interpolation import interpolated
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.prior import Prior
-from ogive.scoring.site_target import SiteTarget, interpolated
+from ogive.scoring.site_target import SiteTarget
 
 # A cycle proposes twice from a t, whose tails reach a posterior's, and then takes a local step.
 _CYCLES, _TAIL_DF, _MEMORY = 8, 4.0, 0.7
@@ -54,12 +55,14 @@ def _chains(batch: Batch, prior: Prior, count: int, rng: np.random.Generator) ->
 
     sites = SiteTarget(batch, count, rng) if isinstance(batch.grid, SiteGrid) else None
 
+    times = np.multiply if axes == 1 else np.matmul  # BLAS is slow on a stack of single numbers
+
     def standard(z: Floats) -> Floats:
-        return np.asarray(mean + (centre + z @ root) @ factor.mT)
+        return np.asarray(mean + times(centre + times(z, root), factor.mT))
 
     def log_posterior(z: Floats) -> Floats:
-        e = centre + z @ root
-        theta = mean + e @ factor.mT
+        e = centre + times(z, root)
+        theta = mean + times(e, factor.mT)
         log = sites.log_likelihood(theta) if sites else interpolated(batch, theta).sum(axis=2)
         return np.asarray(log + prior.log_density(e))
 
@@ -83,5 +86,5 @@ def _chains(batch: Batch, prior: Prior, count: int, rng: np.random.Generator) ->
         proposed = log_posterior(proposal)
         odds = proposed + log_proposal(z, heavy) - log_proposal(proposal, heavy)
         accepted = odds + rng.standard_exponential(height.shape) > height
-        z[accepted], height[accepted] = proposal[accepted], proposed[accepted]
+        z, height = np.where(accepted[..., None], proposal, z), np.where(accepted, proposed, height)
     return standard(z)

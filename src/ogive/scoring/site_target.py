@@ -1,32 +1,14 @@
-"""The likelihood that a chain of plausible values follows, read from the engine's nodes."""
+"""The likelihood that plausible values follow under dependent repeats or further loadings."""
 
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.posterior.batch import Batch
 from ogive.posterior.loaded import SiteGrid
+from ogive.scoring.interpolation import interpolated
 
 _TAIL_DF = 5.0
 _LEAST_PRECISION = 0.5  # of an effect's proposal; the terms of 3PL items can be negative
-
-
-def interpolated(batch: Batch, standard: Floats) -> Floats:
-    """Each cell's log-likelihood (n, count, cells), by cubics through the four nearest nodes.
-
-    It is −∞ outside the cell's window.
-    """
-    plan, present = batch.grid.plan, batch.present[:, None, :]
-    low, high = batch.low[:, None, :], batch.high[:, None, :]
-    at = (standard - batch.grid.nodes[plan.start[:-1]]) / plan.spacing
-    node = np.clip(np.floor(at).astype(np.intp), low + 1, high - 3)
-    x = at - node
-    place = node + batch.place[: batch.present.size].reshape(low.shape)
-    table = batch.likelihood.ravel()
-    before, here, after, beyond = (np.where(present, table[place + k], 0.0) for k in (-1, 0, 1, 2))
-    bend = (2 - x) * (before - 2 * here + after) + (1 + x) * (here - 2 * after + beyond)
-    log = here + x * (after - here) - x * (1 - x) * bend / 6
-    outside = present & ((at < low - 0.5) | (at > high - 0.5))
-    return np.asarray(np.where(outside, -np.inf, log))
 
 
 class SiteTarget:

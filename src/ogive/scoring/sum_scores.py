@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats, Ints
+from ogive.compute.jit import kernel
 from ogive.data.roles import matching
 from ogive.errors import InputError, listing
 from ogive.results.calibration import Calibration
@@ -14,6 +15,7 @@ from ogive.scoring.bank import Bank
 from ogive.scoring.prior import prior_of
 
 MOST_POINTS = 1000
+_NEGLIGIBLE = 1e-200  # dropping less keeps products clear of slow subnormal numbers
 
 
 def category_curves(bank: Bank, items: Ints, theta: Floats) -> list[Floats]:
@@ -26,10 +28,20 @@ def add_items(distribution: Floats, items: Sequence[Floats]) -> Floats:
     """Lord and Wingersky's recursion: the sum's distribution (sums, nodes) with more items."""
     for curves in items:
         longer = np.zeros((len(distribution) + len(curves) - 1, distribution.shape[1]))
-        for score, probability in enumerate(curves):
-            longer[score : score + len(distribution)] += distribution * probability
+        _convolve(distribution, curves, longer)
         distribution = longer
     return distribution
+
+
+@kernel
+def _convolve(distribution: Floats, curves: Floats, longer: Floats) -> None:
+    for total in range(len(distribution)):
+        before = distribution[total]
+        for score in range(len(curves)):
+            after, chance = longer[total + score], curves[score]
+            for node in range(len(before)):
+                term = before[node] * chance[node]
+                after[node] += term if term > _NEGLIGIBLE else 0.0
 
 
 def without_each(distribution: Floats, items: Sequence[Floats]) -> Iterator[Floats]:
