@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import expit
 
 import ogive
+from ogive.diagnostics import slot_scores
 
 QUICK = {"se": False, "repeats": "independent"}
 
@@ -48,6 +49,13 @@ def test_a_moved_item_is_the_only_one_flagged(name, design, ends):
     assert table.row(0)[2] == ends
     assert table["shift"][0] == pytest.approx(0.6, abs=0.12)
     assert table["shift"][1:].mean() == pytest.approx(0, abs=0.035)  # it drags no other along
+
+
+def test_too_many_groups_are_declined_with_the_reason(monkeypatch):
+    monkeypatch.setattr(slot_scores, "_MOST_VALUES", 20_000)
+    fit = ogive.fit(ogive.simulate(persons=240, items=10, groups=12).data, group="group", **QUICK)
+    with pytest.raises(ogive.InputError, match="too much memory"):
+        fit.table("dif")
 
 
 def test_a_changed_slope_is_found():

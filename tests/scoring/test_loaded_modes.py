@@ -50,10 +50,11 @@ def test_modes_integrate_over_each_effect():
 @pytest.fixture(scope="module")
 def testlets():
     data, table = bifactor(np.random.default_rng(2), 800, 3, 4)
+    table = table.with_columns(a2=pl.when(item="q01").then(0.0))
     fit = ogive.fit(data, item_table=table, se=False)
     loadings = np.zeros((4, 12))
     for at, item in enumerate(fit.calibration.items):
-        loadings[item.dimensions, at] = item.fixed["a"], item.fixed["a2"]
+        loadings[item.dimensions, at] = item.fixed["a"], item.fixed.get("a2", 0)
     shift = (fit.items["a"] * fit.items["b"]).to_numpy()
     return data, fit, lambda theta: expit(theta @ loadings - shift)
 
@@ -64,6 +65,13 @@ def test_modes_use_every_loading(testlets):
     assert_modes(
         fit, data, lambda x, theta: np.log(np.where(x, right(theta), 1 - right(theta))).sum()
     )
+
+
+def test_a_loading_fixed_at_zero_stays_zero_under_rasch():
+    data, table = bifactor(np.random.default_rng(2), 300, 3, 4, unit=True)
+    table = table.with_columns(a2=pl.when(item="q01").then(0.0))
+    fit = ogive.fit(data, item_table=table, model="rasch", se=False)
+    np.testing.assert_allclose(fit.score(data)["theta"], fit.scores["theta"], atol=1e-4)
 
 
 def test_residuals_use_every_loading(testlets):

@@ -66,11 +66,14 @@ class Bank:
         # (terms, items). An item with fewer dimensions names its first again, with no loading.
         terms = max(len(item.dimensions) for item in items)
         self.scales = np.tile([item.dimensions[0] for item in items], (terms, 1))
-        loadings = np.zeros((terms - 1, len(items)))
+        self.loadings = np.zeros((terms - 1, len(items)))  # a2, a3 ...
+        # A fit leaves out a loading that was fixed at 0. cadem and gibbs record none: all are 1.
+        recorded = any("a2" in item.fixed or item.fixed.get("a", 1) != 1 for item in items)
         for position in np.flatnonzero(self.crossed).tolist():
             for term, scale in enumerate(items[position].dimensions[1:], start=1):
                 self.scales[term, position] = scale
-                loadings[term - 1, position] = items[position].fixed.get(f"a{term + 1}", 1.0)
+                loading = items[position].fixed.get(f"a{term + 1}", float(not recorded))
+                self.loadings[term - 1, position] = loading
         self.shelves: list[Shelf] = []
         for (kind, steps, _), own in members.items():
             names = ["a", *(["b"] if steps == 1 else (f"b{k + 1}" for k in range(steps)))]
@@ -80,7 +83,7 @@ class Bank:
             values[1 : 1 + steps] *= -values[0]
             values[1 + steps :] = logit(values[1 + steps :].clip(1e-15))
             self.shelf_of[own], self.rank[own] = len(self.shelves), np.arange(len(own))
-            further = loadings[:, own] / values[0]
+            further = self.loadings[:, own] / values[0]
             self.shelves.append(Shelf(families[kind], steps, values, self.effect_sd[own], further))
 
     @property

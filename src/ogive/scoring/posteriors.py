@@ -92,7 +92,8 @@ class Sample:
         """With `even_nodes`, no axis is sheared, so that likelihoods can be interpolated."""
         design = self.design
         if self.loaded:
-            items = tuple(map(_with_loadings, design.responses.items, self.calibration.items))
+            known = self.calibration.items, self.bank.loadings.T
+            items = tuple(map(_with_loadings, design.responses.items, *known))
             design = replace(design, responses=replace(design.responses, items=items))
         free = np.zeros(len(design.axis_group), bool)
         unconstrained = Identification(np.zeros(0, int), free, free)
@@ -153,10 +154,11 @@ def _regressors(design: Design, known: Calibration) -> Regressors | None:
     return Regressors(known.coding, tuple(groups))
 
 
-def _with_loadings(item: Item, known: Item) -> Item:
+def _with_loadings(item: Item, known: Item, loadings: Floats) -> Item:
     """Fix the calibration's effect and further loadings, which the model then takes as given."""
-    names = [REPEAT_SD, *(f"a{term + 1}" for term in range(1, len(item.dimensions)))]
+    names = [REPEAT_SD]
     if len(item.dimensions) > 1 and known.fixed.get("a") != 1:
         names.append("a")  # or an item of a one-parameter model would be given a loading of 1
     given = {name: value for name, value in known.fixed.items() if name in names}
+    given |= {f"a{term + 1}": loadings[term - 1] for term in range(1, len(item.dimensions))}
     return replace(item, fixed={**item.fixed, **given})
