@@ -98,6 +98,12 @@ def test_the_growth_plot_draws_the_fitted_means(panel):
     np.testing.assert_allclose(np.concatenate(drawn).astype(float), panel.population["mean"])
 
 
+@pytest.fixture(scope="module")
+def probit_panel():
+    data = simulated(persons=300, items=8, waves=3, model="probit")
+    return data, ogive.fit(data, model="probit", se=False).drift
+
+
 @pytest.mark.parametrize(
     ("method", "words"),
     [
@@ -109,13 +115,12 @@ def test_the_growth_plot_draws_the_fitted_means(panel):
         ("gibbs", "Gibbs"),
     ],
 )
-def test_every_method_gets_diagnostics_and_its_own_paragraph(method, words):
-    data = simulated(persons=300, items=8, waves=3, model="probit")
+def test_every_method_gets_diagnostics_and_its_own_paragraph(probit_panel, method, words):
+    data, reference = probit_panel
     fit = ogive.fit(data, model="probit", method=method, draws=100 if method == "gibbs" else None)
     page = render_report(fit)
     assert words in section(page, "methods")
     assert "expectation propagation" not in page
-    reference = ogive.fit(data, model="probit", se=False).drift
     np.testing.assert_allclose(fit.drift["shift"], reference["shift"], atol=0.06)
 
 

@@ -138,12 +138,13 @@ def test_a_score_depends_on_nobody_else_nor_on_the_order_of_columns(panel, metho
         np.testing.assert_allclose(both[name], both[f"{name}_right"], atol=5e-4)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_threads_change_nothing(method):
+def test_threads_change_nothing():
     data = simulated(persons=2500, items=12, waves=3)
     fit = ogive.fit(data, se=False)
-    one, three = (fit.score(data, method, plausible=2, threads=count) for count in (1, 3))
-    assert_frame_equal(one, three, check_exact=True)
+    for method in METHODS:
+        draws = 2 * (method == "eap")  # they are the same for every method
+        one, three = (fit.score(data, method, plausible=draws, threads=count) for count in (1, 3))
+        assert_frame_equal(one, three, check_exact=True)
 
 
 def test_sum_score_table_equals_enumeration():
