@@ -13,7 +13,7 @@ from ogive.compute.lanes import LANES, load, store
 from ogive.compute.threads import Workers
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.names import NotApplicable
-from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, p_value
+from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers
@@ -49,9 +49,9 @@ def item_pairs(
         raise NotApplicable(f"No two items were answered together by {FEWEST_PERSONS} persons.")
     # Residuals from an estimated θ correlate negatively on average, even under the model.
     adjusted = q3 - np.nanmean(q3)
-    p = p_value(adjusted, n)
+    z, p = significance(adjusted, n)
     q = q_values(p)
-    kept = pl.Series(p).arg_sort().head(_MOST_ROWS).to_numpy()
+    kept = np.argsort(-z, kind="stable")[:_MOST_ROWS]  # p-values tie at 0
     other = np.searchsorted(first_pair, pair[kept], side="right") - 1
     one = pair[kept].astype(int) - first_pair[other]
     if len(items) < design.used.sum():

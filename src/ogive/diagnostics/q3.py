@@ -15,6 +15,7 @@ def correlation(sums: Floats) -> Floats:
     return np.asarray((xy - x * y) / np.sqrt(np.where(variances > 1e-20, variances, np.nan)))
 
 
-def p_value(correlation: Floats, n: Floats) -> Floats:
-    z = np.arctanh(np.abs(correlation).clip(max=1 - 1e-12)) * np.sqrt(n - 3)
-    return np.asarray(2 * ndtr(-z))
+def significance(q3: Floats, n: Floats) -> tuple[Floats, Floats]:
+    """The size of Fisher's z, and its two-sided p-value."""
+    z = np.arctanh(np.abs(q3).clip(max=1 - 1e-12)) * np.sqrt(n - 3)
+    return z, 2 * ndtr(-z)

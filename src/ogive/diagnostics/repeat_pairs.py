@@ -8,7 +8,7 @@ from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.names import NotApplicable
-from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, p_value
+from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers
@@ -35,7 +35,7 @@ def repeat_table(design: Design, sums: Floats, simulated: Floats | None = None) 
     if simulated is not None:
         parts = {"observed": q3, "implied": correlation(simulated[items])}
         q3, n = q3 - parts["implied"], 1 / (1 / n + 1 / simulated[items, 0])
-    p = p_value(q3, n)
+    _, p = significance(q3, n)
     return pl.DataFrame(
         [
             pl.Series("item", [responses.items[item].name for item in items]),
