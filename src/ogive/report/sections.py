@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -52,8 +52,8 @@ def sections(fit: "Fit") -> list[Section]:
         "dif": ("DIF", _dif),
         "dependence": ("Dependence", _dependence),
     }
-    built = (
-        Section(anchor, title, [block for block in part(fit) if block])
+    built = (  # two tables that are absent for one reason give it once
+        Section(anchor, title, [block for block, _ in groupby(filter(None, part(fit)))])
         for anchor, (title, part) in parts.items()
     )
     return [section for section in built if section.blocks]
