@@ -3,6 +3,7 @@
 python benchmarks/cluster.py
 """
 
+import logging
 import math
 import tempfile
 import time
@@ -72,7 +73,8 @@ def traffic(client: Client, design: dict, options: dict) -> tuple[float, float, 
 def main() -> None:
     local = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     cluster = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", memory_limit=0,
-                           dashboard_address=None, scheduler_kwargs=local)  # fmt: skip
+                           dashboard_address=None, scheduler_kwargs=local,
+                           silence_logs=logging.CRITICAL)  # fmt: skip
     print(
         "| shards | workers | ms a round | of that, CPU of client and scheduler |\n"
         + "|---" * 4
