@@ -41,7 +41,7 @@ class ItemParameters:
         self.stretches, self.shifts = np.zeros((2, self.size), bool)
         for kind in self.kinds:
             self.item[kind.index], self.slope[kind.index] = kind.items[:, None], kind.index[:, :1]
-            own = kind.projector.diagonal(axis1=1, axis2=2)[:, : 1 + kind.steps]
+            own = kind.own.diagonal(axis1=1, axis2=2)[:, : 1 + kind.steps]
             self.stretches[kind.index[:, 0]] = follows = (own == 1).all(axis=1)
             self.shifts[kind.index[follows, kind.intercepts]] = True
 

@@ -18,7 +18,7 @@ class LoadedChart(Chart):
         assert isinstance(model, LoadedModel)
         grows = np.zeros(model.items.size, bool)
         for kind in model.items.kinds:
-            own = kind.projector.diagonal(axis1=1, axis2=2)[:, : 1 + kind.steps]
+            own = kind.own.diagonal(axis1=1, axis2=2)[:, : 1 + kind.steps]
             grows[kind.index[:, : 1 + kind.steps]] = own == 1
         effect = model.extra_source[model.items.item, -1]
         self._grown = np.flatnonzero(grows & (effect < model.size))
