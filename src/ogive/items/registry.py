@@ -9,6 +9,7 @@ from ogive.items.guessing import Guessing
 from ogive.items.logistic import Logistic
 from ogive.items.partial_credit import PartialCredit
 from ogive.items.probit import Probit
+from ogive.items.rating_scale import RatingScale
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,16 @@ _PCM = ItemModel(
     "pcm", "the partial credit model", PartialCredit(), unit_slope=True, within=("gpcm",)
 )
 _GPCM = ItemModel("gpcm", "the generalised partial credit model", PartialCredit())
+_RSM = ItemModel(
+    "rsm", "the rating scale model", RatingScale(), unit_slope=True, within=("pcm", "gpcm")
+)
 _GRADED = ItemModel("graded", "the graded response model", Graded())
 
 # name: (for binary items, for items with more categories)
 MODELS: dict[str, tuple[ItemModel, ItemModel | None]] = {
     "rasch": (_RASCH, _PCM),
     "pcm": (_RASCH, _PCM),
+    "rsm": (_RASCH, _RSM),
     "probit": (_PROBIT, None),
     "2pl": (_TWO_PL, _GPCM),
     "gpcm": (_TWO_PL, _GPCM),
