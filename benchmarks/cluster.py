@@ -98,9 +98,7 @@ def main() -> None:
         f"{MANY} shards, and a two-worker round for each of the tree's {levels} levels. Each total "
         f"crosses a 1 Gbit link {copies} times in turn, as if one worker served all the rest.\n"
     )
-    print(
-        f"| fit | rounds in all | rounds an iteration | kB an iteration | s on {MANY} workers |"
-    )
+    print(f"| fit | rounds in all | rounds an iteration | kB an iteration | s on {MANY} workers |")
     print("|---" * 5 + "|")
     for name, (count, size, whole) in moved.items():
         seconds = count * latency + copies * size / LINK

@@ -27,7 +27,7 @@ _RANGES = {
 class SimulationOptions:
     persons: int | None = option(None, "Persons in all. Default: 1,000, or as in the fit.", "N")
     items: int = option(20, "Items on each scale in each wave.", "N")
-    model: str = option("2pl", "The item model: rasch, probit, 2pl, 3pl or graded.", "NAME")
+    model: str = option("2pl", "The item model, as in ogive fit.", "NAME")
     categories: int = option(2, "Categories of each item.", "N")
     waves: int = option(1, "Waves.", "N")
     scales: int = option(1, "Scales, which correlate at 0.5.", "N")

@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -21,3 +22,10 @@ def test_clusters_lie_within_groups_and_hold_their_share_of_an_unchanged_varianc
 def test_an_intraclass_share_needs_clusters():
     with pytest.raises(ogive.InputError, match="Add --clusters"):
         ogive.simulate(intraclass=0.3)
+
+
+@pytest.mark.parametrize(("model", "shared"), [("rsm", True), ("rasch", False)])
+def test_only_rating_scale_items_share_their_steps(model, shared):
+    thresholds = ogive.simulate(persons=5, model=model, categories=4).items["b1", "b2", "b3"]
+    gaps = np.diff(thresholds.to_numpy())
+    assert np.allclose(gaps, gaps[0]) == shared
