@@ -14,7 +14,9 @@ def local_cluster():
 @pytest.fixture(scope="package")
 def client(local_cluster):
     """Two worker processes with a thread each. Their nannies replace any that is killed."""
+    import dask
     from distributed import Client
 
-    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})  # or a nanny may go
+    with patient, local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -109,6 +109,16 @@ def test_a_replay_gives_the_same_bits(client):
     wait_until_clean(client)
 
 
+@pytest.mark.parametrize(("state", "message"), [("paused", "has paused"), (None, "lost 4 times")])
+def test_workers_that_never_recover_end_the_job(client, monkeypatch, state, message):
+    states = dict.fromkeys(connection.usable_workers(client), state) if state else {}
+    monkeypatch.setattr("ogive.cluster.rounds.worker_states", lambda client: states)
+    monkeypatch.setattr("ogive.cluster.rounds._LONGEST_PAUSE", 0.0)
+    monkeypatch.setattr("ogive.cluster.rounds._LOOK_SECONDS", 0.01)
+    with pytest.raises(InputError, match=message):
+        rounds(client, lambda shard: time.sleep(0.1), 1).run()
+
+
 def test_another_version_on_a_worker_is_refused(client, monkeypatch):
     own = os.getpid()
     monkeypatch.setattr(connection, "version", lambda name: "2.0" if os.getpid() == own else "1.0")

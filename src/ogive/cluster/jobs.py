@@ -96,7 +96,7 @@ def _on_shards(
         raise InputError("--scheduler cannot use --transpose: save the persons as rows.")
     paths = stated_paths(data)
     if find_spec("distributed") is None:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'ogive[cluster]'")
+        raise InputError("--scheduler needs Dask. In ogive's folder: pip install '.[cluster]'")
     from ogive.cluster.connection import connected, usable_workers
     from ogive.cluster.rounds import Rounds
 
