@@ -23,7 +23,7 @@ _METHODS_WITH = {
 class Options(ClusterOptions, ReadOptions):
     model: str = option(
         "auto",
-        "The item model: rasch, probit, 2pl, 3pl or graded. auto is 2pl, or probit under "
+        "The item model: rasch, probit, 2pl, 3pl, graded or rsm. auto is 2pl, or probit under "
         "--method cadem and gibbs.",
         "NAME",
     )

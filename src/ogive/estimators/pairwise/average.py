@@ -149,7 +149,7 @@ def _with_errors(
     def influence(number: int) -> tuple[Floats, Floats, float]:
         fit = fits[number]
         own, jacobian = fit.point.model, fit.jacobian()
-        prior = fit.position.prior.information(fit.point.item_values)
+        prior = fit.position.prior.information(fit.point.item_values, exact=True)
         scores = UnitScores(responses, own.size)
         information = observed_information(InformationPass(fit.position.expectation), prior, scores)
         naive = invert_information(own, information)
@@ -157,8 +157,9 @@ def _with_errors(
         directions[:, slice(*pooling.starts[number : number + 2])] = jacobian.T
         carried = naive @ directional_derivatives(pooling, pooling.stacked, directions)
         # A prior acts as made-up answers that are the same in every pair.
-        matrix, root = scores.matrix(), np.zeros((own.size,) * 2)
-        own.items.blocks([_root(block) for block in prior.matrices]).add_to(root)
+        made_up = np.zeros((own.size,) * 2)
+        fit.position.prior.information(fit.point.item_values).add_to(made_up)
+        matrix, root = scores.matrix(), _root(made_up)
         effective = ((matrix @ naive) * matrix).sum() + np.vdot(root @ naive, root)
         return matrix @ carried, root[: own.items.size] @ carried, float(effective)
 
@@ -180,6 +181,8 @@ def _with_errors(
     )
 
 
-def _root(matrices: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(matrices)
-    return np.asarray((vectors * np.sqrt(values.clip(0))[:, None, :]) @ vectors.swapaxes(1, 2))
+def _root(matrix: Floats) -> Floats:
+    root, used = np.zeros(matrix.shape), np.ix_(*[matrix.any(axis=0)] * 2)
+    values, vectors = np.linalg.eigh(matrix[used])
+    root[used] = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    return root
