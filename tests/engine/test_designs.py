@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from panels import item_columns, simulated
+from panels import item_columns, mixed_panel, simulated
 
 import ogive
 
@@ -209,3 +209,11 @@ def test_a_wave_where_every_answer_is_right_is_named():
     perfect = [pl.when(wave=2).then(1).otherwise(name).alias(name) for name in item_columns(data)]
     with pytest.raises(ogive.InputError, match="wave 2 is the highest"):
         ogive.fit(data.with_columns(perfect))
+
+
+def test_unknown_pairs_are_filled_in_at_a_boundary():
+    data, table = mixed_panel(150, 3, [("2pl", 2), ("3pl", 2)], 3, 2, 0.98)
+    options = {"method": "pairwise", "pairs": "adjacent", "weight": "w", "group": "group"}
+    fit = ogive.fit(data.with_columns(w=1 + pl.col("person") % 3), item_table=table, **options)
+    assert fit.correlations["correlation"].max() == pytest.approx(1)
+    assert fit.scores["theta"].is_finite().all()

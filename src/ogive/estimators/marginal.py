@@ -39,16 +39,17 @@ from ogive.posterior.tilted import TiltedPart
 
 
 def fit_marginal(job: Job) -> Estimates:
-    if any(len(item.dimensions) > 1 for item in job.design.responses.items):
+    loaded = needs_loadings(job.design.responses.items)
+    if loaded and any(len(item.dimensions) > 1 for item in job.design.responses.items):
         job = replace(job, identification=_confirmatory(job))
-    stand_ins = _stand_ins(job)
+    stand_ins = None if loaded else _stand_ins(job)
     parts = whole_groups(job, job.options.method == "exact", stand_ins)
     model = build_model(job, parts)
     start, repeated = (
         starting_point(model, job.identification),
         repeated_items(job.design, job.workers),
     )
-    if needs_loadings(job.design.responses.items):
+    if loaded:
         return fit_with_loadings(job, parts, start, repeated)
 
     likelihood = MarginalLikelihood(model, parts, job.workers, stand_ins)
@@ -75,7 +76,7 @@ def _confirmatory(job: Job) -> Identification:
 def _stand_ins(job: Job) -> StandIns | None:
     """Not where persons differ in more than their answers, or the errors need each one's score."""
     design, responses = job.design, job.design.responses
-    if design.regressors or needs_sandwich(responses) or needs_loadings(responses.items):
+    if design.regressors or needs_sandwich(responses):
         return None
     return find_stand_ins(design, job.workers)
 

@@ -36,15 +36,16 @@ class _MissingInformation:
         own, first, rank = np.unique(share.scores.parameter, True, True)
         order = np.argsort(first)
         self._parameters, place = own[order], np.argsort(order)[rank]
-        size = share.span.stop - share.span.start
+        jacobian, moments = share.jacobian, len(share.jacobian)
         self._half = np.zeros((len(own),) * 2)
-        self._border, self._population = np.zeros((len(place), size)), np.zeros((size, size))
+        border, population = np.zeros((len(place), moments)), np.zeros((moments, moments))
         for terms in share.terms():
             terms.coefficients.add_covariance(terms.coupling, place, self._half)
-            if size:
-                self._border += terms.coefficients.transposed_times(terms.cross())
-                self._population += terms.population_information()
+            if jacobian.size:
+                border += terms.coefficients.transposed_times(terms.cross())
+                population += terms.moment_information()
             self.entries += score_entries(terms, share) if sandwich else []
+        self._border, self._population = border @ jacobian, jacobian.T @ population @ jacobian
 
     def take_from(self, half: Floats) -> None:
         """`half` plus its transpose will be the information."""

@@ -33,18 +33,15 @@ class Terms:
     coefficients: Coefficients
     coupling: Floats  # see coefficients.py
     response: Response
-    jacobian: Floats  # of the part's standard moments in its group's parameters
 
     def cross(self) -> Floats:
-        """The coupled polynomials' covariances with the group's scores, (c, n, T, parameters)."""
-        own = self.response.cross[:, :, : self.coupling.shape[2]]
-        cross = (own.reshape(-1, own.shape[3]) @ self.jacobian).reshape(*own.shape[:3], -1)
-        root = np.sqrt(self.batch.weight)[:, None, None]
-        return np.multiply(cross.transpose(2, 0, 1, 3), root, order="C")
+        """The coupled polynomials' covariances with the scores of the moments, (c, n, T, M)."""
+        own = self.response.cross[:, :, : self.coupling.shape[2]].transpose(2, 0, 1, 3)
+        return np.multiply(own, np.sqrt(self.batch.weight)[:, None, None], order="C")
 
-    def population_information(self) -> Floats:
+    def moment_information(self) -> Floats:
         if self.response.non_normal:
-            return np.asarray(self.jacobian.T @ self.response.non_normal[1] @ self.jacobian)
+            return self.response.non_normal[1]
         score, weight = self.batch.score, self.batch.weight
         persons, axes = score.shape
         curvature = self.batch.curvature.reshape(persons, -1)
@@ -54,13 +51,13 @@ class Terms:
         mixed = (weighted @ score).reshape(axes, -1)
         spreads = (weighted @ (outer - curvature / 2)).reshape((axes,) * 4).swapaxes(1, 2)
         normal = np.block([[means, mixed], [mixed.T, spreads.reshape(axes**2, -1)]])
-        return np.asarray(self.jacobian.T @ (normal - self.response.excess) @ self.jacobian)
+        return np.asarray(normal - self.response.excess)
 
-    def population_scores(self) -> Floats:
-        """Each person's weighted score, (n, group parameters)."""
+    def moment_scores(self) -> Floats:
+        """Each person's weighted score, (n, M)."""
         non_normal = self.response.non_normal
         moments = non_normal[0] if non_normal else self.batch.moment_scores()
-        return np.asarray(self.batch.weight[:, None] * (moments @ self.jacobian))
+        return self.batch.weight[:, None] * moments
 
 
 class Share:
@@ -73,7 +70,7 @@ class Share:
         self.scores: AnswerScores = visit.scores[part]
         self.span = visit.model.spans[part.group]  # where its group has its parameters
         population = visit.expectation.point.populations[part.group]
-        self._jacobian = population.standard_jacobian[part.moments]
+        self.jacobian = population.standard_jacobian[part.moments]  # (M, group parameters)
         self._band = np.zeros((len(self.scores.parameter), self.scores.widest, LANES))
         design = visit.model.design
         answers = design.slot_answers[part.patterns.slots]
@@ -85,14 +82,14 @@ class Share:
         columns, axes = len(self.scores.parameter), len(part.axes)
         dense = columns < _DENSE_COLUMNS * axes or self._filled > _DENSE_SHARE
         room = degrees * columns * (1 if dense else self._filled) + 8 * axes**3
-        size = int(np.clip(_BATCH_VALUES / room, 16, 1000 if dense else 3000))
+        size = int(np.clip(_BATCH_VALUES / room, 32, 1000 if dense else 3000))
         for block in self._blocks:
             for batch in part.batches(block, self._table, True, size):
                 polynomials = batch.polynomials(min(degrees + 1, DEGREES))
                 response = part.integrator.response(batch, polynomials)
                 coupling = np.ascontiguousarray(response.coupling[:, :, :degrees, :, :degrees])
                 coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
-                yield Terms(batch, coefficients, coupling, response, self._jacobian)
+                yield Terms(batch, coefficients, coupling, response)
 
     def add_band(self, band: Floats) -> None:
         """Once its terms are done: the products of each answer's own constant terms, and of the

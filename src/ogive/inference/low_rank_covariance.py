@@ -106,11 +106,11 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats
     """The band of Share.add_band, and the information in the groups' parameters."""
 
     def summed(share: Share) -> tuple[Share, Floats, list[ScoreEntries]]:
-        own, entries = np.zeros((share.span.stop - share.span.start,) * 2), []
+        own, entries = np.zeros((len(share.jacobian),) * 2), []
         for terms in share.terms():
-            own += terms.population_information()
+            own += terms.moment_information()
             entries += score_entries(terms, share) if scores else []
-        return share, own, entries
+        return share, share.jacobian.T @ own @ share.jacobian, entries
 
     size = visit.model.items.size
     band, population = visit.empty_band(), np.zeros((visit.model.size - size,) * 2)
@@ -128,7 +128,7 @@ def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
     """Multiply by the missing information, without the groups' own blocks."""
 
     def multiplied(share: Share) -> tuple[Share, Floats, Floats]:
-        own, group = vectors[share.scores.parameter], vectors[share.span]
+        own, group = vectors[share.scores.parameter], share.jacobian @ vectors[share.span]
         by_column, by_group = np.zeros(own.shape), np.zeros(group.shape)
         for terms in share.terms(with_band=False):
             moved, cross, coupling = terms.coefficients.times(own), terms.cross(), terms.coupling
@@ -136,7 +136,7 @@ def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
             by_group += np.tensordot(cross, low, ([0, 1, 2], [0, 1, 2]))
             low[:] = np.einsum("nacbd,dnbv->cnav", coupling, low, optimize=True) + cross @ group
             by_column += terms.coefficients.transposed_times(moved)
-        return share, by_column, by_group
+        return share, by_column, share.jacobian.T @ by_group
 
     product = np.zeros(vectors.shape)
     for share, by_column, by_group in visit.map(multiplied):

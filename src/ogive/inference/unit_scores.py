@@ -25,7 +25,7 @@ def score_entries(terms: Terms, share: Share) -> list[ScoreEntries]:
     persons, weight = terms.batch.persons.astype(np.int32), terms.batch.weight
     own = np.arange(share.span.start, share.span.stop, dtype=np.int32)
     means, parameter = share.scores.means(terms.batch), share.scores.parameter.astype(np.int32)
-    population = terms.population_scores().ravel()
+    population = (terms.moment_scores() @ share.jacobian).ravel()
     return [
         ScoreEntries(persons.repeat(len(own)), np.tile(own, len(persons)), population),
         ScoreEntries(

@@ -66,6 +66,8 @@ class LoadedModel(Model):
         self.extra_source[free] = np.arange(first, self.size)
         self.extra_source[~free] = self.size + 2 + np.arange((~free).sum())
         self.has_extra = stated != 0
+        scales = np.array([len(item.dimensions) for item in design.responses.items])
+        self.has_extra[:, :-1] = design.used[:, None] & (np.arange(1, terms) < scales[:, None])
         self.sites = self._find_sites(stated)
 
     def loadings(self, values: Floats, source: Ints) -> Floats:

@@ -21,7 +21,10 @@ class Unstructured:
 
     def parameters(self, covariance: Floats) -> Floats:
         covariance = covariance * self._together
-        factor = np.linalg.cholesky(covariance + 1e-12 * np.diag(np.diag(covariance) + 1e-12))
+        # At a boundary, filling in unknown pairs can leave an eigenvalue a little below zero.
+        lacking = max(-2 * np.linalg.eigvalsh(covariance).min(initial=0.0), 0.0)
+        ridge = np.diag(lacking + 1e-12 * (np.diag(covariance) + 1e-12))
+        factor = np.linalg.cholesky(covariance + ridge)
         for row in self._unit_rows:
             factor[row] /= np.linalg.norm(factor[row]) + factor[row, row]
         return np.asarray(factor[self._free])

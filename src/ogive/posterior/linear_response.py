@@ -38,11 +38,18 @@ def linear_response(batch: Batch) -> Response:
     np.multiply(pull[..., None], pull[:, :, None, :] / np.sqrt(2), out=direct[:, :, 1, 1:])
     moves = batch.grid.pull_back(batch.persons, direct.reshape(persons, 2 * axes, -1))
 
-    extra = (batch.weight[:, None, None] * (skew @ amplified)) @ moves
+    # A covariance moves on both sides of its diagonal at once, which halves the dearest product.
+    own = np.arange(moves.shape[2])
+    mirror = own.copy()
+    mirror[axes : axes + axes**2] = own[axes : axes + axes**2].reshape(axes, axes).T.ravel()
+    kept, place = np.unique(np.minimum(own, mirror), return_inverse=True)
+    doubled = moves.take(kept, axis=2) + moves.take(mirror[kept], axis=2)
+    extra = (batch.weight[:, None, None] / 4 * (skew @ amplified)) @ doubled
+    excess = doubled.reshape(-1, len(kept)).T @ extra.reshape(-1, len(kept))
     return Response(
         (to_polynomials @ normal @ roots.transpose(0, 2, 1)).reshape(persons, axes, 2, axes, 2),
         (to_polynomials @ moves).reshape(persons, axes, 2, -1),
-        moves.reshape(-1, moves.shape[2]).T @ extra.reshape(-1, moves.shape[2]),
+        excess[place][:, place],
     )
 
 

@@ -13,6 +13,7 @@ _DEGREES = 4  # of the polynomials whose covariance between axes is kept
 # The powers of u and of v in the features u ... u⁴, v ... v⁴ and uv.
 _OF_U, _OF_V = np.array([[1, 2, 3, 4, 0, 0, 0, 0, 1], [0, 0, 0, 0, 1, 2, 3, 4, 1]])
 _LINEAR, _QUADRATIC = [0, 4], [1, 8, 8, 5]  # the features (u, v) and (u, v) ⊗ (u, v)
+_SIDES = slice(_DEGREES), slice(_DEGREES, 2 * _DEGREES)  # the powers of u, and of v
 
 
 def pair_moments(pairs: Ints, axes: int) -> Ints:
@@ -23,44 +24,59 @@ def pair_moments(pairs: Ints, axes: int) -> Ints:
 def pair_response(batch: Batch, polynomials: Floats, pairs: Ints, joint: Floats) -> Response:
     """Covariances add over pairs. `joint` is (P, 2, nodes, nodes): each pair's prior weights."""
     persons, axes = batch.present.shape
-    centres, powers, bases = zip(*(_axis(batch, polynomials, t) for t in range(axes)), strict=True)
+    centres, powers, each_basis = zip(
+        *(_axis(batch, polynomials, t) for t in range(axes)), strict=True
+    )
+    bases, own, (one, other) = np.array(each_basis), pair_moments(pairs, axes), pairs.T
+    covariance = np.array(
+        [_features(powers[r], powers[s], joint[p, 0]) for p, (r, s) in enumerate(pairs.tolist())]
+    )  # (P, n, 9, 9)
+    precision = np.asarray(
+        np.linalg.inv(batch.grid.correlation[pairs[:, :, None], pairs[:, None, :]])
+    )
+    loadings = _score_loadings(np.array(centres)[pairs].mT @ precision, precision)
+    with_scores = covariance @ loadings
+
+    terms = batch.memory.swapaxes(0, 1)
+    score, curvature = terms[..., 1:3], terms[..., [3, 4, 4, 5]]
+    outer = (score[..., :, None] * score[..., None, :]).reshape(curvature.shape)
+    gradient = np.concatenate([score, (outer - curvature) / 2], axis=2)  # (P, n, 6)
+    # Those absent from both axes add nothing, but only up to the error of the quadrature.
+    weight = batch.weight * batch.present.T[pairs].any(axis=1)
+    weighted = (loadings * weight[:, :, None, None]).reshape(len(pairs), -1, 6)
+    missing = weighted.mT @ with_scores.reshape(weighted.shape)
+    scores, information = np.zeros((axes + axes**2, persons)), np.zeros((axes + axes**2,) * 2)
+    np.add.at(
+        information,
+        (own[:, :, None], own[:, None, :]),
+        _complete(precision, weight, gradient) - missing,
+    )
+
     within = np.zeros((axes, persons, _DEGREES, _DEGREES))
-    coupling = np.zeros((persons, axes, _DEGREES, axes, _DEGREES))
-    cross = np.zeros((axes, persons, _DEGREES, axes + axes**2))
-    scores, information = np.zeros((persons, axes + axes**2)), np.zeros((axes + axes**2,) * 2)
-    for number, (pair, own) in enumerate(zip(pairs, pair_moments(pairs, axes), strict=True)):
-        one, other = pair.tolist()
-        left, right = powers[one], powers[other]
-        prior = joint[number, 0, : left.shape[2], : right.shape[2]]
-        carried = (left.reshape(-1, len(prior)) @ prior).reshape(persons, -1, prior.shape[1])
-        moments = carried @ right.swapaxes(1, 2)
-        moments /= moments[:, :1, :1]
-        means = moments[:, _OF_U, _OF_V]
-        covariance = moments[:, _OF_U[:, None] + _OF_U, _OF_V[:, None] + _OF_V]
-        covariance -= means[:, :, None] * means[:, None, :]
+    cross = np.zeros((axes, axes + axes**2, persons, _DEGREES))
+    for number, (pair, moments) in enumerate(zip(pairs.tolist(), own, strict=True)):
+        scores[moments] += gradient[number].T
+        for axis, span in zip(pair, _SIDES, strict=True):
+            within[axis] += covariance[number, :, span, span]
+            cross[axis, moments] += with_scores[number, :, span].transpose(2, 0, 1)
+    coupling, every = np.zeros((persons, axes, _DEGREES, axes, _DEGREES)), np.arange(axes)
+    between = bases[one] @ covariance[:, :, _SIDES[0], _SIDES[1]] @ bases[other].mT
+    coupling[:, one, :, other], coupling[:, other, :, one] = between, between.mT
+    coupling[:, every, :, every] = bases @ within @ bases.mT
+    by_person = (bases @ cross.transpose(0, 2, 3, 1)).swapaxes(0, 1)
+    return Response(coupling, by_person, np.zeros((0, 0)), (scores.T, information))
 
-        precision = np.linalg.inv(batch.grid.correlation[np.ix_(pair, pair)])
-        loadings = _score_loadings(np.c_[centres[one], centres[other]] @ precision, precision)
-        with_scores = covariance @ loadings
-        for axis, span in ((one, slice(_DEGREES)), (other, slice(_DEGREES, 2 * _DEGREES))):
-            within[axis] += covariance[:, span, span]
-            cross[axis][:, :, own] += with_scores[:, span]
-        between = bases[one] @ covariance[:, :_DEGREES, _DEGREES:-1] @ bases[other].swapaxes(1, 2)
-        coupling[:, one, :, other], coupling[:, other, :, one] = between, between.swapaxes(1, 2)
 
-        score, curvature = batch.memory[:, number, 1:3], batch.memory[:, number, [3, 4, 4, 5]]
-        spread = ((score[:, :, None] * score[:, None, :]).reshape(-1, 4) - curvature) / 2
-        gradient = np.c_[score, spread]
-        scores[:, own] += gradient
-        # Those absent from both axes add nothing, but only up to the error of the quadrature.
-        weight = batch.weight * batch.present[:, pair].any(axis=1)
-        missing = (loadings * weight[:, None, None]).reshape(-1, 6).T @ with_scores.reshape(-1, 6)
-        information[np.ix_(own, own)] += _complete(precision, weight, gradient) - missing
-
-    for axis, basis in enumerate(bases):
-        coupling[:, axis, :, axis] = basis @ within[axis] @ basis.swapaxes(1, 2)
-        cross[axis] = basis @ cross[axis]
-    return Response(coupling, cross.swapaxes(0, 1), np.zeros((0, 0)), (scores, information))
+def _features(left: Floats, right: Floats, joint: Floats) -> Floats:
+    """One pair's posterior covariances among the features, (n, 9, 9)."""
+    prior = joint[: left.shape[2], : right.shape[2]]
+    moments = (left.reshape(-1, len(prior)) @ prior).reshape(
+        len(left), -1, prior.shape[1]
+    ) @ right.mT
+    moments /= moments[:, :1, :1]
+    means = moments[:, _OF_U, _OF_V]
+    products = moments[:, _OF_U[:, None] + _OF_U, _OF_V[:, None] + _OF_V]
+    return np.asarray(products - means[:, :, None] * means[:, None, :])
 
 
 def _axis(batch: Batch, polynomials: Floats, axis: int) -> tuple[Floats, Floats, Floats]:
@@ -91,19 +107,25 @@ def _axis(batch: Batch, polynomials: Floats, axis: int) -> tuple[Floats, Floats,
 
 
 def _score_loadings(at_centre: Floats, precision: Floats) -> Floats:
-    """The scores y = Pz and y ⊗ y / 2 in terms of the features, (n, 9, 6), less constants."""
-    constant = np.zeros((len(_OF_U), 6))
-    constant[_LINEAR, :2] = precision
-    np.add.at(constant[:, 2:], _QUADRATIC, np.kron(precision, precision) / 2)
-    loadings = np.tile(constant, (len(at_centre), 1, 1))
-    half = at_centre[:, None, :, None] * precision[None, :, None, :] / 2
-    loadings[:, _LINEAR, 2:] += (half + half.swapaxes(2, 3)).reshape(-1, 2, 4)
+    """The scores y = Pz and y ⊗ y / 2 in terms of the features, (P, n, 9, 6), less constants."""
+    constant = np.zeros((len(precision), len(_OF_U), 6))
+    constant[:, _LINEAR, :2] = precision
+    np.add.at(constant[:, :, 2:], (slice(None), _QUADRATIC), _kronecker(precision, precision) / 2)
+    loadings = constant[:, None].repeat(at_centre.shape[1], axis=1)
+    half = at_centre[:, :, None, :, None] * precision[:, None, :, None, :] / 2
+    loadings[:, :, _LINEAR, 2:] += (half + half.mT).reshape(*half.shape[:3], 4)
     return loadings
 
 
 def _complete(precision: Floats, weight: Floats, gradient: Floats) -> Floats:
-    """The information (6, 6) in a pair's moments, were θ known."""
-    persons, summed = weight.sum(), weight @ gradient
-    mixed = np.kron(precision, summed[None, :2])
-    spreads = np.kron(precision, 2 * summed[2:].reshape(2, 2) + persons * precision / 2)
-    return np.block([[persons * precision, mixed], [mixed.T, spreads]])
+    """The information (P, 6, 6) in each pair's moments, were θ known."""
+    summed, by_means = weight[:, None] @ gradient, weight.sum(axis=1)[:, None, None] * precision
+    mixed = _kronecker(precision, summed[..., :2])
+    spreads = _kronecker(precision, 2 * summed[..., 2:].reshape(-1, 2, 2) + by_means / 2)
+    return np.block([[by_means, mixed], [mixed.mT, spreads]])
+
+
+def _kronecker(left: Floats, right: Floats) -> Floats:
+    """Of each pair of matrices in two stacks."""
+    products = left[:, :, None, :, None] * right[:, None, :, None, :]
+    return products.reshape(len(left), left.shape[1] * right.shape[1], -1)
