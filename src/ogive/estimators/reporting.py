@@ -38,18 +38,18 @@ def report_estimates(
     scoring: MarginalLikelihood,
 ) -> Estimates:
     """`scoring` has a part for each group, over all its axes."""
-    point, tables = position.expectation.point, position.expectation.tables
+    point, expectation = position.expectation.point, position.expectation
     model = point.model
     unknown = [family.structure.undetermined for family in model.families]
-    if tables.likelihood is not scoring or any(pairs.any() for pairs in unknown):
+    if expectation.tables.likelihood is not scoring or any(pairs.any() for pairs in unknown):
         values = point.values.copy()
         for own, pairs, span in zip(point.populations, unknown, model.spans, strict=True):
             if pairs.any():
                 structure, first = own.family.structure, len(own.family.free_means)
                 filled = complete_covariance(structure.covariance(own.spread), ~pairs)
                 values[span][first : first + structure.size] = structure.parameters(filled)
-        tables = scoring.evaluate(model.at(values)).tables
-    scores = expected_scores(tables)
+        expectation = scoring.evaluate(model.at(values))
+    scores = expected_scores(expectation)
     for group, persons in enumerate(job.design.group_persons):
         scores.setdefault(group, np.zeros((3, len(persons), 0)))
     groups = tuple(
@@ -63,7 +63,7 @@ def report_estimates(
             undetermined=unknown[group],
             structure=_structure(point, group, errors),
         )
-        for group, population in enumerate(tables.point.core.populations)
+        for group, population in enumerate(expectation.point.populations)
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
     estimates = Estimates(

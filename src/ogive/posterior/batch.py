@@ -1,7 +1,6 @@
 """What an integrator reads and writes, and what it must provide."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -14,11 +13,42 @@ from ogive.posterior.polynomials import Polynomials, fill_polynomials
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """n persons, few enough for their nodes to stay in the processor's cache."""
+class Summary:
+    """The first two moments of n persons' posteriors, as derivatives of their log-likelihoods."""
 
     grid: Grid
     persons: Ints  # (n,) positions in Responses.persons
+    score: Floats  # (n, T) in the standard means
+    curvature: Floats  # (n, T, T) minus the second derivative
+
+    @property
+    def priors(self) -> tuple[Floats, Floats]:
+        return self.grid.priors(self.persons)
+
+    def moment_scores(self) -> Floats:
+        """(n, T + T²) the derivatives of loglik in each person's prior means and covariances."""
+        spread = (self.score[:, :, None] * self.score[:, None, :] - self.curvature) / 2
+        return np.concatenate([self.score, spread.reshape(len(spread), -1)], axis=1)
+
+    def posterior_moments(self) -> tuple[Floats, Floats]:
+        """Means (n, T) and covariances (n, T, T), in standard units."""
+        mean, prior = self.priors
+        if prior.shape[1] == 1:  # products of 1 × 1 matrices are slow
+            return mean + prior[:, 0] * self.score, prior - prior**2 * self.curvature
+        moved = (
+            self.score @ prior[0] if len(prior) == 1 else (prior @ self.score[..., None])[..., 0]
+        )
+        return mean + moved, prior - prior @ self.curvature @ prior
+
+    def axis_moments(self) -> tuple[Floats, Floats]:
+        """The same for the axes of the grid, where those are not the latent variables."""
+        return self.grid.onto_axes(*self.posterior_moments())
+
+
+@dataclass(frozen=True, eq=False)
+class Batch(Summary):
+    """Persons few enough for their nodes to stay in the processor's cache."""
+
     weight: Floats  # (n,) sampling weights
     start: Ints  # (n × T + 1,) into `pattern`
     pattern: Ints
@@ -29,15 +59,9 @@ class Batch:
     place: Ints  # (n × T,) where each cell's nodes begin in the flattened (n, nodes) arrays
     likelihood: Floats  # (n, nodes) on the log scale
 
-    # Written by the integrator.
+    # Written by the integrator, like the score and the curvature.
     weights: Floats  # (n, nodes) each axis's marginal posterior, inside the windows
     loglik: Floats  # (n,)
-    score: Floats  # (n, T) the derivative of loglik in the standard means
-    curvature: Floats  # (n, T, T) minus its second derivative
-
-    @cached_property
-    def priors(self) -> tuple[Floats, Floats]:
-        return self.grid.priors(self.persons)
 
     def windowed(self, values: Floats) -> Spans:
         """`values` is (n, nodes)."""
@@ -55,23 +79,6 @@ class Batch:
                          self.weights, np.empty((2 + LANES, len(nodes))), values,
                          recurrence)  # fmt: skip
         return Polynomials(values, recurrence)
-
-    def moment_scores(self) -> Floats:
-        """(n, T + T²) the derivatives of loglik in each person's prior means and covariances."""
-        spread = (self.score[:, :, None] * self.score[:, None, :] - self.curvature) / 2
-        return np.concatenate([self.score, spread.reshape(len(spread), -1)], axis=1)
-
-    def posterior_moments(self) -> tuple[Floats, Floats]:
-        """Means (n, T) and covariances (n, T, T), in standard units."""
-        mean, prior = self.priors
-        moved = (
-            self.score @ prior[0] if len(prior) == 1 else (prior @ self.score[..., None])[..., 0]
-        )
-        return mean + moved, prior - prior @ self.curvature @ prior
-
-    def axis_moments(self) -> tuple[Floats, Floats]:
-        """The same for the axes of the grid, where those are not the latent variables."""
-        return self.grid.onto_axes(*self.posterior_moments())
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +102,7 @@ class Integrator(Protocol):
     """A way to turn one-dimensional likelihoods into weights on nodes."""
 
     visits_absent_cells: bool
-    memory_per_axis: int
+    memory_per_axis: int  # if 0, it does not iterate, and is always precise
 
     def resolution(self, correlation: Floats, information: Floats) -> tuple[Floats, Flags]:
         """The posterior precision that each axis's nodes must resolve, and the axes to shear."""

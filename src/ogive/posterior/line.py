@@ -19,10 +19,11 @@ class Line:
         return 1 + information, np.zeros(1, bool)
 
     def integrate(self, batch: Batch, persons: Ints, precise: bool) -> None:
-        nodes = batch.grid.nodes
+        nodes, mass = batch.grid.nodes, np.ones(len(batch.loglik))
         log_prior = batch.grid.log_width - 0.5 * (nodes**2 + math.log(2 * math.pi))
         _integrate(persons, nodes, log_prior, batch.low, batch.high, batch.likelihood,
-                   batch.weights, batch.loglik, batch.score, batch.curvature)  # fmt: skip
+                   batch.weights, mass, batch.loglik, batch.score, batch.curvature)  # fmt: skip
+        batch.loglik[:] += np.log(mass)  # faster here than one at a time
 
     def response(self, batch: Batch, polynomials: Polynomials) -> Response:
         """The scores z and z² / 2 are polynomials themselves, given by the recurrence."""
@@ -64,18 +65,21 @@ def _integrate(
     high: Ints,
     likelihood: Floats,
     weights: Floats,
-    loglik: Floats,
+    mass: Floats,
+    peak: Floats,
     score: Floats,
     curvature: Floats,
 ) -> None:
-    for person in persons:
-        begin, end = low[person, 0] + 0, high[person, 0] + 0  # widened, as the nodes' indices are
-        peaks = splat(-np.inf)
-        for node in range(begin, end, LANES):
+    # Two short loops let the processor overlap persons, whose steps each wait for the last.
+    for number in persons:
+        person, peaks = np.uint64(number), splat(-np.inf)
+        for node in range(low[person, 0], high[person, 0], LANES):
             log_weight = load(likelihood[person], node) + load(log_prior, node)
             store(weights[person], node, log_weight)
             peaks = maximum(peaks, log_weight)
-        peak = largest(peaks)
-        mass, mean, variance = normalise(weights[person], nodes, begin, end, peak)
-        loglik[person] = peak + math.log(mass)
+        peak[person] = largest(peaks)
+    for number in persons:
+        person = np.uint64(number)
+        begin, end = low[person, 0] + 0, high[person, 0] + 0  # widened, as the nodes' indices are
+        mass[person], mean, variance = normalise(weights[person], nodes, begin, end, peak[person])
         score[person, 0], curvature[person, 0, 0] = mean, 1 - variance

@@ -121,7 +121,7 @@ class LoadedLikelihood(MarginalLikelihood):
         values[items.slope[self.outer.sites.own_slope[items.item]]] = 1.0
         populations = [self._sites_of(point, group) for group in range(len(point.populations))]
         inner = super().evaluate(SitePoint(self.model, values, [*populations], point), precise)
-        return LoadedExpectation(inner.tables, inner.counts, inner.sums, self)
+        return LoadedExpectation(inner.tables, inner.counts, inner.sums, inner.summaries, self)
 
     def _sites_of(self, point: Point, group: int) -> SitePopulation:
         sites, core = self.outer.sites, point.populations[group]

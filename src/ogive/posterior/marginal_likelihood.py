@@ -11,6 +11,7 @@ from ogive.compute.threads import ALONE, Workers, add_up
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.model import Model, Point
 from ogive.posterior.alike import StandIns
+from ogive.posterior.batch import Summary
 from ogive.posterior.curves import Chunk, CurveLayout
 from ogive.posterior.grid import Grid
 from ogive.posterior.part import Block, Part, PatternTable, Sums
@@ -93,12 +94,13 @@ class MarginalLikelihood:
         results = self.workers.map(
             lambda t: t[0].expect(t[1], t[2], precise, surveying), tables.blocks
         )
-        counts, sums = np.zeros(len(tables.items)), []
+        counts, sums, summaries = np.zeros(len(tables.items)), [], []
         for part, table, offset in zip(self.parts, tables.patterns, tables.offsets, strict=True):
-            by_pattern, own = reduce(add_up, islice(results, len(part.blocks)))
+            by_pattern, own, kept = reduce(add_up, islice(results, len(part.blocks)))
             part.add_counts(table, by_pattern, offset, counts)
             sums.append(own)
-        return Expectation(tables, *self.workers.pooled((counts, tuple(sums))))
+            summaries.append(kept)
+        return Expectation(tables, *self.workers.pooled((counts, tuple(sums))), summaries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +139,7 @@ class Expectation:
     tables: Tables
     counts: Floats  # expected, laid out like Tables.items
     sums: tuple[Sums, ...]  # for each part
+    summaries: list[list[Summary]]  # for each part, if it keeps them
 
     @property
     def point(self) -> Point:

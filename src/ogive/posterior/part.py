@@ -12,7 +12,7 @@ from ogive.compute.threads import Workers
 from ogive.model.design import Design
 from ogive.population.normal import Population
 from ogive.posterior.alike import StandIns
-from ogive.posterior.batch import Batch, Integrator
+from ogive.posterior.batch import Batch, Integrator, Summary
 from ogive.posterior.grid import MOST_NODES, REACH, Grid, Plan, lay_grid, widest_spacing
 from ogive.posterior.knots import knots_needed
 from ogive.posterior.likelihood import gather, scatter
@@ -82,7 +82,7 @@ class Sums:
 
 
 class Part:
-    batch_nodes = 1 << 17
+    batch_nodes = 1 << 18
 
     def __init__(
         self,
@@ -93,6 +93,8 @@ class Part:
         stand_ins: StandIns | None = None,
     ) -> None:
         self.axes, self.integrator = np.array(axes), integrator
+        # They spare scoring a pass, where they are small and already precise.
+        self.keeps_summaries = len(axes) <= 3 and not integrator.memory_per_axis
         self.core = self  # the part whose axes are the latent variables
         self.group = int(design.axis_group[axes[0]])
         group_axes = design.group_axes[self.group]
@@ -197,11 +199,11 @@ class Part:
             n = min(size, persons - first)
             span = slice(first, first + n)
             batch = Batch(
-                table.grid, block.cells.persons[span], block.weight[span],
+                table.grid, block.cells.persons[span], np.empty((n, variables)),
+                np.empty((n, variables, variables)), block.weight[span],
                 block.cells.start[first * axes : (first + n) * axes + 1], block.cells.pattern,
                 block.present[span], block.low[span], block.high[span], block.memory[span], place,
-                likelihood[:n], weights[:n], np.empty(n), np.empty((n, variables)),
-                np.empty((n, variables, variables)),
+                likelihood[:n], weights[:n], np.empty(n),
             )  # fmt: skip
             pending, cells = every_person[:n].copy(), every_cell[:n]
             while len(pending):
@@ -219,8 +221,9 @@ class Part:
 
     def expect(
         self, block: Block, table: PatternTable, precise: bool, surveying: bool
-    ) -> tuple[Floats, Sums]:
-        """Expected counts, laid out like the table's values, and the other sums."""
+    ) -> tuple[Floats, Sums, list[Summary]]:
+        """Expected counts, laid out like the table's values, the other sums, and any summaries."""
+        summaries = []
         counts, sums, done = np.zeros(len(table.values)), self.empty_sums(), 0
         for batch in self.batches(block, table, precise):
             weights = batch.table_weights()
@@ -231,16 +234,27 @@ class Part:
                 survey(*self._windowed(batch), batch.grid.nodes, batch.likelihood, batch.weights,
                        batch.weight, batch.low, batch.high, sums.sharpest, sums.outgrown,
                        sums.spread)  # fmt: skip
+            if self.keeps_summaries:
+                summaries.append(Summary(batch.grid, batch.persons, batch.score, batch.curvature))
             done += len(batch.weight)
-        return counts, sums
+        return counts, sums, summaries
 
     def empty_sums(self) -> Sums:
         axes = len(self.axes)
         return Sums.empty(axes, axes + axes**2, len(self.attendance_weight))
 
     def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
-        _add_persons(batch.weight, attendance, batch.loglik, batch.score, batch.curvature,
-                     sums.loglik, sums.score, sums.curvature)  # fmt: skip
+        weight, score, kinds = batch.weight, batch.score, len(sums.curvature)
+        sums.loglik += weight @ batch.loglik
+        sums.score += np.concatenate([weight @ score, ((score.T * weight) @ score).ravel()])
+        curvature, totals = (
+            batch.curvature.reshape(len(weight), -1),
+            sums.curvature.reshape(kinds, -1),
+        )
+        if kinds == 1:
+            totals += weight @ curvature
+        else:
+            _add_by_attendance(attendance, weight, curvature, totals)
         sums.tally += self.tally(batch)
 
     def tally(self, batch: Batch) -> Floats | float:
@@ -296,24 +310,8 @@ def _attendances(present: list[Flags], weight: Floats, workers: Workers) -> tupl
 
 
 @kernel
-def _add_persons(
-    weight: Floats,
-    attendance: Ints,
-    loglik: Floats,
-    score: Floats,
-    curvature: Floats,
-    total_loglik: Floats,
-    total_score: Floats,
-    total_curvature: Floats,
-) -> None:
-    axes, running = score.shape[1], 0.0
+def _add_by_attendance(attendance: Ints, weight: Floats, values: Floats, sums: Floats) -> None:
     for person in range(len(weight)):
-        running += weight[person] * loglik[person]
-        alike = total_curvature[attendance[person]]
-        for row in range(axes):
-            weighted = weight[person] * score[person, row]
-            total_score[row] += weighted
-            for column in range(axes):
-                total_score[axes * (1 + row) + column] += weighted * score[person, column]
-                alike[row, column] += weight[person] * curvature[person, row, column]
-    total_loglik[0] += running
+        alike = sums[attendance[person]]
+        for column in range(values.shape[1]):
+            alike[column] += weight[person] * values[person, column]

@@ -37,18 +37,18 @@ def widen(
     """Widen windows that cut off a posterior. Moves those persons to the front and counts them."""
     failed = 0
     for position in range(len(persons)):
-        person, cut_off = persons[position], False
+        person, cut_off = np.uint64(persons[position]), False
         for axis in range(low.shape[1]):
             if sheared[axis] or not (visits_absent or present[person, axis]):
                 continue
-            own = weights[person, axis_start[axis] : axis_start[axis + 1]]
+            offset, size = axis_start[axis], axis_start[axis + 1] - axis_start[axis]
             begin, end = low[person, axis], high[person, axis]
-            left = begin > 0 and own[begin] > _EDGE_WEIGHT
-            right = end < len(own) and own[end - 1] > _EDGE_WEIGHT
+            left = weights[person, np.uint64(offset + begin)] > _EDGE_WEIGHT and begin > 0
+            right = weights[person, np.uint64(offset + end - 1)] > _EDGE_WEIGHT and end < size
             if left or right:
                 extra = LANES * ((end - begin + 2 * LANES - 1) // (2 * LANES))
-                width = min(end - begin + extra * (int(left) + int(right)), len(own))
-                low[person, axis] = min(max(begin - extra * int(left), 0), len(own) - width)
+                width = min(end - begin + extra * (int(left) + int(right)), size)
+                low[person, axis] = min(max(begin - extra * int(left), 0), size - width)
                 high[person, axis] = low[person, axis] + width
                 cut_off = True
         if cut_off:

@@ -82,7 +82,7 @@ class Sample:
         """For each group, the EAP, its SE and the SE of its change: (3, persons, axes)."""
         if self.known_scores is not None:
             return self.known_scores
-        scores = expected_scores(self.expectation.tables)
+        scores = expected_scores(self.expectation)
         return [
             scores.get(group, np.zeros((3, len(persons), 0)))
             for group, persons in enumerate(self.design.group_persons)
