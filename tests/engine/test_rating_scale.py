@@ -99,3 +99,13 @@ def test_it_is_saved_scored_reported_and_compared(tmp_path):
     test = ogive.compare(fit, ogive.fit(data, model="pcm")).test
     assert test.df == 10
     assert test.p_value > 0.01
+
+
+def test_an_unused_answer_cannot_shorten_an_items_scale():
+    data = ratings(persons=300, items=5).with_columns(pl.col("item2").clip(0, 2))
+    with pytest.raises(ogive.InputError, match=r"item2 cover only part .* --categories 0,1,2,3"):
+        ogive.fit(data, model="rsm")
+    found = thresholds(ogive.fit(data, model="rsm", categories="0,1,2,3"))
+    assert np.ptp(np.diff(found), axis=0).max() < 1e-9
+    shorter = ogive.fit(data, model="rsm", item_table={"item": ["item2"], "categories": ["0 1 2"]})
+    assert np.isnan(thresholds(shorter)[1, 2])

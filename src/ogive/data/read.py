@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,7 @@ def _read(
         covariates=read_covariates(table, covariates, records),
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
         replicates=read_replicates(table, options, records),
+        inferred_items=frozenset(compress(cells.names, (s.inferred for s in plan.schemes))),
     )
 
     raw = Values(

@@ -91,6 +91,7 @@ class Responses:
     # What the user should know about the data, a sentence each. Reports show them: name no person.
     findings: tuple[str, ...] = ()
     replicates: Replicates | None = None
+    inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
 
     @property
     def weight_or_ones(self) -> Floats:

@@ -16,6 +16,7 @@ from ogive.data.responses import Item, Responses
 from ogive.data.terms import Coding
 from ogive.errors import InputError, listing
 from ogive.items.registry import ItemModel, item_model
+from ogive.model.answer_scales import refuse_unclear_scales
 from ogive.model.tally import count_takers, tally
 from ogive.population.covariates import Covariates
 
@@ -92,6 +93,11 @@ class Design:
         )
         return records
 
+    @property
+    def most_axes(self) -> int:
+        """Of any group."""
+        return int(np.bincount(self.axis_group).max())
+
     def axis_name(self, axis: int) -> str:
         """Such as 'wave 3 of scale reading in group b', leaving out roles that the data lack."""
         labels = {
@@ -116,6 +122,7 @@ def build_design(
     items = responses.items
     categories = np.array([len(item.categories) for item in items])
     models = tuple(item_model(i.model or model, i.name, len(i.categories)) for i in items)
+    refuse_unclear_scales(responses, model)
     waves = len(responses.waves)
 
     counts, takers = tally(responses, responses.weight_or_ones, workers)
@@ -137,9 +144,9 @@ def build_design(
     for position, item in enumerate(items):
         for scale in item.dimensions:
             loads[scale, position] = used[position]
-    asked = asked[:, None] & loads[:, None, :]
-    group, dimension, wave, slot_item = np.nonzero(asked)
-    has_axis = asked.any(axis=3)
+    is_slot: Flags = asked[:, None] & loads[:, None, :]
+    group, dimension, wave, slot_item = np.nonzero(is_slot)
+    has_axis = is_slot.any(axis=3)
     axis_number = has_axis.cumsum().reshape(has_axis.shape) - 1
     slot_form = group * waves + wave
     axis_group, axis_dimension, axis_wave = np.nonzero(has_axis)
