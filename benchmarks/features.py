@@ -22,8 +22,8 @@ import polars as pl
 from workload_files import SHARED, workload
 
 import ogive
-from ogive.diagnostics.names import DIAGNOSTICS
 from ogive.report.page import render_report
+from ogive.results.diagnostic_names import DIAGNOSTICS
 
 WORKLOADS = ("small", "2pl", "panel6", "panel12", "wide", "sparse", "scales")
 SHAPES = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from ogive.cluster.options import ClusterOptions
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
@@ -17,6 +17,15 @@ _METHODS_WITH = {
     "accelerate": ("pairwise",),
     "scheduler": ("ml", "exact", "pairwise", "concurrent", "cadem"),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterOptions:
+    """Shared with scoring."""
+
+    scheduler: Any = option(  # noqa: RUF009  (an address, or a distributed.Client)
+        None, "Run on this Dask cluster, whose workers read Parquet files.", "ADDRESS"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,11 +14,11 @@ from ogive.cluster.partitions import Partition, partition, stated_paths
 from ogive.compute.threads import start_workers
 from ogive.data.keys import load_key
 from ogive.data.sources import load_side_table
-from ogive.diagnostics.names import DIAGNOSTICS, REMARKS
 from ogive.errors import InputError
 from ogive.fitting.steps import fit_data
 from ogive.options import Options
 from ogive.results.assembly import plain_options
+from ogive.results.diagnostic_names import DIAGNOSTICS, REMARKS
 from ogive.results.fit import Fit
 from ogive.results.lazy_tables import remark_table
 from ogive.scoring.options import ScoreOptions

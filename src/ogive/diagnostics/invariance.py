@@ -16,7 +16,7 @@ from ogive.diagnostics.efficient_scores import (
     item_contrasts,
     link_information,
 )
-from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.score_test import ScoreTest, score_test
 from ogive.diagnostics.slot_scores import SlotScores
 from ogive.model.identification import Identification

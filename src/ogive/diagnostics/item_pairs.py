@@ -12,8 +12,8 @@ from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, store
 from ogive.compute.threads import Workers
 from ogive.diagnostics.discoveries import LEVEL, q_values
-from ogive.diagnostics.names import NotApplicable
 from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers

@@ -44,7 +44,8 @@ def _shares(estimate: Floats, error: Floats, weight: Floats, among: Flags) -> tu
     if among.sum() < 2:
         return np.nan, np.nan
     estimate, weight = estimate[among], weight[among] / weight[among].sum()
-    signal, noise = weight @ (estimate - weight @ estimate) ** 2, weight @ error[among] ** 2
+    signal = float(weight @ (estimate - weight @ estimate) ** 2)
+    noise = float(weight @ error[among] ** 2)
     return signal / (signal + noise) if signal + noise > 1e-4 else np.nan, np.sqrt(noise)
 
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.diagnostics.discoveries import LEVEL, q_values
-from ogive.diagnostics.names import NotApplicable
 from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers

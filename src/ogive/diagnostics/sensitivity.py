@@ -11,7 +11,7 @@ from ogive.data.release import release
 from ogive.data.responses import REPEAT_SD
 from ogive.diagnostics.efficient_scores import inverse
 from ogive.diagnostics.invariance import Verdict
-from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.errors import InputError
 from ogive.estimators.estimates import Estimates
 from ogive.estimators.job import Job

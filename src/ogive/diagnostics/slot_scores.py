@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.inference.unit_scores import ScoreEntries, UnitScores
 from ogive.model.model import Model
 from ogive.posterior.answer_scores import answer_scores

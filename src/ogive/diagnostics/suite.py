@@ -15,9 +15,9 @@ from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
-from ogive.diagnostics.names import SAMPLED, NotApplicable
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
 from ogive.diagnostics.precision import reliability, typical_information
+from ogive.diagnostics.remarks import SAMPLED, NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
 from ogive.diagnostics.sensitivity import anchor_sensitivity

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
-from ogive.diagnostics.names import NotApplicable
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.residuals import Residuals
 from ogive.diagnostics.sparse_cells import pooled_cells
 from ogive.scoring.posteriors import Sample

@@ -85,7 +85,7 @@ def whole_groups(job: Job, exact: bool = False, stand_ins: StandIns | None = Non
     """A part for each group, over all its axes."""
     design = job.design
     groups = [range(run.start, run.stop) for run in design.group_axes if run.stop > run.start]
-    if exact and (most := max(map(len, groups))) > MOST_AXES:
+    if exact and (most := design.most_axes) > MOST_AXES:
         raise InputError(
             f"--method exact takes at most {MOST_AXES} waves × scales, and there are {most}. "
             "Use --method ml."
@@ -141,7 +141,7 @@ def build_model(job: Job, parts: list[Part], paired: Flags | None = None) -> Mod
 
 
 def _latent(job: Job) -> Latent | None:
-    return latent_for(job.options.latent, np.bincount(job.design.axis_group).max())
+    return latent_for(job.options.latent, job.design.most_axes)
 
 
 def _observed_pairs(design: Design, parts: list[Part]) -> tuple[Flags, ...]:

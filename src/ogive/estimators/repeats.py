@@ -16,6 +16,10 @@ from ogive.posterior.marginal_likelihood import Expectation
 from ogive.posterior.repeat_residuals import FEWEST_PAIRS, repeat_pairs, repeat_residuals
 
 CHOICES = ("auto", "independent", "dependent")
+IGNORED = (  # opens a note, by which the report knows it
+    "People repeat their answers beyond what the trait explains. This fit ignores that, "
+    "which inflates the correlations between waves and shrinks individual change."
+)
 _SIGNIFICANT = 2.33  # one-sided, at 1%
 _MATTERS = 0.015  # residual correlation; about an effect SD of 0.35 on binary items
 
@@ -28,11 +32,7 @@ class Choice:
     evidence: str = ""
 
     def withdrawn(self, reason: str) -> "Choice":
-        note = (
-            "People repeat their answers beyond what the trait explains. This fit ignores that, "
-            f"which inflates the correlations between waves and shrinks individual change. {reason}"
-        )
-        return Choice(False, f"independent, although {self.evidence}", (note,))
+        return Choice(False, f"independent, although {self.evidence}", (f"{IGNORED} {reason}",))
 
     def told(self, estimates: Estimates) -> Estimates:
         return replace(estimates, repeats=self.words, notes=(*self.notes, *estimates.notes))

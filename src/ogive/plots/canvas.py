@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ogive.diagnostics.names import DIAGNOSTICS
 from ogive.errors import InputError, printable
+from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.wording import table_of
 
 if TYPE_CHECKING:

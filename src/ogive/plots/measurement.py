@@ -46,7 +46,7 @@ def person_item_map(fit: "Fit") -> Figure:
         for wave, colour in zip(shown, colours, strict=True):
             theta = rows.filter(rows["wave"].eq_missing(wave))["theta"].to_numpy()
             counts = np.histogram(theta.clip(edges[0], edges[-1]), bins)[0]
-            keys[wave] = axes.stairs(-0.6 * counts / max(counts.max(), 1), bins, color=colour,
+            keys[wave] = axes.stairs(-0.6 * counts / max(int(counts.max()), 1), bins, color=colour,
                                      orientation="horizontal", fill=True, alpha=0.55)  # fmt: skip
         number = known.dimensions.index(scale)
         items = [at for at in bank.calibrated if number in known.items[at].dimensions]

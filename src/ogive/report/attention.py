@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ogive.data.checks.behaviour import UNRELATED
 from ogive.errors import listing
 from ogive.report.repeats import repeat_warning
 from ogive.results.wording import axis_name, counted, group_name, table_of
@@ -40,10 +41,10 @@ def concerns(fit: "Fit") -> list[Concern]:
 
 def _said_again(fit: "Fit", note: str) -> bool:
     """The checks on the data also name weak items, before there are slopes to show."""
-    names, found, _ = note.partition(": hardly related")
-    if not found or (table := table_of(fit, "item_fit")) is None:
+    if UNRELATED not in note or (table := table_of(fit, "item_fit")) is None:
         return False
-    return set(names.split(", ")) <= set(table.filter(pl.col("flag").str.contains("weak"))["item"])
+    named = fit.tables["items"].filter(pl.col("note").str.contains(UNRELATED, literal=True))
+    return set(named["item"]) <= set(table.filter(pl.col("flag").str.contains("weak"))["item"])
 
 
 def _unchecked(fit: "Fit") -> Iterator[Concern]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from ogive.diagnostics.discoveries import LEVEL
-from ogive.diagnostics.names import SAMPLED
+from ogive.diagnostics.remarks import SAMPLED
 from ogive.errors import listing
 from ogive.items.registry import ItemModel, item_model
 from ogive.model.loadings import needs_loadings

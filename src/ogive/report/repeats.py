@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ogive.data.responses import REPEAT_SD
 from ogive.errors import listing
+from ogive.estimators.repeats import IGNORED
 from ogive.model.specific_factors import specific_scales
 from ogive.results.wording import counted
 
@@ -18,7 +19,7 @@ def _effect_sds(fit: "Fit") -> list[float]:
 
 def repeat_warning(fit: "Fit") -> str:
     """The fit's own note, if it found dependent repeats and ignored them."""
-    return next((note for note in fit.notes if note.startswith("People repeat")), "")
+    return next((note for note in fit.notes if note.startswith(IGNORED)), "")
 
 
 def repeat_findings(fit: "Fit") -> Iterator[str]:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ogive.data.frames import is_pandas, like_input
-from ogive.diagnostics.names import DIAGNOSTICS
 from ogive.errors import InputError
 from ogive.estimators.estimates import Convergence, Estimates
 from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.options import Options
 from ogive.results.calibration import Calibration
+from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.lazy_tables import Diagnostics
 from ogive.results.summary import summary_html, summary_text
 from ogive.scoring.options import ScoreOptions

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ogive.diagnostics.names import DIAGNOSTICS, REMARKS
+from ogive.results.diagnostic_names import DIAGNOSTICS, REMARKS
 
 if TYPE_CHECKING:
     from ogive.results.fit import Fit

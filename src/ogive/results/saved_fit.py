@@ -15,9 +15,9 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 
 from ogive.data.labels import escape_formulas, unescape_formulas
-from ogive.diagnostics.names import DIAGNOSTICS
 from ogive.errors import InputError
 from ogive.results.calibration import Calibration
+from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fit import Facts, Fit
 from ogive.results.folder import INDEX, Writer, digest, finish_move, replace_results
 from ogive.results.saved_regression import is_coherent

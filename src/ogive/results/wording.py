@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from ogive.diagnostics.names import DIAGNOSTICS
+from ogive.results.diagnostic_names import DIAGNOSTICS
 
 if TYPE_CHECKING:
     from ogive.results.fit import Fit

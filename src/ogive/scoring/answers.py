@@ -51,7 +51,7 @@ class Run:
     def effects(self, axes: int) -> Ints:
         """Number the pairs of a person and an item."""
         pairs = self.cell // axes * len(self.shelf.effect_sd) + self.rank
-        return np.unique(pairs, return_inverse=True)[1]
+        return np.asarray(np.unique(pairs, return_inverse=True)[1])
 
     def given(self, by_category: Floats) -> Floats:
         """Pick, from (categories, answers), the values of the categories chosen."""

@@ -45,7 +45,9 @@ def _over_effects(run: Run, theta: Floats) -> Terms:
     """Quadrature over each effect, which ties together a person's answers to its item."""
     shelf, effect, at = run.shelf, run.effects(theta.shape[1]), run.combined(theta)
     sd, own = shelf.effect_sd.max(), np.arange(len(effect))
-    spacing = float(widest_spacing(1 + sd**2 * theta.shape[1] * shelf.steps, sd))
+    spacing = float(
+        widest_spacing(np.array(1 + sd**2 * theta.shape[1] * shelf.steps), np.array(sd))
+    )
     nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
     shifts = nodes[:, None] * shelf.effect_in_theta(run.rank)
     log, slope, bend = np.stack(

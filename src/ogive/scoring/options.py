@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ogive.cluster.options import ClusterOptions
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
+from ogive.options import ClusterOptions
 
 # A fit settles how answers are scored, and scores use no sampling design.
 SETTLED = ("key", "item_table", "categories", "reverse", "free",

@@ -29,6 +29,7 @@ _BACKGROUND = re.compile(
 _GLANCE_PER_ITEM, _GLANCE_FEWEST, _GLANCE_MOST, _CLOSER_LOOK = 300, 20_000, 600_000, 2_000_000
 _FEWEST_RECORDS = 20
 _WEAK = 0.1
+UNRELATED = "hardly related to the other items"  # in a finding, and in those items' notes
 
 
 @dataclass
@@ -136,7 +137,7 @@ def judge_behaviour(
         low = np.minimum(min(_WEAK, typical / 3), typical - margin)
         remark(
             judged & ~against & (found.correlation < low),
-            "hardly related to the other items",
+            UNRELATED,
             lambda _: "Check the key and the coding, and whether it belongs on this scale.",
         )
     return remarks

@@ -183,7 +183,7 @@ def _made_up_units(layout: Layout, point: FixedPoint, information: Floats) -> sp
     A small group's scores lie closer to 0 than chance would leave them: the fit used up about one
     person for each parameter. The information stands in for those persons.
     """
-    roots = [sparse.eye_array(layout.free_items.sum()) * np.sqrt(layout.prior_precision)]
+    roots = [sparse.eye_array(int(layout.free_items.sum())) * np.sqrt(layout.prior_precision)]
     span = slice(0, 0)
     for cells, population in zip(layout.groups, point.state.populations, strict=True):
         spread = free_moves(layout, cells.group, population)[len(population.mean) :]

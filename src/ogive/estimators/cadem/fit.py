@@ -49,7 +49,7 @@ def fit_cadem(job: Job) -> Estimates:
 
 def free_parameters(layout: Layout, point: FixedPoint) -> int:
     spreads = sum(population.free_spreads for population in point.state.populations)
-    spreads -= sum(cells.undetermined.sum() // 2 for cells in layout.groups)
+    spreads -= sum(int(cells.undetermined.sum()) // 2 for cells in layout.groups)
     return int(layout.free_items.sum() + layout.free_means.sum() + spreads)
 
 

@@ -99,7 +99,7 @@ class Layout:
 def lay_out(job: Job, links: tuple[str, ...]) -> Layout:
     design, responses, method = job.design, job.design.responses, job.options.method
     link = common_link(design, method, links)
-    latent = latent_for(job.options.latent, np.bincount(design.axis_group).max())
+    latent = latent_for(job.options.latent, design.most_axes)
 
     # A kind is a set of scales that some item loads on.
     scales = [tuple(sorted(item.dimensions)) for item in responses.items]

@@ -16,8 +16,3 @@ DIAGNOSTICS = {
 }
 # A row for each table that is absent or partial, with the reason.
 REMARKS = "diagnostic_notes"
-SAMPLED = "To bound the time, the checks of items use a random sample"  # opens a remark
-
-
-class NotApplicable(Exception):
-    """A diagnostic cannot be computed for this fit. The message says why."""
