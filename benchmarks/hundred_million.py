@@ -8,17 +8,15 @@ in a process of its own, after a small fit has compiled the kernels. Other argum
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from measuring import cost_of
 
 ITEMS, ANSWERS, PIECE = 2_000, 40, 50_000
 READ = """
@@ -71,18 +69,6 @@ def write(path, persons, files, shuffled):
             )
 
 
-def measured(*arguments):
-    """Run Python, and describe its time and its peak resident memory."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"The run ended with status {os.waitstatus_to_exitcode(status)}.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    cpu = usage.ru_utime + usage.ru_stime
-    return f"{time.perf_counter() - start:.1f} s ({cpu:.1f} s of CPU), peak {peak:.2f} GB"
-
-
 def main(options, passed_on, scratch):
     name = f"{options.persons}-{options.files}{'-shuffled' * options.shuffled}.parquet"
     data, small, out = (options.keep or scratch) / name, scratch / "small.parquet", scratch / "out"
@@ -92,12 +78,14 @@ def main(options, passed_on, scratch):
             pool.submit(write, data, options.persons, options.files, options.shuffled).result()
     write(small, 10_000, 1, options.shuffled)
     print(f"{options.persons * ANSWERS:,} responses in {options.files} file(s)")
-    measured("-c", READ, small)
-    print("reading and checking:", measured("-c", READ, data), flush=True)
+    cost_of(sys.executable, "-c", READ, small)
+    print("reading and checking:", cost_of(sys.executable, "-c", READ, data), flush=True)
     if options.read_only:
         return
-    measured("-m", "ogive", "fit", small, "--out", scratch / "warm", *passed_on)
-    print("ogive fit:", measured("-m", "ogive", "fit", data, "--out", out, *passed_on))
+    cost_of(sys.executable, "-m", "ogive", "fit", small, "--out", scratch / "warm", *passed_on)
+    print(
+        "ogive fit:", cost_of(sys.executable, "-m", "ogive", "fit", data, "--out", out, *passed_on)
+    )
     both = pl.read_csv(out / "items.csv").join(true_items(), on="item", suffix="_true")
     for name in "ab":
         error = both[name] - both[f"{name}_true"]

@@ -1,10 +1,9 @@
-"""Time ogive and the fastest peer on the same files, and print the table for docs/benchmarks.md.
+"""Time ogive and its fastest peers on the same files, and check that their answers agree.
 
-    python benchmarks/side_by_side.py [WORKLOAD ...] [--seed 1]
+    python benchmarks/side_by_side.py [WORKLOAD ...] [--seed 1] [--no-peers] [--write]
 
-Run ../shared/peers/install first. Data are in memory, kernels are compiled, and no standard errors
-are computed. Like the Python peers, ogive gets the best of three runs. Its time includes checking
-the frame and scoring every person.
+Run ../shared/peers/install first. With --write the table replaces that in docs/benchmarks.md. The
+whole run takes about a quarter of an hour, nearly all of it the peers'.
 """
 
 import argparse
@@ -12,52 +11,89 @@ import json
 import subprocess
 import time
 
+import numpy as np
+from measuring import table
 from workload_files import SHARED, workload
 
 import ogive
 
-PEERS = {
-    "small": "theta",
-    "rasch": "theta",
-    "2pl": "theta",
-    "mixed": "mirt",
-    "wide": "theta",
-    "sparse": "pymirt",
-    "scales": "tam",
-    "panel2": "mirt",
-    "panel6": None,
-    "panel12": None,
+ONE_TEST = ("theta", "pymirt")
+# name: what it is, the peers to try, and how far ogive's log-likelihood may lie below theirs
+WORKLOADS = {
+    "small": ("500 × 30 Rasch", ONE_TEST, 0.05),
+    "rasch": ("100,000 × 60", ONE_TEST, 0.05),
+    "2pl": ("100,000 × 60", ONE_TEST, 0.05),
+    "probit": ("100,000 × 60, by CADEM", ONE_TEST, None),
+    "mixed": ("30,000 × 40 of 100, 3PL and GPCM", ("mirt",), 0.5),
+    "wide": ("1,000 × 10,000", ("theta",), None),
+    "sparse": ("100,000 × 40 of 2,000", ("pymirt",), 0.05),
+    "scales": ("10,000 × 6 scales of 12", ("tam",), None),
+    "panel2": ("5,000 × 2 waves of 30, 3PL and GPCM", ("mirt",), 0.5),
+    "panel6": ("5,000 × 6 waves of 30", (), None),
+    "panel12": ("20,000 × 12 waves of 30", (), None),
 }
 NAMES = {"theta": "theta-irt", "mirt": "R mirt", "pymirt": "PyPI mirt", "tam": "TAM"}
+HEADINGS = (
+    "workload",
+    "persons × items",
+    "ogive",
+    "with SEs",
+    "peer",
+    "its time",
+    "ratio",
+    "check",
+)
+MOST_STRETCH = 0.05  # of the difficulties, against the truth
 
 
 def timed(frame, **options):
+    """Like the Python peers, ogive gets the best of three runs."""
     seconds = []
     while len(seconds) < 3 and sum(seconds) < 12:
         start = time.perf_counter()
         fit = ogive.fit(frame, **options)
+        assert fit.converged
+        assert len(fit.items)  # tables are built when first used
         seconds.append(time.perf_counter() - start)
-    if not fit.converged:
-        raise SystemExit("A fit did not converge.")
     return min(seconds), fit
 
 
-def main(names, seed, peers):
-    print(
-        "| workload | ogive | with SEs | peer | its time | ratio | log-likelihood less the peer's |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    for name in names or PEERS:
-        path, frame, _, options = workload(name, seed)
-        with_errors, _ = timed(frame, **options)
-        seconds, fit = timed(frame, se=False, **options)
-        cells = [f"`{name}`", f"{seconds:.3g} s", f"{with_errors:.3g} s", "", "", "", ""]
-        if peers and (peer := PEERS.get(name)):
-            output = subprocess.check_output([SHARED / "peers" / "run", peer, path], text=True)
-            theirs = json.loads(output.strip().splitlines()[-1])
-            ratio, gap = theirs["seconds"] / seconds, fit.loglik - theirs["loglik"]
-            cells[3:] = NAMES[peer], f"{theirs['seconds']:.3g} s", f"{ratio:,.1f}", f"{gap:+.2f}"
-        print(f"| {' | '.join(cells)} |", flush=True)
+def run_peer(peer, path):
+    output = subprocess.check_output([SHARED / "peers" / "run", peer, path], text=True)
+    return json.loads(output.strip().splitlines()[-1])
+
+
+def against_truth(fit, truth):
+    found = dict(fit.items.select("item", "b").iter_rows())
+    binary = [item for item in truth["items"] if item["model"] != "gpcm"]
+    true, fitted = np.array([(item["b"], found[item["name"]]) for item in binary]).T
+    slope = np.polyfit(true, fitted, 1)[0]
+    return f"b on true b: {slope:.3f}", abs(slope - 1) < MOST_STRETCH
+
+
+def row(name, seed, with_peers, failures):
+    shape, peers, allowed = WORKLOADS[name]
+    path, frame, truth, options = workload(name, seed)
+    options |= {"method": "cadem"} if name == "probit" else {}
+    with_errors, _ = timed(frame, **options)
+    seconds, fit = timed(frame, se=False, **options)
+    theirs, (check, agrees) = ["", "", ""], against_truth(fit, truth)
+    if with_peers and peers:
+        best = min((run_peer(peer, path) for peer in peers), key=lambda run: run["seconds"])
+        ratio = best["seconds"] / seconds
+        theirs = NAMES[best["peer"]], f"{best['seconds']:.3g} s", f"{ratio:,.{int(ratio < 100)}f}"
+        if allowed:
+            gap = fit.loglik - best["loglik"]
+            check, agrees = f"log-likelihood {gap:+z.2f}", gap > -allowed
+    failures += [] if agrees else [name]
+    return f"`{name}`", shape, f"{seconds:.3g} s", f"{with_errors:.3g} s", *theirs, check
+
+
+def main(names, seed, peers, write):
+    failures = []
+    table(HEADINGS, (row(name, seed, peers, failures) for name in names or WORKLOADS), write)
+    if failures:
+        raise SystemExit(f"The answers disagree on {', '.join(failures)}.")
 
 
 if __name__ == "__main__":
@@ -65,4 +101,5 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--write", action="store_true")
     main(**vars(parser.parse_args()))

@@ -13,13 +13,18 @@ MODELS = {"small": "rasch", "rasch": "rasch", "scales": "rasch", "probit": "prob
 MODELS |= {"2pl": "2pl", "wide": "2pl", "sparse": "2pl"}
 
 
-def workload(name, seed):
-    """Its file, its frame, its truth, and the options that fit its true model."""
+def workload_file(name, seed):
     folder = Path(tempfile.gettempdir(), f"ogive-workloads-{seed}")
     path = folder / f"{name}.csv"
     if not path.with_suffix(".truth.json").exists():
         command = [sys.executable, "-B", SHARED / "workloads.py", name, folder, "--seed", str(seed)]
         subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
+def workload(name, seed):
+    """Its file, its frame, its truth, and the options that fit its true model."""
+    path = workload_file(name, seed)
     truth = json.loads(path.with_suffix(".truth.json").read_text())
     options = {"model": MODELS.get(name, "3pl"), "progress": False}
     if name == "scales":
