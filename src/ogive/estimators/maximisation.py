@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ogive.arrays import Flags
 from ogive.errors import InputError, listing
 from ogive.estimators.chart import Chart, Charted
 from ogive.estimators.driver import climb
@@ -14,13 +13,14 @@ from ogive.estimators.job import Job
 from ogive.estimators.objective import Objective
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
-from ogive.model.scale_frames import scale_frames
-from ogive.model.stated_prior import StatedPrior, parse_prior
+from ogive.model.scale_frames import Frame, scale_frames
+from ogive.model.stated_prior import prior_for
 from ogive.posterior.marginal_likelihood import MarginalLikelihood
 
 TOLERANCE = 0.003  # standard errors
 _NEARLY_THERE = 1.0
 _RUNAWAY_AXIS = 300.0  # a mean or SD that has moved this many times its starting SD
+_NEGLIGIBLE_HOLD = 0.02  # for each person, whose own is about 1
 _CRITERION = "length of the gradient, in standard errors"
 
 # Yields ever better positions, the first as given, each with its distance from the maximum.
@@ -40,45 +40,63 @@ def maximise(
     ascend: Ascent = quasi_newton,
     kind: type[Objective] = Objective,
 ) -> tuple[Objective, Convergence]:
-    stated = parse_prior(job.options.prior)
+    stated = prior_for(job.design, job.options.prior)
     # A prior on b = −d / a is a wall at a = 0, so it waits until each slope has found its sign.
-    wanted, held = replace(stated, b=None), np.zeros(len(job.design.used), bool)
-    position, centred_at = kind(likelihood.evaluate(start), ItemPrior(wanted, held, start)), start
-    if stated.weak:
-        position = _recentred(job, position, wanted, held)
+    prior = ItemPrior(replace(stated, b=None), np.zeros(len(job.design.used), bool), start)
+    position, centred_at = kind(likelihood.evaluate(start), prior), start
     record: list[float] = []
-    while True:
-        held, goal = position.prior.held, TOLERANCE
-        for steps, (reached, distance) in enumerate(ascend(position)):
-            position = reached
-            record += [position.objective] if steps or not record else []
+    # Narrow priors on all slopes have a frame from the start. Weak ones first follow each item's
+    # audience, which is itself being estimated.
+    frames = []
+    if stated.shrinks_slopes:
+        frames = list(scale_frames(start, position.metric.item_covariance))
+        position = position.with_prior(ItemPrior(prior.stated, prior.held, start, frames))
+
+    def steps(position: Objective) -> Iterator[tuple[Objective, float]]:
+        for step, (reached, distance) in enumerate(ascend(position)):
+            record.extend([reached.objective] if step or not record else [])
             job.progress(f"Iteration {len(record)}: {distance:.3g} standard errors to go")
-            held = held | position.runaways()
-            point = position.expectation.point
-            _refuse_runaway_axes(point, start)
-            # The weak prior follows each item's audience, which is itself being estimated.
-            drift = _drift(centred_at, point, position.prior) if held.any() or stated.weak else 0.0
-            drifted = drift > TOLERANCE
+            _refuse_runaway_axes(reached.expectation.point, start)
+            yield reached, distance
+            if len(record) > job.options.max_iterations:
+                return
+
+    while True:
+        held = position.prior.held
+        for position, distance in steps(position):  # noqa: B020
+            held, point = held | position.runaways(), position.expectation.point
+            follows = (held.any() or stated.weak) and not frames
+            drifted = follows and _drift(centred_at, point) > TOLERANCE
             outdated = drifted or position.prior.stated != stated
-            goal = min(_NEARLY_THERE, 10 * drift) if drifted else TOLERANCE
+            goal = min(_NEARLY_THERE, 10 * _drift(centred_at, point)) if drifted else TOLERANCE
             goal = _NEARLY_THERE if position.prior.stated != stated else goal
             more_held = (held != position.prior.held).any()
-            if more_held or distance < goal or len(record) > job.options.max_iterations:
+            if more_held or distance < goal:
                 break
         if len(record) > job.options.max_iterations or not (more_held or outdated):
-            converged = distance < TOLERANCE and not (more_held or outdated)
-            return position, Convergence(
-                converged, len(record) - 1, _CRITERION, distance, tuple(record)
-            )
+            break
         wanted = position.prior.stated if more_held else stated
-        position, centred_at = _recentred(job, position, wanted, held), point
+        centred_at = start if frames else point
+        position = position.with_prior(ItemPrior(wanted, held, centred_at, frames))
+
+    settled = not (more_held or outdated)
+    if settled and not frames and (frames := _frames_that_matter(job, position)):
+        blind = position.with_prior(ItemPrior(stated, held, centred_at, frames))
+        for position, distance in steps(blind):  # noqa: B007
+            if distance < TOLERANCE:
+                break
+    converged = settled and distance < TOLERANCE
+    return position, Convergence(converged, len(record) - 1, _CRITERION, distance, tuple(record))
 
 
-def _recentred(job: Job, position: Objective, stated: StatedPrior, held: Flags) -> Objective:
-    point, frames = position.expectation.point, []
-    if held.any() or stated.weak:
-        frames = list(scale_frames(point, job.identification, position.metric.item_covariance))
-    return position.with_prior(ItemPrior(stated, held, point, frames))
+def _frames_that_matter(job: Job, position: Objective) -> list[Frame]:
+    """Those on which the weak prior has a hold that counts beside the persons'."""
+    point, prior = position.expectation.point, position.prior
+    if not (prior.held.any() or prior.stated.weak):
+        return []
+    frames = scale_frames(point, position.metric.item_covariance)
+    least = _NEGLIGIBLE_HOLD * job.design.responses.person_count
+    return [frame for frame in frames if prior.hold_on(frame) > least]
 
 
 def _refuse_runaway_axes(point: Point, start: Point) -> None:
@@ -91,8 +109,7 @@ def _refuse_runaway_axes(point: Point, start: Point) -> None:
         )
 
 
-def _drift(old: Point, new: Point, prior: ItemPrior) -> float:
+def _drift(old: Point, new: Point) -> float:
     used, (centre, spread) = new.model.design.used, new.audiences
     moves = np.abs(centre - old.audiences[0]) + np.abs(spread - old.audiences[1])
-    frames = [frame.moved(new.item_values) for frame in prior.frames]
-    return max([float((moves[used] / spread[used]).max()), *frames])
+    return float((moves[used] / spread[used]).max())

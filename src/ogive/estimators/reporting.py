@@ -18,7 +18,7 @@ from ogive.inference.standard_errors import (
     moment_jacobian,
 )
 from ogive.model.model import Point
-from ogive.model.stated_prior import parse_prior
+from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
 from ogive.model.structures import wave_times
 from ogive.population.normal import complete_covariance
 from ogive.population.patterned import Patterned, directional_derivatives
@@ -72,7 +72,10 @@ def report_estimates(
         position.expectation.loglik,
         int(free),
         convergence,
-        notes=tuple(_dragged_scales(job, groups)),
+        notes=(
+            *[FEW_ANSWERS] * position.prior.stated.shrinks_slopes,
+            *_dragged_scales(job, groups),
+        ),
         item_notes=dict.fromkeys(np.flatnonzero(position.prior.held).tolist(), _HELD),
     )
     if errors is None:

@@ -14,6 +14,7 @@ from ogive.model.stated_prior import StatedPrior
 
 # The weak prior, in units where the item's own audience is N(0, 1).
 WEAK_SLOPE = (1.0, 3.0)
+NARROW_SLOPE = (1.0, 0.5)
 WEAK_INTERCEPT = (0.0, 10.0)
 
 
@@ -43,7 +44,9 @@ class ItemPrior:
         for kind, standardiser in zip(self._items.kinds, point.standardisers, strict=True):
             mean, sd = np.zeros((2, *kind.index.shape)), np.full((2, *kind.index.shape), np.inf)
             applies = held[kind.items] | stated.weak
-            mean[0, applies, 0], sd[0, applies, 0] = WEAK_SLOPE
+            mean[0, applies, 0], sd[0, applies, 0] = (
+                NARROW_SLOPE if stated.shrinks_slopes else WEAK_SLOPE
+            )
             mean[0, applies, kind.intercepts], sd[0, applies, kind.intercepts] = WEAK_INTERCEPT
             if stated.a:
                 mean[1, :, 0], sd[1, :, 0] = stated.a
@@ -56,6 +59,12 @@ class ItemPrior:
         self._weak_density: LogDensity = self._weak.log_density
         for frame in frames:
             self._weak_density = frame.blind(self._weak_density)
+
+    def hold_on(self, frame: Frame) -> float:
+        """The weak prior's pull and stiffness along a scale's shift or stretch."""
+        moves = frame.moves(frame.start)
+        pull = self._weak_density(frame.start)[1] @ moves
+        return float((np.abs(pull) + (moves * (self._weak.precision @ moves)).sum(axis=0)).max())
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Its value, up to a constant, and its gradient."""

@@ -1,17 +1,17 @@
 """A scale's origin and unit, as read off its items.
 
-Shifting or stretching a scale is resisted only by the reference population. With few persons, the
-weak priors of many items would outweigh them and drag the scale along. So that prior is applied to
-the items restated in a frame of their own, which no shift or stretch can change.
+Only the reference population, or a few fixed items, resist a shift or stretch of a scale. The weak
+priors of many items can outweigh those, and drag the scale along. There the prior is applied to the
+items restated in a frame of their own, which no shift or stretch can change. The frame stays where
+it was laid: one that followed the scale would feed back on itself.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
-from ogive.model.identification import Identification
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.model import Point
 
@@ -38,18 +38,27 @@ class Frame:
     def _onto_slopes(self, values: Floats) -> Floats:
         return np.bincount(self.slope, values, len(values)).astype(float)
 
-    def moved(self, values: Floats) -> float:
-        (origin, unit, _, _), first = self._read(values), self._read(self.start)[0]
-        return abs(origin - first) + abs(unit - 1)
+    def _restating(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each value is multiplied by the first, and gains its slope times the second."""
+        origin, unit, _, _ = self._read(values)
+        shift = self._read(self.start)[0] / unit - origin
+        return np.where(self.slopes, 1 / unit, 1.0), np.where(self.intercepts, shift, 0.0)
+
+    @property
+    def _masks(self) -> list[Flags]:
+        return [self.intercepts, self.slopes][: 1 + self.slopes.any()]
+
+    def moves(self, values: Floats) -> Floats:
+        """(item parameters, 1 or 2) the shift, and any stretch."""
+        return np.array([values[self.slope] * mask for mask in self._masks]).T
 
     def blind(self, log_density: LogDensity) -> LogDensity:
         """The density of the restated values."""
         first = self._read(self.start)[0]
 
         def restated(values: Floats) -> tuple[float, Floats]:
-            origin, unit, by_origin, by_unit = self._read(values)
-            slope, shift = values[self.slope], (first / unit - origin) * self.intercepts
-            factor = np.where(self.slopes, 1 / unit, 1.0)
+            _, unit, by_origin, by_unit = self._read(values)
+            slope, (factor, shift) = values[self.slope], self._restating(values)
             density, pull = log_density(factor * values + shift * slope)
             on_origin, on_unit = (pull * slope) @ self.intercepts, (pull * slope) @ self.slopes
             gradient = factor * pull + self._onto_slopes(shift * pull) - on_origin * by_origin
@@ -58,13 +67,17 @@ class Frame:
         return restated
 
     def information(self, plain: ItemBlocks, values: Floats, gradient: Floats) -> ItemBlocks:
-        """That of the blind density near `start`, given its gradient and the plain information.
+        """That of the blind density, given its gradient and the plain information.
 
-        The two agree for changes that keep the frame. Along a shift or stretch the density is
+        Restating is linear for changes that keep the frame. Along a shift or stretch the density is
         constant, and differentiating that fact gives the rest.
         """
-        masks = [self.intercepts, self.slopes][: 1 + self.slopes.any()]
-        moves = np.array([values[self.slope] * mask for mask in masks]).T
+        (factor, shift), matrices = self._restating(values), []
+        for kind, matrix in zip(plain.kinds, plain.matrices, strict=True):
+            restate = np.eye(kind.width) * factor[kind.index][:, None]
+            restate[:, :, 0] += shift[kind.index]
+            matrices.append(restate.mT @ matrix @ restate)
+        plain, moves, masks = replace(plain, matrices=matrices), self.moves(values), self._masks
         readings = np.array(self._read(values)[2 : 2 + len(masks)])
         readings = np.linalg.solve(readings @ moves, readings).T
         excess = plain @ moves - np.array([self._onto_slopes(gradient * m) for m in masks]).T
@@ -72,28 +85,21 @@ class Frame:
         return plain.plus(readings, half).plus(half, readings)
 
 
-def scale_frames(
-    point: Point, identification: Identification, covariance: ItemBlocks
-) -> Iterator[Frame]:
-    """Items weigh by their precision under `covariance`, so that runaways count for nothing."""
+def scale_frames(point: Point, covariance: ItemBlocks) -> Iterator[Frame]:
+    """One for each scale, over the items that are free to follow it.
+
+    Items weigh by their precision under `covariance`, so that runaways count for nothing.
+    """
     design, items, values = point.model.design, point.model.items, point.item_values
-    if any(len(item.dimensions) > 1 for item in design.responses.items):
-        return
     scale = np.array([item.dimensions[0] for item in design.responses.items])[items.item]
-    is_intercept, variance = np.zeros(items.size, bool), np.empty(items.size)
+    placeable, variance = np.zeros(items.size, bool), np.empty(items.size)
     for kind, matrix in zip(items.kinds, covariance.matrices, strict=True):
-        is_intercept[kind.index[:, kind.intercepts]] = True
+        free = (kind.projector.diagonal(axis1=1, axis2=2)[:, kind.intercepts] == 1).all(axis=1)
+        placeable[kind.index[free, kind.intercepts]] = True
         variance[kind.index] = matrix.diagonal(axis1=1, axis2=2)
     weight = values[items.slope] / np.where(variance > 0, variance, np.inf)
-
-    def may_follow(mask: Flags) -> bool:
-        move = values[items.slope] * mask
-        return np.allclose(items.projector @ move, move)
-
-    for dimension in np.unique(design.axis_dimension):
-        axes = identification.zero_mean & (design.axis_dimension == dimension)
-        intercepts = is_intercept & (scale == dimension)
-        slopes = (items.slope == np.arange(items.size)) & (scale == dimension)
-        if axes.sum() == 1 and may_follow(intercepts):
-            slopes &= identification.unit_sd[axes][0] and may_follow(slopes)
+    for dimension in np.unique(scale):
+        slopes = items.stretches & (scale == dimension)
+        intercepts = (items.shifts if slopes.any() else placeable) & (scale == dimension)
+        if intercepts.any():
             yield Frame(items.slope, intercepts, slopes, weight, values)

@@ -1,12 +1,18 @@
-"""The --prior option."""
+"""The --prior option, and the prior that data with few answers to each item need."""
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ogive.errors import InputError
+from ogive.model.design import Design
 
 Normal = tuple[float, float]  # mean, SD
+FEW_ANSWERS = (
+    "Each item has too few answers for its slope to stand alone, so a prior draws the slopes "
+    "towards their average. The scores' standard errors still take the items as known. "
+    "--model rasch asks less of the data; --prior 'a=MEAN,SD' replaces that prior."
+)
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,7 @@ class StatedPrior:
     b: Normal | None = None
     logit_c: Normal = (-1.4, 1.0)
     weak: bool = False  # wide priors centred on each item's own waves
+    shrinks_slopes: bool = False  # the weak prior, but narrow in the slopes
 
 
 def parse_prior(text: str | None) -> StatedPrior:
@@ -34,4 +41,17 @@ def parse_prior(text: str | None) -> StatedPrior:
                 "as in 'b=0,3 a=1,2'; or write weak."
             )
         normals[name] = (mean, sd)
-    return StatedPrior(**normals, weak="weak" in terms)
+    guessing = normals.get("logit_c", StatedPrior.logit_c)
+    return StatedPrior(normals.get("a"), normals.get("b"), guessing, "weak" in terms)
+
+
+def prior_for(design: Design, text: str | None) -> StatedPrior:
+    """Where items far outnumber their answers, free slopes can bend the scale at will: the
+    likelihood rises as they squeeze most persons together and throw one out."""
+    stated, pairs = parse_prior(text), zip(design.responses.items, design.models, strict=True)
+    per_item = design.slot_answers.sum() / design.used.sum()
+    per_person = design.slot_answers.sum() / design.group_sizes[design.axis_group].sum()
+    if stated.a or per_person <= per_item * max(2, per_item / 20):
+        return stated
+    free = sum(not (model.unit_slope or "a" in item.fixed) for item, model in pairs)
+    return replace(stated, weak=True, shrinks_slopes=True) if free > 2 * per_item else stated

@@ -63,6 +63,8 @@ class Plan:
     @cached_property
     def sizes(self) -> Ints:
         """Nodes on each axis, once sheared axes are spelled out."""
+        if not self.sheared.any():
+            return self.count
         branches = np.where(self.sheared, LANES, self.count)
         return np.where(self.sheared, branches.cumprod(dtype=float), self.count).astype(np.int64)
 

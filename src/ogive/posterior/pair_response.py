@@ -110,7 +110,7 @@ def _score_loadings(at_centre: Floats, precision: Floats) -> Floats:
     """The scores y = Pz and y ⊗ y / 2 in terms of the features, (P, n, 9, 6), less constants."""
     constant = np.zeros((len(precision), len(_OF_U), 6))
     constant[:, _LINEAR, :2] = precision
-    np.add.at(constant[:, :, 2:], (slice(None), _QUADRATIC), _kronecker(precision, precision) / 2)
+    constant[:, :, 2:] = np.eye(len(_OF_U))[:, _QUADRATIC] @ _kronecker(precision, precision) / 2
     loadings = constant[:, None].repeat(at_centre.shape[1], axis=1)
     half = at_centre[:, :, None, :, None] * precision[:, None, :, None, :] / 2
     loadings[:, :, _LINEAR, 2:] += (half + half.mT).reshape(*half.shape[:3], 4)

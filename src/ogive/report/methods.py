@@ -12,7 +12,7 @@ from ogive.diagnostics.remarks import SAMPLED
 from ogive.errors import listing
 from ogive.items.registry import ItemModel, item_model
 from ogive.model.loadings import needs_loadings
-from ogive.model.stated_prior import parse_prior
+from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
 from ogive.report.repeats import loading_methods, specific_factors
 from ogive.results.wording import axis_name, counted, table_of
 
@@ -124,6 +124,11 @@ def _priors(fit: "Fit") -> Iterator[str]:
     terms = [f"{name} (mean {n[0]:g}, SD {n[1]:g})" for name, n in stated.items() if n]
     if terms:
         yield f"Normal priors were placed on {' and '.join(terms)}."
+    if FEW_ANSWERS in fit.notes:
+        yield (
+            "Since each item had few answers, the slopes had a normal prior around their average, "
+            "with an SD of half that average, and the intercepts a weak one."
+        )
     held = fit.tables["items"].filter(pl.col("note").str.contains("weak prior"))["item"]
     if prior.weak or len(held):
         names = "all items" if prior.weak else listing(held)
