@@ -177,3 +177,12 @@ def test_awkward_designs_leave_no_gap_in_a_sentence(design):
 def test_a_fit_that_did_not_converge_opens_with_that():
     page = render_report(ogive.fit(simulated(persons=300), max_iterations=1))
     assert section(page, "findings").strip().startswith("This fit did not converge")
+
+
+def test_a_weak_item_is_raised_once():
+    data = simulated(persons=1500, items=10)
+    fit = ogive.fit(data.with_columns(pl.Series("coin, tossed", [0, 1] * 750)), se=False)
+    assert any("hardly related" in note for note in fit.notes)
+    findings = section(render_report(fit), "findings")
+    assert "Barely related to θ: coin, tossed" in findings
+    assert "hardly related" not in findings

@@ -55,7 +55,7 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[str]:
             if len(pairs):
                 yield (
                     f"The correlation is at its boundary, and has no standard error, for "
-                    f"{_pairs(design, pairs)}: the fit finds no individual differences in change."
+                    f"{_pairs(design, pairs)}: the fit finds them perfectly related."
                 )
             elif np.linalg.eigvalsh(correlation)[0] < 1e-5:
                 label = design.responses.groups[int(design.axis_group[axes.start])]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError
@@ -46,11 +47,14 @@ def fit_gibbs(job: Job, priors: Priors | None = None) -> Estimates:
         _advance(job, traces, Trace.sample, "draw", done, wanted)
         draws = name_draws(design, layout, traces, list(start.state.populations[0].shape))
         job.progress(f"Judging {wanted} draws of each chain")
-        convergence, notes = _judge(draws, wanted)
         crowded = options.chains * wanted * len(layout.free_items) > _MOST_KEPT_B
-        if convergence.converged or options.draws or wanted >= _MOST_DRAWS or crowded:
+        if options.draws or wanted >= _MOST_DRAWS or crowded:
+            break
+        # The populations come last, and mix slowest.
+        if all(_has_mixed(piece()) for piece in reversed(draws.summary_pieces)):
             break
         done, wanted = wanted, wanted + wanted // 2
+    convergence, notes = _judge(draws, wanted)
 
     b = np.concatenate([trace.b for trace in traces])
     b_mean = np.where(layout.free_items, b.mean(axis=0), layout.fixed_b)
@@ -103,14 +107,22 @@ def _advance(
         job.progress(f"Gibbs {name} {first + cycles} of {to}")
 
 
+def _effective(summary: pl.DataFrame) -> Floats:
+    return np.asarray(np.nan_to_num(summary.select("ess_bulk", "ess_tail").to_numpy().min(axis=1)))
+
+
+def _has_mixed(summary: pl.DataFrame) -> bool:
+    r_hat = summary["r_hat"].to_numpy().max()
+    return bool(r_hat <= MOST_R_HAT and _effective(summary).min() >= FEWEST_EFFECTIVE)
+
+
 def _judge(draws: Draws, length: int) -> tuple[Convergence, tuple[str, ...]]:
     summary = draws.summary
     criterion = f"largest R-hat; bulk and tail effective sizes must also reach {FEWEST_EFFECTIVE}"
     if summary.is_empty():  # everything but the abilities is fixed
         return Convergence(True, length, criterion, 1.0), ()
-    r_hat = float(summary["r_hat"].to_numpy().max())
-    effective = np.nan_to_num(summary.select("ess_bulk", "ess_tail").to_numpy().min(axis=1))
-    if r_hat <= MOST_R_HAT and effective.min() >= FEWEST_EFFECTIVE:
+    r_hat, effective = float(summary["r_hat"].to_numpy().max()), _effective(summary)
+    if _has_mixed(summary):
         return Convergence(True, length, criterion, r_hat), ()
     worst = summary.row(int(effective.argmin()), named=True)
     return Convergence(False, length, criterion, r_hat), (
