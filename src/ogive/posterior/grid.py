@@ -43,13 +43,19 @@ class Plan:
         plan = Plan(count, reach, sheared)
         if sheared.any() or count.sum() < _NODES_PER_KNOT * knots.sum():
             return plan
-        nodes = [plan.even_nodes(axis) for axis in range(len(count))]
-        return Plan(count, reach, sheared, Knots(knots, reach, nodes))
+        return Plan(count, reach, sheared, Knots(knots, reach, plan.by_axis(plan.even[0])))
 
-    def even_nodes(self, axis: int) -> Floats:
-        return np.asarray(
-            (np.arange(self.count[axis]) - (self.count[axis] - 1) / 2) * self.spacing[axis]
+    @cached_property
+    def even(self) -> tuple[Floats, Floats]:
+        """Every axis's evenly spaced nodes in turn, and the log of what each stands for."""
+        middle, spacing = (
+            self.count.cumsum() - (self.count + 1) / 2,
+            self.spacing.repeat(self.count),
         )
+        return (np.arange(len(spacing)) - middle.repeat(self.count)) * spacing, np.log(spacing)
+
+    def by_axis(self, even: Floats) -> list[Floats]:
+        return np.split(even, self.count.cumsum()[:-1])
 
     @property
     def table_sizes(self) -> Ints:
@@ -102,13 +108,12 @@ class Grid:
 
 
 def lay_grid(plan: Plan, correlation: Floats) -> Grid:
-    nodes, log_widths = [], []
-    factor = np.linalg.cholesky(correlation) if plan.sheared.any() else None
+    if not plan.sheared.any():
+        return Grid(plan, correlation, *plan.even)
+    nodes, log_widths, factor = [], [], np.linalg.cholesky(correlation)
     innovations = np.zeros((1, 0))  # (points over the earlier axes, earlier axes)
-    for axis, count in enumerate(plan.count.tolist()):
-        own = plan.even_nodes(axis)
-        log_width = np.full(count, np.log(plan.spacing[axis]))
-        if factor is not None and plan.sheared[axis:].any():
+    for axis, (own, log_width) in enumerate(zip(*map(plan.by_axis, plan.even), strict=True)):
+        if plan.sheared[axis:].any():
             centre, spread = innovations @ factor[axis, :axis], factor[axis, axis]
             if plan.sheared[axis]:
                 own = centre[:, None] + spread * _HERMITE_NODES

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
 from ogive.model.loadings import LoadedModel
@@ -69,6 +69,13 @@ class SitePropagation(Propagation):
 
     def __init__(self, terms: int) -> None:
         self.memory_per_axis = 3 + terms
+        self._resolved: tuple[Floats, tuple[Floats, Flags]] | None = None
+
+    def resolution(self, correlation: Floats, information: Floats) -> tuple[Floats, Flags]:
+        """Its cost is cubic in the sites, so it is kept until a survey brings new information."""
+        if self._resolved is None or not np.allclose(self._resolved[0], information, rtol=0.02):
+            self._resolved = information, super().resolution(correlation, information)
+        return self._resolved[1]
 
     def links(self, batch: Batch) -> Links:
         assert isinstance(batch.grid, SiteGrid)
