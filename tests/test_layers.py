@@ -29,7 +29,6 @@ LAYERS = [
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
 # The only imports that run backward. A Fit's methods call what comes after it, on first use.
 EXCEPTIONS = {
-    "inference": {"estimators.estimates", "estimators.metric", "estimators.objective"},
     "results/fit.py": {"cluster", "diagnostics", "report", "scoring"},
     "results/lazy_tables.py": {"diagnostics"},
 }

@@ -6,16 +6,7 @@ from dataclasses import dataclass, field
 
 from ogive.arrays import Flags, Floats
 from ogive.estimators.draws import Draws
-
-
-@dataclass(frozen=True)
-class ItemValues:
-    """Item parameters as users see them, or their standard errors."""
-
-    a: Floats  # (items,)
-    b: Floats  # (items, most categories − 1)
-    c: Floats  # (items,)
-    extras: Mapping[str, Floats] = field(default_factory=dict)  # a2, a3 ... and repeat_sd
+from ogive.model.item_values import ItemValues
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ogive.estimators.loaded.fit import fit_with_loadings, refit_if_chosen
 from ogive.estimators.maximisation import maximise
 from ogive.estimators.repeats import choose_repeats, repeated_items
 from ogive.estimators.reporting import report_estimates
-from ogive.inference.standard_errors import needs_sandwich, standard_errors
+from ogive.inference.standard_errors import needs_sandwich
 from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.item_parameters import ItemParameters
@@ -59,7 +59,7 @@ def fit_marginal(job: Job) -> Estimates:
     if refit:
         return choice.told(refit)
     job.progress("Computing standard errors and scores")
-    errors = standard_errors(position) if job.options.se else None
+    errors = position.standard_errors() if job.options.se else None
     return choice.told(report_estimates(job, position, convergence, errors, likelihood))
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.compute.matrices import positive
 from ogive.model.item_parameters import ItemBlocks
 from ogive.posterior.marginal_likelihood import Expectation
 
@@ -69,15 +70,6 @@ class Metric:
             g.inverse @ gradient[g.span] - g.follows @ mimicked[g.ranks] for g in self._groups
         ]
         return np.concatenate([items, *groups])
-
-
-def positive(matrix: Floats, floor: float = 1e-9) -> Floats:
-    """The symmetric matrix with its eigenvalues made positive, and no less than floor × largest."""
-    if not matrix.size:
-        return matrix
-    values, vectors = np.linalg.eigh(matrix)
-    sizes = np.abs(values)
-    return np.asarray((vectors * np.maximum(sizes, floor * (sizes.max() + 1))) @ vectors.T)
 
 
 def _item_information(expectation: Expectation) -> tuple[ItemBlocks, Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats
 from ogive.estimators.metric import Metric
+from ogive.inference.standard_errors import StandardErrors, standard_errors
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
 from ogive.posterior.marginal_likelihood import Expectation
@@ -88,6 +89,9 @@ class Objective:
 
     def with_prior(self, prior: ItemPrior) -> "Objective":
         return replace(self, prior=prior, inherited_metric=None, travelled=0.0)
+
+    def standard_errors(self, sandwich: bool = False) -> StandardErrors:
+        return standard_errors(self.expectation, self.prior, self.metric.modes, sandwich)
 
     def runaways(self) -> Flags:
         """Items (items,) whose estimates seem to have no finite limit."""

@@ -11,12 +11,8 @@ from ogive.estimators.job import Job
 from ogive.estimators.objective import Objective
 from ogive.estimators.regression_report import with_regression
 from ogive.inference.ratio_weights import ratio_weights
-from ogive.inference.standard_errors import (
-    StandardErrors,
-    item_errors,
-    item_values,
-    moment_jacobian,
-)
+from ogive.inference.standard_errors import StandardErrors, moment_jacobian
+from ogive.model.item_values import item_errors, item_values
 from ogive.model.model import Point
 from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
 from ogive.model.structures import wave_times

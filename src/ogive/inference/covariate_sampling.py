@@ -9,9 +9,9 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.compute.threads import Workers
-from ogive.estimators.estimates import ItemValues
 from ogive.inference.unit_scores import ScoreEntries, UnitScores
 from ogive.model.identification import Identification
+from ogive.model.item_values import ItemValues
 from ogive.model.model import Point
 from ogive.population.regression import RegressedPopulation
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ogive.arrays import Floats
-from ogive.estimators.metric import positive
+from ogive.compute.matrices import positive
 from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries
 from ogive.model.item_parameters import ItemBlocks

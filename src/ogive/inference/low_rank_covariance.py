@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag, orth
 
 from ogive.arrays import Floats
-from ogive.estimators.metric import positive
+from ogive.compute.matrices import positive
 from ogive.inference.full_covariance import ParameterCovariance
 from ogive.inference.information import InformationPass, Share
 from ogive.inference.unit_scores import ScoreEntries, UnitScores, score_entries

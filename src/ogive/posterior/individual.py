@@ -17,9 +17,10 @@ from ogive.population.normal import Population
 from ogive.population.regression import RegressedPopulation
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
-from ogive.posterior.part import Part, Sums
+from ogive.posterior.part import Part
 from ogive.posterior.polynomials import Polynomials
 from ogive.posterior.propagation import Propagation
+from ogive.posterior.sums import Sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,8 +21,9 @@ from ogive.posterior.answer_scores import answer_scores
 from ogive.posterior.batch import Batch
 from ogive.posterior.grid import Grid
 from ogive.posterior.marginal_likelihood import Expectation, MarginalLikelihood
-from ogive.posterior.part import Block, Part, PatternTable, Sums
+from ogive.posterior.part import Block, Part, PatternTable
 from ogive.posterior.propagation import Links, Propagation
+from ogive.posterior.sums import Sums
 
 Result = TypeVar("Result")
 _NO_FAMILY = Normal(np.zeros(0, bool), Unstructured(np.zeros(0, bool), np.zeros((0, 0), bool)))

@@ -14,7 +14,8 @@ from ogive.posterior.alike import StandIns
 from ogive.posterior.batch import Summary
 from ogive.posterior.curves import Chunk, CurveLayout
 from ogive.posterior.grid import Grid
-from ogive.posterior.part import Block, Part, PatternTable, Sums
+from ogive.posterior.part import Block, Part, PatternTable
+from ogive.posterior.sums import Sums
 
 _USABLE_COARSENESS = 1.25  # a pass on a grid coarser than this is done again
 _MOST_REGRIDS = 4

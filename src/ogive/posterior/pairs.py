@@ -19,8 +19,9 @@ from ogive.model.design import Design
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.pair_response import pair_moments, pair_response
-from ogive.posterior.part import Block, Part, PatternTable, Sums
+from ogive.posterior.part import Block, Part, PatternTable
 from ogive.posterior.polynomials import Polynomials
+from ogive.posterior.sums import Sums
 
 # Batch.memory is (n, pairs, 6): the log of the scaled integral, score (2) and curvature (3).
 _TERMS = 6

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
-from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES
 from ogive.compute.threads import Workers
 from ogive.model.design import Design
@@ -17,11 +16,11 @@ from ogive.posterior.grid import MOST_NODES, REACH, Grid, Plan, lay_grid, widest
 from ogive.posterior.knots import knots_needed
 from ogive.posterior.likelihood import gather, scatter
 from ogive.posterior.patterns import Cells, find_patterns
+from ogive.posterior.sums import Sums, attendances
 from ogive.posterior.windows import carry_windows, survey, widen
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
-_MOST_ATTENDANCES = 256
 
 
 @dataclass(eq=False)
@@ -50,35 +49,6 @@ class PatternTable:
     grid: Grid
     offset: Ints  # (patterns,) where each pattern's nodes begin in `values`
     values: Floats  # log probabilities
-
-
-@dataclass(eq=False)
-class Sums:
-    """What a pass over persons yields, besides expected counts. Blocks and shards add up."""
-
-    loglik: Floats  # (1,)
-    score: Floats  # (T + T²) Σ score, then Σ score ⊗ score
-    curvature: Floats  # (attendances, T, T)
-    sharpest: Floats  # (T,) see windows.survey
-    outgrown: Flags  # (T,)
-    spread: Floats  # (2, T)
-    tally: Floats | float = 0.0  # see Part.tally
-
-    @staticmethod
-    def empty(axes: int, scores: int, attendances: int) -> "Sums":
-        surveyed = np.zeros(axes), np.zeros(axes, bool), np.zeros((2, axes))
-        return Sums(np.zeros(1), np.zeros(scores), np.zeros((attendances, axes, axes)), *surveyed)
-
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(
-            self.loglik + other.loglik,
-            self.score + other.score,
-            self.curvature + other.curvature,
-            np.maximum(self.sharpest, other.sharpest),
-            self.outgrown | other.outgrown,
-            self.spread + other.spread,
-            self.tally + other.tally,
-        )
 
 
 class Part:
@@ -111,7 +81,7 @@ class Part:
         self.patterns = find_patterns(design, self.axes, persons, workers)
 
         present = [np.diff(c.start).reshape(-1, len(axes)) > 0 for c in self.patterns.blocks]
-        kinds, attendance = _attendances(present, weight[persons], workers)
+        kinds, attendance = attendances(present, weight[persons], workers)
         self.blocks = [
             Block(cells, weight[cells.persons], here, own, np.zeros(here.shape, np.int32),
                   np.zeros(here.shape, np.int32),
@@ -244,17 +214,7 @@ class Part:
         return Sums.empty(axes, axes + axes**2, len(self.attendance_weight))
 
     def add_persons(self, batch: Batch, attendance: Ints, sums: Sums) -> None:
-        weight, score, kinds = batch.weight, batch.score, len(sums.curvature)
-        sums.loglik += weight @ batch.loglik
-        sums.score += np.concatenate([weight @ score, ((score.T * weight) @ score).ravel()])
-        curvature, totals = (
-            batch.curvature.reshape(len(weight), -1),
-            sums.curvature.reshape(kinds, -1),
-        )
-        if kinds == 1:
-            totals += weight @ curvature
-        else:
-            _add_by_attendance(attendance, weight, curvature, totals)
+        sums.add_normal_terms(batch, attendance)
         sums.tally += self.tally(batch)
 
     def tally(self, batch: Batch) -> Floats | float:
@@ -290,28 +250,3 @@ def _look_up(batch: Batch, cells: Ints, table: PatternTable) -> None:
            table.values, sums.values)  # fmt: skip
     if knots:
         knots.interpolate(cells, sums, on_nodes)
-
-
-def _attendances(present: list[Flags], weight: Floats, workers: Workers) -> tuple[int, list[Ints]]:
-    """Count and number the sets of axes that persons attended. The rarest share the last number."""
-    axes = present[0].shape[1]
-    if axes == 1:
-        return 1, [np.zeros(len(block), np.int64) for block in present]
-    keys = np.concatenate(present) @ (3 ** np.arange(axes, dtype=np.uint64))
-    own, kind = np.unique(keys, return_inverse=True)
-    listed, times = workers.pooled(([own], [np.bincount(kind, weight).astype(float)]))
-    every, place = np.unique(np.concatenate(listed), return_inverse=True)
-    rank = np.argsort(
-        np.argsort(-np.bincount(place, np.concatenate(times)).round(6), kind="stable")
-    )
-    number = np.minimum(rank, _MOST_ATTENDANCES - 1)[np.searchsorted(every, own)]
-    edges = np.cumsum([len(block) for block in present[:-1]], dtype=int)
-    return min(len(every), _MOST_ATTENDANCES), np.split(number[kind], edges)
-
-
-@kernel
-def _add_by_attendance(attendance: Ints, weight: Floats, values: Floats, sums: Floats) -> None:
-    for person in range(len(weight)):
-        alike = sums[attendance[person]]
-        for column in range(values.shape[1]):
-            alike[column] += weight[person] * values[person, column]

@@ -19,8 +19,9 @@ from ogive.posterior.alike import StandIns
 from ogive.posterior.batch import Batch, Response
 from ogive.posterior.grid import Grid
 from ogive.posterior.line import Line
-from ogive.posterior.part import Part, Sums
+from ogive.posterior.part import Part
 from ogive.posterior.polynomials import DEGREES, Polynomials
+from ogive.posterior.sums import Sums
 
 _NODES_PER_BEND = 8.0  # a density that bends with curvature c is treated as a slope of √(8c)
 

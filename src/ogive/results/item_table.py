@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from ogive.data.labels import join_labels
-from ogive.estimators.estimates import Estimates, ItemValues
+from ogive.estimators.estimates import Estimates
 from ogive.model.design import Design
+from ogive.model.item_values import ItemValues
 from ogive.results.columns import with_error
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ogive.arrays import Flags, Floats
+from ogive.compute.matrices import positive
 from ogive.compute.threads import pooling_property
 from ogive.estimators.loaded.chart import LoadedChart
-from ogive.estimators.metric import positive
 from ogive.estimators.objective import Objective
 from ogive.inference.full_covariance import invert_information
 from ogive.model.item_parameters import ItemBlocks

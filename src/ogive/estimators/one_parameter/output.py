@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.estimators.estimates import GroupEstimates, ItemValues
+from ogive.estimators.estimates import GroupEstimates
 from ogive.model.design import Design
+from ogive.model.item_values import ItemValues
 
 
 def item_values(design: Design, b: Floats, slope: float) -> ItemValues:

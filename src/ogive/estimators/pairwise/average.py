@@ -20,11 +20,12 @@ from ogive.estimators.pairwise.single_pair import PairFit, fit_pair
 from ogive.estimators.reporting import report_estimates
 from ogive.inference.full_covariance import invert_information, observed_information
 from ogive.inference.information import InformationPass
-from ogive.inference.standard_errors import item_errors, sandwich_units
+from ogive.inference.standard_errors import sandwich_units
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.identification import fixed_items
 from ogive.model.item_parameters import ItemBlocks
 from ogive.model.item_prior import ItemPrior
+from ogive.model.item_values import item_errors
 from ogive.model.model import Model, Point
 from ogive.model.stated_prior import parse_prior
 from ogive.population.patterned import directional_derivatives

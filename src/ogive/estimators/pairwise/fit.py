@@ -13,7 +13,6 @@ from ogive.estimators.pairwise.dropout import dropout_note
 from ogive.estimators.pairwise.likelihood import PairwiseLikelihood
 from ogive.estimators.pairwise.selection import describe_pairs, paired_axes, paired_waves
 from ogive.estimators.reporting import report_estimates
-from ogive.inference.standard_errors import standard_errors
 from ogive.model.loadings import needs_loadings
 from ogive.posterior.marginal_likelihood import MarginalLikelihood
 
@@ -33,7 +32,7 @@ def fit_pairwise(job: Job) -> Estimates:
 
     position, convergence = ascend(job, likelihood)
     job.progress("Computing standard errors and scores")
-    errors = standard_errors(position, sandwich=True) if options.se else None
+    errors = position.standard_errors(sandwich=True) if options.se else None
     scoring = MarginalLikelihood(shared.model, whole, job.workers)
     estimates = report_estimates(job, position, convergence, errors, scoring)
     return as_composite(job, estimates, composite)

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.compute.matrices import positive
 from ogive.estimators.driver import climb
-from ogive.estimators.metric import positive
 from ogive.estimators.objective import Objective
 from ogive.model.model import Point
 
