@@ -33,7 +33,7 @@ def cost_of(*command, **keywords):
 
 
 def table(headings, rows, write):
-    """Print each row as it comes. With `write`, replace the page's table that has these headings."""
+    """Print rows as they come. With `write`, replace the page's table with these headings."""
     lines = [f"| {' | '.join(headings)} |", "|---" * len(headings) + "|"]
     print(*lines, sep="\n")
     for row in rows:
