@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ogive
+from ogive.model.stated_prior import FEW_ANSWERS
 from ogive.population.repair import valid_correlation
 
 
@@ -126,3 +127,8 @@ def test_a_long_chain_of_real_milestones(shared):
     assert average.population["mean"].to_list() == pytest.approx(
         ml.population["mean"].to_list(), rel=0.05
     )
+
+
+def test_slopes_that_the_pairs_shrank_are_noted():
+    data = ogive.simulate(persons=12, items=700, waves=2, anchors=1.0).data
+    assert FEW_ANSWERS in ogive.fit(data, method="pairwise-average", se=False).notes

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Ints
 from ogive.compute.jit import kernel
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.labels import natural_key
-from ogive.data.shards import ALONE, own_number
+from ogive.data.shards import own_number
 
 Codes = NDArray[np.int32]
 Keys = NDArray[np.int64]

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Ints
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.labels import label_text, split_option
 from ogive.data.responses import Item, Release, Responses
 from ogive.data.roles import matching
-from ogive.data.shards import ALONE
 from ogive.errors import InputError, listing
 
 _WAYS = ("wave", "group", "wave+group")

@@ -10,8 +10,6 @@ import polars as pl
 from ogive.arrays import Flags
 from ogive.compute.threads import Workers
 
-ALONE = Workers()
-
 
 def own_number(workers: Workers) -> int:
     return workers.shard.number if workers.shard else 0

@@ -8,26 +8,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data import frames
 from ogive.data.formats.by_suffix import opening, read_file
 from ogive.data.formats.parquet import PARQUET_SUFFIXES, Part, parquet_parts, read_part
 from ogive.data.labels import unescape_formulas
 from ogive.data.options import ReadOptions
 from ogive.data.reshape import stack_waves, transpose
-from ogive.data.shards import ALONE
 from ogive.data.stacking import as_waves, stack_tables
 from ogive.data.table import Table
 from ogive.errors import InputError, listing
 
 
-def _is_path(source: object) -> bool:
+def is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
 def _is_table(source: object) -> bool:
     return (
-        _is_path(source)
+        is_path(source)
         or isinstance(source, Part | pl.LazyFrame)
         or len(getattr(source, "shape", ())) == 2
     )
@@ -41,7 +40,7 @@ def load_answers(
     def load(source: Any, name: str, workers: Workers) -> Table:
         parts = (
             _in_folder(source)
-            if _is_path(source) and Path(source).expanduser().is_dir()
+            if is_path(source) and Path(source).expanduser().is_dir()
             else [source]
         )
         tables = [load_table(part, options, name, covariates) for part in parts]
@@ -75,7 +74,7 @@ def load_table(
 ) -> Table:
     if isinstance(source, Table):
         return source
-    if _is_path(source):
+    if is_path(source):
         path = Path(source).expanduser()
         if path.suffix.lower() not in PARQUET_SUFFIXES:
             return read_file(path, options)

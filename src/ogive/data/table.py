@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Flags, Ints
-from ogive.compute.threads import Workers
-from ogive.data.shards import ALONE, first_of
+from ogive.compute.threads import ALONE, Workers
+from ogive.data.shards import first_of
 from ogive.errors import InputError
 
 TEXT = (pl.String, pl.Categorical)

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from ogive.arrays import Flags, Floats
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.formula import Formula, Operation, Steps, Variable, formula_columns, level_text
 from ogive.data.labels import is_number
 from ogive.data.responses import Responses
-from ogive.data.shards import ALONE, anywhere
+from ogive.data.shards import anywhere
 from ogive.errors import InputError, listing
 
 MOST_TERMS = 500

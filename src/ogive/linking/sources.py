@@ -1,6 +1,5 @@
 """The calibrations to be linked: fits, saved fits or item tables."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ogive.data.sources import load_side_table, rows_by_item
+from ogive.data.sources import is_path, load_side_table, rows_by_item
 from ogive.errors import InputError
 from ogive.exchange.parameters import Parameters, Row, from_item_table
 from ogive.results.fit import Fit
@@ -50,18 +49,14 @@ def load_sources(calibrations: Any) -> list[Source]:
         names, given = [str(name) for name in calibrations], list(calibrations.values())
     else:
         given = list(calibrations) if isinstance(calibrations, list | tuple) else [calibrations]
-        names = [str(each) if _is_path(each) else str(at + 1) for at, each in enumerate(given)]
+        names = [str(each) if is_path(each) else str(at + 1) for at, each in enumerate(given)]
     if len(given) < 2 or len(set(names)) < len(names):
         raise InputError("Linking needs two or more different calibrations, earliest first.")
     return list(map(_source, names, given))
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _source(name: str, given: Any) -> Source:
-    if _is_path(given) and (Path(given).is_dir() or Path(given).suffix == ".json"):
+    if is_path(given) and (Path(given).is_dir() or Path(given).suffix == ".json"):
         given = load_fit(given)
     fit = given if isinstance(given, Fit) else None
     table = load_side_table(fit.tables["items"] if fit else given, f"item table {name}")

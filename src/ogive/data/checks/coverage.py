@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Responses
-from ogive.data.shards import ALONE
 from ogive.errors import listing
 
 _ENOUGH = 30  # answers, before an absence means anything

@@ -27,7 +27,7 @@ from ogive.model.item_parameters import ItemBlocks
 from ogive.model.item_prior import ItemPrior
 from ogive.model.item_values import item_errors
 from ogive.model.model import Model, Point
-from ogive.model.stated_prior import parse_prior
+from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
 from ogive.population.patterned import directional_derivatives
 from ogive.population.repair import valid_correlation
 from ogive.posterior.marginal_likelihood import MarginalLikelihood
@@ -60,10 +60,11 @@ def fit_average(job: Job) -> Estimates:
     scoring = MarginalLikelihood(model, whole, job.workers)
     prior = ItemPrior(parse_prior(job.options.prior), pooling.held, point)
     position = Objective(scoring.evaluate(point), prior)
+    shrunk = any(fit.position.prior.stated.shrinks_slopes for fit in fits)
     estimates = replace(
         report_estimates(job, position, _convergence(fits), None, scoring),
         loglik=sum(fit.position.expectation.loglik for fit in fits),
-        notes=(*repairs, *_unconverged(job, pairs, fits)),
+        notes=(*[FEW_ANSWERS] * shrunk, *repairs, *_unconverged(job, pairs, fits)),
     )
     if job.options.se:
         estimates = _with_errors(job, estimates, point, pooling, fits)

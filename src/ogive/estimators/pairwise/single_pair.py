@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.arrays import Flags, Floats, Ints
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE
 from ogive.estimators.estimates import Convergence
 from ogive.estimators.job import Job
 from ogive.estimators.objective import Objective
@@ -63,7 +63,7 @@ def fit_pair(job: Job, slots: Flags) -> PairFit:
     reference[scales] = first_on_scale
 
     identification = Identification(reference, zero_mean, unit_sd)
-    alone = replace(job, design=design, identification=identification, workers=Workers(),
+    alone = replace(job, design=design, identification=identification, workers=ALONE,
                     progress=lambda status: None)  # fmt: skip
     every = np.ones((len(whole.responses.waves),) * 2, bool)
     likelihood = PairwiseLikelihood(alone, paired_axes(design, every))
