@@ -40,6 +40,18 @@ def test_free_slopes_cannot_bend_the_scale(anchors):
     assert fit.population["sd"][0] == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.parametrize("share", [0, 0.1, 0.45])
+def test_shrunk_slopes_keep_their_signs(share):
+    rng = np.random.default_rng(2)
+    theta, b = rng.normal(size=(30, 1)), rng.normal(size=400)
+    a = rng.lognormal(0.3, 0.2, 400) * np.where(np.arange(400) < share * 400, -1, 1)
+    fit = ogive.fit(1 * (rng.random((30, 400)) < expit(a * (theta - b))), se=False)
+    assert FEW_ANSWERS in fit.notes
+    agrees = fit.items["a"].fill_null(np.nan).to_numpy() * a > 0
+    assert agrees[a > 0].mean() > 0.95
+    assert not share or agrees[a < 0].mean() > 0.75
+
+
 def test_a_stated_prior_that_sets_the_scale_is_noted():
     fit = ogive.fit(mixed_panel(14, 1, FAMILIES[:1], 600)[0], prior="a=1,0.5", se=False)
     assert f"SD {posterior_moments(fit)[1]:.2f}, unlike" in " ".join(fit.notes)

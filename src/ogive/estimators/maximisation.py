@@ -11,6 +11,7 @@ from ogive.estimators.driver import climb
 from ogive.estimators.estimates import Convergence
 from ogive.estimators.job import Job
 from ogive.estimators.objective import Objective
+from ogive.estimators.slope_signs import with_signs
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
 from ogive.model.scale_frames import Frame, scale_frames
@@ -41,6 +42,8 @@ def maximise(
     kind: type[Objective] = Objective,
 ) -> tuple[Objective, Convergence]:
     stated = prior_for(job.design, job.options.prior)
+    if stated.shrinks_slopes and kind is Objective:  # any other kind starts from such a fit
+        start = with_signs(likelihood, start)
     # A prior on b = −d / a is a wall at a = 0, so it waits until each slope has found its sign.
     prior = ItemPrior(replace(stated, b=None), np.zeros(len(job.design.used), bool), start)
     position, centred_at = kind(likelihood.evaluate(start), prior), start

@@ -41,8 +41,9 @@ class ItemParameters:
         self.stretches, self.shifts = np.zeros((2, self.size), bool)
         for kind in self.kinds:
             self.item[kind.index], self.slope[kind.index] = kind.items[:, None], kind.index[:, :1]
-            own = kind.own.diagonal(axis1=1, axis2=2)[:, : 1 + kind.steps]
-            self.stretches[kind.index[:, 0]] = follows = (own == 1).all(axis=1)
+            shifted = kind.own[:, kind.intercepts, kind.intercepts].sum(axis=2)
+            follows = (kind.own[:, 0, 0] == 1) & np.isclose(shifted, 1).all(axis=1)
+            self.stretches[kind.index[:, 0]] = follows
             self.shifts[kind.index[follows, kind.intercepts]] = True
 
     def blocks(self, matrices: Sequence[Floats]) -> "ItemBlocks":

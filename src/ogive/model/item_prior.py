@@ -14,8 +14,8 @@ from ogive.model.stated_prior import StatedPrior
 
 # The weak prior, in units where the item's own audience is N(0, 1).
 WEAK_SLOPE = (1.0, 3.0)
-NARROW_SLOPE = (1.0, 0.5)
 WEAK_INTERCEPT = (0.0, 10.0)
+_SLOPE_SPREAD = 0.5  # of the average slope, where slopes are shrunk towards that
 
 
 class _Normal:
@@ -44,9 +44,11 @@ class ItemPrior:
         for kind, standardiser in zip(self._items.kinds, point.standardisers, strict=True):
             mean, sd = np.zeros((2, *kind.index.shape)), np.full((2, *kind.index.shape), np.inf)
             applies = held[kind.items] | stated.weak
-            mean[0, applies, 0], sd[0, applies, 0] = (
-                NARROW_SLOPE if stated.shrinks_slopes else WEAK_SLOPE
-            )
+            mean[0, applies, 0], sd[0, applies, 0] = WEAK_SLOPE
+            if stated.shrinks_slopes:
+                average = np.abs(point.standard_items[self._items.stretches]).mean()
+                mean[0, :, 0] = np.copysign(average, point.slopes[kind.items])
+                sd[0, :, 0] = _SLOPE_SPREAD * average
             mean[0, applies, kind.intercepts], sd[0, applies, kind.intercepts] = WEAK_INTERCEPT
             if stated.a:
                 mean[1, :, 0], sd[1, :, 0] = stated.a

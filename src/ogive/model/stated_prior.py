@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ogive.errors import InputError
 from ogive.model.design import Design
+from ogive.model.loadings import needs_loadings
 
 Normal = tuple[float, float]  # mean, SD
 FEW_ANSWERS = (
@@ -51,7 +52,9 @@ def prior_for(design: Design, text: str | None) -> StatedPrior:
     stated, pairs = parse_prior(text), zip(design.responses.items, design.models, strict=True)
     per_item = design.slot_answers.sum() / design.used.sum()
     per_person = design.slot_answers.sum() / design.group_sizes[design.axis_group].sum()
-    if stated.a or per_person <= per_item * max(2, per_item / 20):
+    if stated.a or per_person <= per_item * max(4, per_item / 8):
         return stated
-    free = sum(not (model.unit_slope or "a" in item.fixed) for item, model in pairs)
+    if needs_loadings(design.responses.items):
+        return stated
+    free = sum(not (model.unit_slope or item.fixed.keys() - {"c"}) for item, model in pairs)
     return replace(stated, weak=True, shrinks_slopes=True) if free > 2 * per_item else stated
