@@ -17,6 +17,7 @@ from ogive.model.model import Point
 from ogive.posterior.marginal_likelihood import Expectation
 
 MOST_FOR_FULL_MATRIX = 5000  # parameters
+_MOST_FOR_EACH_PERSON = 1500  # that a person's answers touch; the matrix costs their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,14 @@ def standard_errors(
     responses, visit = point.model.design.responses, InformationPass(expectation)
     sandwich = sandwich or needs_sandwich(responses)
     scores = UnitScores(responses, point.model.size, visit.workers) if sandwich else None
-    if point.model.size <= MOST_FOR_FULL_MATRIX:
+    size, filled = (
+        point.model.size,
+        responses.answer_count / responses.person_count / len(responses.items),
+    )
+    # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
+    if size <= MOST_FOR_FULL_MATRIX and (
+        sandwich or size * min(filled, 1) <= _MOST_FOR_EACH_PERSON
+    ):
         covariance, form = full_covariance(visit, prior, scores), "full matrix"
     else:
         covariance = low_rank_covariance(visit, prior, scores, modes)
