@@ -37,15 +37,16 @@ def standard_errors(
     point = expectation.point
     responses, visit = point.model.design.responses, InformationPass(expectation)
     sandwich = sandwich or needs_sandwich(responses)
-    scores = UnitScores(responses, point.model.size, visit.workers) if sandwich else None
     size, filled = (
         point.model.size,
         responses.answer_count / responses.person_count / len(responses.items),
     )
     # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
-    if size <= MOST_FOR_FULL_MATRIX and (
+    whole = size <= MOST_FOR_FULL_MATRIX and (
         sandwich or size * min(filled, 1) <= _MOST_FOR_EACH_PERSON
-    ):
+    )
+    scores = UnitScores(responses, size, visit.workers, keeps_rows=not whole) if sandwich else None
+    if whole:
         covariance, form = full_covariance(visit, prior, scores), "full matrix"
     else:
         covariance = low_rank_covariance(visit, prior, scores, modes)

@@ -12,6 +12,7 @@ from ogive.data.responses import Responses
 from ogive.inference.information import Share, Terms
 
 _MOST_DENSE_VALUES = 1 << 26
+_DENSE_SHARE = 0.05  # of a matrix that is filled, above which BLAS is quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,15 @@ class UnitScores:
     variance of the replicate estimates, each one Newton step from the full sample's.
     """
 
-    def __init__(self, responses: Responses, parameters: int, workers: Workers = ALONE) -> None:
+    def __init__(
+        self,
+        responses: Responses,
+        parameters: int,
+        workers: Workers = ALONE,
+        keeps_rows: bool = True,
+    ) -> None:
+        """Unless it `keeps_rows`, only `cross_product` may be used, and each person's entries must
+        come in one call of `add`."""
         cluster, self._workers = responses.cluster, workers
         self._unit = np.arange(len(responses.persons)) if cluster is None else cluster
         self.units = responses.person_count if cluster is None else responses.cluster_count
@@ -50,12 +59,17 @@ class UnitScores:
         # A person lies in one shard, but a cluster or a replicate may span several.
         self._spans_shards = cluster is not None or replicates is not None
         self.degrees_of_freedom = replicates.degrees_of_freedom if replicates else self.units - 1
-        self._dense = (
-            np.zeros(self._shape) if self.units * parameters <= _MOST_DENSE_VALUES else None
-        )
+        self._unbiasing = self.units / max(self.units - 1, 1)
+        folds = not (keeps_rows or self._spans_shards)
+        self._product = np.zeros((parameters, parameters)) if folds else None
+        small = not folds and self.units * parameters <= _MOST_DENSE_VALUES
+        self._dense = np.zeros(self._shape) if small else None
         self._entries: list[ScoreEntries] = []
 
     def add(self, entries: list[ScoreEntries]) -> None:
+        if self._product is not None:
+            self._product += _cross_product(entries, len(self._product)) if entries else 0.0
+            return
         if self._dense is None:
             self._entries += entries
             return
@@ -67,7 +81,7 @@ class UnitScores:
         """Dense or sparse, and scaled so that its cross-product is unbiased with few units."""
         if self._replicates:
             return self._workers.pooled(_dense(self._replicates.changes.T @ self._sums()))
-        scaled = self._sums() * np.sqrt(self.units / max(self.units - 1, 1))
+        scaled = self._sums() * np.sqrt(self._unbiasing)
         return self._workers.pooled(scaled) if self._spans_shards else scaled
 
     def over_units(self, summed: Floats) -> Floats:
@@ -75,17 +89,30 @@ class UnitScores:
         return summed if self._spans_shards else self._workers.pooled(summed)
 
     def cross_product(self) -> Floats:
+        if self._product is not None:
+            return self.over_units(self._product * self._unbiasing)
         matrix = self.matrix()
         return self.over_units(_dense(matrix.T @ matrix))
 
     def _sums(self) -> Any:
         if self._dense is not None:
             return self._dense
-        person, parameter, value = (
-            np.concatenate([getattr(each, name) for each in self._entries])
-            for name in ("person", "parameter", "value")
-        )
+        person, parameter, value = _joined(self._entries)
         return coo_array((value, (self._unit[person], parameter)), self._shape).tocsc()
+
+
+def _joined(entries: list[ScoreEntries]) -> list[Any]:
+    names = "person", "parameter", "value"
+    return [np.concatenate([getattr(each, name) for each in entries]) for name in names]
+
+
+def _cross_product(entries: list[ScoreEntries], parameters: int) -> Floats:
+    person, parameter, value = _joined(entries)
+    row = (np.bincount(person) > 0).cumsum(dtype=np.int32)[person] - 1
+    sparse = coo_array((value, (row, parameter)), (row.max(initial=0) + 1, parameters))
+    filled = len(value) > _DENSE_SHARE * sparse.shape[0] * parameters
+    matrix = sparse.toarray() if filled else sparse.tocsr()
+    return _dense(matrix.T @ matrix)
 
 
 def _dense(matrix: Any) -> Floats:
