@@ -106,6 +106,8 @@ class InformationPass:
         self._tables = tables = expectation.tables
         self.workers, self.scores = tables.likelihood.workers, answer_scores(tables)
         self.degrees = _degrees_needed(tables)
+        groups = [part.group for part in tables.likelihood.parts]
+        self.visits_once = len(set(groups)) == len(groups)  # no person is in two parts
 
     def map(self, function: Callable[[Share], Result]) -> Iterator[Result]:
         """Call the function on shares of each part's persons, in a fixed order."""

@@ -45,7 +45,11 @@ def standard_errors(
     whole = size <= MOST_FOR_FULL_MATRIX and (
         sandwich or size * min(filled, 1) <= _MOST_FOR_EACH_PERSON
     )
-    scores = UnitScores(responses, size, visit.workers, keeps_rows=not whole) if sandwich else None
+    scores = (
+        UnitScores(responses, size, visit.workers, keeps_rows=not (whole and visit.visits_once))
+        if sandwich
+        else None
+    )
     if whole:
         covariance, form = full_covariance(visit, prior, scores), "full matrix"
     else:
