@@ -71,7 +71,7 @@ WRITERS = {
     "txt": lambda frame, path: frame.write_csv(path, separator=" ", null_value="NA"),
     "csv.gz": lambda frame, path: path.write_bytes(gzip.compress(frame.write_csv().encode(), 1)),
     "parquet": pl.DataFrame.write_parquet,
-    "xlsx": lambda frame, path: frame.write_excel(path),
+    "xlsx": lambda frame, path: frame.to_pandas().to_excel(path, index=False),
     "sav": lambda frame, path: pyreadstat.write_sav(frame.to_pandas(), path),
     "dta": lambda frame, path: pyreadstat.write_dta(frame.to_pandas(), path),
     "ndjson": pl.DataFrame.write_ndjson,
