@@ -126,6 +126,7 @@ def read_table(
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
         replicates=read_replicates(table, options, records),
         inferred_items=frozenset(compress(cells.names, (s.inferred for s in plan.schemes))),
+        reversed_items=frozenset(compress(cells.names, (coding.reverse for coding in codings))),
     )
 
     raw = Values(

@@ -125,6 +125,7 @@ class Responses:
     findings: tuple[Finding, ...] = ()
     replicates: Replicates | None = None
     inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
+    reversed_items: frozenset[str] = frozenset()
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
 
     @property

@@ -3,13 +3,14 @@
 All slots of one block are computed together, as one long row of points (slot × node).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.model.item_blocks import ItemBlock
-from ogive.model.parameters import ParameterTable
+from ogive.model.item_uncertainty import ItemUncertainty, averaged_curves
+from ogive.model.model import Point
 
 _CHUNK_VALUES = 1 << 16  # keeps NumPy's temporaries in the processor's cache
 _MOST_DISCOUNT = 0.6
@@ -24,10 +25,20 @@ class Chunk:
     first_point: Ints  # (slots,)
     node: Ints  # (points,) positions in the nodes of all axes
     span: slice  # of the table, which holds (categories, points) there
+    uncertainty: ItemUncertainty | None  # of each slot
+    copies: Floats | None  # (points,) of items that stand for several
 
     def curves(self, parameters: Floats, theta: Floats) -> tuple[Floats, Floats]:
         """Log probabilities (K, points) and their derivatives (width − 1, K, points)."""
-        return self.block.family.curves(self._predictors(parameters, theta))
+        return self._curves(self._predictors(parameters, theta))
+
+    def _curves(self, predictors: Floats) -> tuple[Floats, Floats]:
+        errors = self.uncertainty
+        errors = errors and replace(errors, values=errors.values.repeat(self.sizes, axis=1))
+        log, derivatives = averaged_curves(self.block.family, self.block.steps, predictors, errors)
+        if self.copies is None:
+            return log, derivatives
+        return log * self.copies, derivatives * self.copies
 
     def _predictors(self, parameters: Floats, theta: Floats) -> Floats:
         values = parameters[self.index.T].repeat(self.sizes, axis=1)
@@ -50,7 +61,7 @@ class Chunk:
         predictors, step = self._predictors(parameters, theta), 1e-5
         observed, columns = counts[self.span].reshape(-1, len(theta)), []
         for move in step * np.eye(len(predictors))[:, :, None]:
-            below, above = (self.block.family.curves(predictors + s * move)[1] for s in (-1, 1))
+            below, above = (self._curves(predictors + s * move)[1] for s in (-1, 1))
             columns.append(np.einsum("mkp,kp->mp", below - above, observed) / (2 * step))
         inner = np.array(columns)
         return self._by_slot((inner + inner.swapaxes(0, 1)) / 2, theta)
@@ -59,7 +70,10 @@ class Chunk:
         """Each slot's information (slots, width, width), were θ known."""
         shape = derivatives.shape[1:]
         persons = counts[self.span].reshape(shape).sum(axis=0)
-        expected = np.exp(table[self.span].reshape(shape)) * persons
+        log = table[self.span].reshape(shape)
+        if self.copies is not None:
+            log, persons = log / self.copies, persons / self.copies
+        expected = np.exp(log) * persons
         return self.score_products(derivatives, theta, expected)
 
     def discount_slopes(self, information: Floats, noise: Floats) -> Floats:
@@ -96,10 +110,9 @@ def _left_for_slope(information: Floats) -> Floats:
 class CurveLayout:
     """Where each row (slot and category) lies in the flat table, for axes of given sizes."""
 
-    def __init__(
-        self, items: ParameterTable, slot_item: Ints, slot_axis: Ints, axis_sizes: Ints
-    ) -> None:
-        self.axis_sizes = axis_sizes
+    def __init__(self, point: Point, slot_item: Ints, slot_axis: Ints, axis_sizes: Ints) -> None:
+        items, design = point.model.items, point.model.design
+        self.axis_sizes, self.uncertainty = axis_sizes, point.uncertainty
         slot_block = items.block_of[slot_item]
         categories = np.array([block.steps + 1 for block in items.blocks])[slot_block]
         self.first_row = np.concatenate([[0], categories.cumsum()])  # (slots + 1,)
@@ -117,8 +130,11 @@ class CurveLayout:
                     sizes
                 )
                 span = slice(self.size, self.size + (block.steps + 1) * points)
-                index = block.index[items.rank_in_block[slot_item[slots]], : block.curve_width]
-                chunk = Chunk(block, slots, index, sizes, first_point, node, span)
+                item = slot_item[slots]
+                index = block.index[items.rank_in_block[item], : block.curve_width]
+                errors = point.uncertainty and point.uncertainty.of(item)
+                copies = None if design.identical is None else design.copies[item].repeat(sizes)
+                chunk = Chunk(block, slots, index, sizes, first_point, node, span, errors, copies)
                 self.row_offset[self.rows(chunk)] = (
                     span.start + first_point[:, None] + points * np.arange(block.steps + 1)
                 )

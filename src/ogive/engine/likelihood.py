@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.compute.matrices import with_eigenvalues
 from ogive.compute.threads import ALONE, Workers, add_up, pooling_property
 from ogive.engine.batch import Integrator, Summary
 from ogive.engine.curves import Chunk, CurveLayout
@@ -140,9 +141,13 @@ class MarginalLikelihood:
 
     def tabulate(self, point: Point, grids: list[Grid]) -> "Tables":
         sizes = np.concatenate([grid.plan.table_sizes for grid in grids])
-        if self._layout is None or not np.array_equal(self._layout.axis_sizes, sizes):
+        if (
+            self._layout is None
+            or self._layout.uncertainty is not point.uncertainty
+            or not np.array_equal(self._layout.axis_sizes, sizes)
+        ):
             slot_item = self.model.sites.design.slot_item[self.slots]
-            self._layout = CurveLayout(self.model.items, slot_item, self._slot_site, sizes)
+            self._layout = CurveLayout(point, slot_item, self._slot_site, sizes)
         layout, standard = self._layout, np.concatenate([grid.table_points for grid in grids])
         mean, sd = (each[self._sites].repeat(sizes) for each in point.site_moments)
         nodes = mean + sd * standard
@@ -273,13 +278,22 @@ class Expectation:
             np.add.at(gradient, source[source >= 0], np.asarray(sums.loadings)[source >= 0])
         return gradient
 
-    def slot_information(self) -> list[Floats]:
-        """For each chunk, the information (slots, width, width), nearly as if θ were known."""
+    def slot_information(self, observed: bool = False) -> list[Floats]:
+        """For each chunk, the information (slots, width, width), nearly as if θ were known.
+
+        It is the expected information or else the `observed`, without its negative part.
+        """
         tables, noise = self.tables, self.tables.slot_noise
 
         def of_chunk(number: int) -> Floats:
             chunk = tables.layout.chunks[number]
-            known = chunk.fisher(*tables.curves[number], tables.items, self.counts)
+            if observed:
+                known = chunk.curvature(
+                    self.point.curve_values, tables.curves[number][1], self.counts
+                )
+                known = with_eigenvalues(known, lambda values: values.clip(0))
+            else:
+                known = chunk.fisher(*tables.curves[number], tables.items, self.counts)
             return chunk.discount_slopes(known, noise[chunk.slots])
 
         return list(tables.workers.map(of_chunk, range(len(tables.curves))))

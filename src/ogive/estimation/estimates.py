@@ -8,6 +8,7 @@ from ogive.arrays import Flags, Floats
 from ogive.estimation.draws import Draws
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
+from ogive.model.item_uncertainty import RandomItems
 from ogive.model.item_values import ItemValues
 from ogive.model.population.known_regression import KnownRegression
 
@@ -72,6 +73,7 @@ class Estimates:
     # By a parameter's name, any prior besides those of --prior, in words.
     priors: Mapping[str, str] = field(default_factory=dict)
     held: frozenset[int] = frozenset()  # the items that the weak prior holds unasked
+    random_items: RandomItems | None = None
 
     @property
     def item_se(self) -> ItemValues | None:

@@ -10,6 +10,7 @@ from ogive.engine.likelihood import whole_groups
 from ogive.engine.response_patterns import find_response_patterns
 from ogive.errors import InputError
 from ogive.estimation.estimates import Convergence, Estimates
+from ogive.estimation.identical_items import apart, identical_items
 from ogive.estimation.job import Job
 from ogive.estimation.maximisation import Ascent, maximise, quasi_newton
 from ogive.estimation.objective import Objective
@@ -28,10 +29,13 @@ _ROUGH_STEPS = 12
 
 
 def fit_marginal(job: Job) -> Estimates:
+    if alike := identical_items(job):
+        return alike.expanded(fit_marginal(alike.job))
     start = starting_point(job.model(), job.identification)
     if any(len(block.loadings) > 1 for block in start.model.items.blocks):
         refuse_unidentified(start)
-    position, convergence = _climb(job, _pointed(job, start))
+    pointed = _pointed(job, start)
+    position, convergence = _climb(job, pointed, has_signs=pointed is not start)
 
     repeated = repeated_items(job.design, job.workers) & (not job.identification.standard)
     choice = choose_repeats(job.options, position.expectation, repeated)
@@ -39,7 +43,7 @@ def fit_marginal(job: Job) -> Estimates:
         job.progress("Refitting with dependent repeats")
         start = with_effects(with_repeat_effects(start.model, repeated), position.expectation.point)
         forced = job.options.repeats == "dependent"
-        refit, record = _climb(job, start, quasi_newton if forced else _WhilePromising())
+        refit, record = _climb(job, start, quasi_newton if forced else _WhilePromising(), True)
         if forced or record.converged or record.iterations >= job.options.max_iterations:
             position, convergence = refit, record
         else:
@@ -55,7 +59,7 @@ def fit_marginal(job: Job) -> Estimates:
 
     position, convergence = refined(job, position, convergence)
     job.progress("Computing standard errors and scores")
-    errors = standard_errors(position, job.progress) if job.options.se else None
+    errors = apart(standard_errors(position, job.progress), position) if job.options.se else None
     likelihood = position.expectation.tables.likelihood
     return choice.told(report_estimates(job, position, convergence, errors, likelihood))
 
@@ -79,14 +83,17 @@ def _pointed(job: Job, start: Point) -> Point:
     return start
 
 
-def _climb(job: Job, start: Point, ascend: Ascent = quasi_newton) -> tuple[Objective, Convergence]:
+def _climb(
+    job: Job, start: Point, ascend: Ascent = quasi_newton, has_signs: bool = False
+) -> tuple[Objective, Convergence]:
     # A sandwich, and the outer product, need each person's own score.
     alone = needs_sandwich(job.design.responses) or start.model.sites.are_many
+    alone |= job.design.identical is not None
     response_patterns = None if alone else find_response_patterns(job.design, job.workers)
     likelihood = whole_groups(
         start.model, job.workers, job.options.method == "exact", response_patterns
     )
-    return maximise(job, likelihood, start, ascend)
+    return maximise(job, likelihood, start, ascend, has_signs)
 
 
 class _WhilePromising:

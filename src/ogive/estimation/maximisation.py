@@ -5,17 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive.arrays import Flags
 from ogive.engine.likelihood import MarginalLikelihood
 from ogive.errors import InputError, listing
+from ogive.estimation.direction import upright
 from ogive.estimation.estimates import Convergence
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Objective, Reparameterised
 from ogive.estimation.optimiser import climb
+from ogive.estimation.random_items import settled_distribution
 from ogive.estimation.slope_signs import with_signs
+from ogive.model.item_distribution import item_distribution
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
 from ogive.model.scale_frames import Frame, scale_frames
-from ogive.model.stated_prior import prior_for
+from ogive.model.stated_prior import parse_prior
 
 TOLERANCE = 0.003  # standard errors
 _NEARLY_THERE = 1.0
@@ -36,20 +40,35 @@ def maximise(
     likelihood: MarginalLikelihood,
     start: Point,
     ascend: Ascent = quasi_newton,
+    has_signs: bool = False,
 ) -> tuple[Objective, Convergence]:
-    stated = prior_for(job.design, job.options.prior)
-    if stated.shrinks_slopes and start.model.sites.are_axes:  # any other starts from such a fit
+    """`has_signs` says that the slopes at `start` come from a fit."""
+    stated = parse_prior(job.options.prior)
+    drawn = item_distribution(start, stated)
+    if drawn and not has_signs and drawn.covers("a").any():
         start = with_signs(likelihood, start)
+    position, convergence = _from(job, likelihood, start, ascend)
+    if convergence.converged and (turned := upright(position.expectation.point)):
+        held = position.prior.held
+        other, record = _from(job, likelihood, turned, ascend, held)
+        if record.converged and not upright(other.expectation.point):
+            return other, replace(record, iterations=convergence.iterations + record.iterations)
+    return position, convergence
+
+
+def _from(
+    job: Job,
+    likelihood: MarginalLikelihood,
+    start: Point,
+    ascend: Ascent,
+    held: Flags | None = None,
+) -> tuple[Objective, Convergence]:
+    stated = parse_prior(job.options.prior)
+    held = np.zeros(len(job.design.used), bool) if held is None else held
     # A prior on b = −d / a is a wall at a = 0, so it waits until each slope has found its sign.
-    prior = ItemPrior(replace(stated, b=None), np.zeros(len(job.design.used), bool), start)
+    prior = ItemPrior(replace(stated, b=None), held, start, (), item_distribution(start, stated))
     position, centred_at = Objective(likelihood.evaluate(start), prior), start
     record: list[float] = []
-    # Narrow priors on all slopes have a frame from the start. Weak ones first follow each item's
-    # respondents, who are themselves being estimated.
-    frames = []
-    if stated.shrinks_slopes:
-        frames = list(scale_frames(start, position.preconditioner.item_covariance))
-        position = position.with_prior(ItemPrior(prior.stated, prior.held, start, frames))
 
     def steps(position: Objective) -> Iterator[tuple[Objective, float]]:
         for step, (reached, distance) in enumerate(ascend(position)):
@@ -60,10 +79,14 @@ def maximise(
             if len(record) > job.options.max_iterations:
                 return
 
+    if prior.distribution:
+        position = settled_distribution(position, steps)
+    drawn, frames = position.prior.distribution, list[Frame]()
     while True:
         held = position.prior.held
         for position, distance in steps(position):  # noqa: B020
             held, point = held | position.runaways(), position.expectation.point
+            # The weak prior follows each item's respondents, who are themselves being estimated.
             follows = (held.any() or stated.weak) and not frames
             drifted = follows and _drift(centred_at, point) > TOLERANCE
             outdated = drifted or position.prior.stated != stated
@@ -72,19 +95,16 @@ def maximise(
             more_held = (held != position.prior.held).any()
             if more_held or distance < goal:
                 break
-        if len(record) > job.options.max_iterations or not (more_held or outdated):
+        if len(record) > job.options.max_iterations:
+            break
+        if more_held or outdated:
+            centred_at, frames = point, []
+        elif frames or not (frames := _frames_that_matter(job, position)):
             break
         wanted = position.prior.stated if more_held else stated
-        centred_at = start if frames else point
-        position = position.with_prior(ItemPrior(wanted, held, centred_at, frames))
+        position = position.with_prior(ItemPrior(wanted, held, centred_at, frames, drawn))
 
-    settled = not (more_held or outdated)
-    if settled and not frames and (frames := _frames_that_matter(job, position)):
-        blind = position.with_prior(ItemPrior(stated, held, centred_at, frames))
-        for position, distance in steps(blind):  # noqa: B007
-            if distance < TOLERANCE:
-                break
-    converged = settled and distance < TOLERANCE
+    converged = not (more_held or outdated) and distance < TOLERANCE
     return position, Convergence(converged, len(record) - 1, _CRITERION, distance, tuple(record))
 
 

@@ -11,6 +11,7 @@ from ogive.engine.likelihood import Expectation
 from ogive.estimation.outer_product import OuterProduct
 from ogive.estimation.preconditioner import Preconditioner
 from ogive.estimation.reparameterisation import Reparameterisation
+from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Point
 
@@ -107,6 +108,10 @@ class Objective:
     def solve(self, gradient: Floats) -> Floats:
         return self.preconditioner.solve(gradient)
 
+    def covariance_given_scores(self) -> tuple[BlockMatrix, Floats]:
+        prior = self.prior.information(self.expectation.point.item_values)
+        return Preconditioner(self.expectation, prior).covariance()
+
     def step_length(self, new: Point) -> float:
         """The length of a move, where 1 is the longest that is worth a pass."""
         old = self.expectation.point
@@ -143,22 +148,19 @@ class Objective:
     def runaways(self) -> Flags:
         """Items (items,) whose estimates seem to have no finite limit."""
         point = self.expectation.point
-        running = np.zeros(len(point.slopes), bool)
+        items, running = point.model.items, np.zeros(len(point.slopes), bool)
+        for block in items.blocks:
+            steep = np.abs(point.standard_items[block.index[:, block.loadings]]) > _RUNAWAY_SLOPE
+            if steep.any():
+                running[block.items] = (steep & items.moves[block.index[:, block.loadings]]).any(1)
         if self.inherited_preconditioner is None:
-            blocks = zip(
-                point.standardisers,
-                self.preconditioner.item_covariance.diagonal().matrices,
-                strict=True,
-            )
-            for block, (standard, covariance) in zip(point.model.items.blocks, blocks, strict=True):
-                variance = ((standard @ covariance) * standard).sum(axis=2)
-                steep = (
-                    np.abs(point.standard_items[block.index[:, block.loadings]]) > _RUNAWAY_SLOPE
-                )
-                vague = variance[:, : block.curve_width].max(axis=1) > _RUNAWAY_ERROR**2
-                running[block.items] = vague | (steep & (variance[:, block.loadings] > 0)).any(
-                    axis=1
-                )
+            covariances = self.preconditioner.item_covariance.diagonal().matrices
+            for block, standard, covariance in zip(
+                items.blocks, point.standardisers, covariances, strict=True
+            ):
+                variance = ((standard @ covariance) * standard).sum(axis=2)[:, : block.curve_width]
+                variance *= point.model.design.copies[block.items, None]
+                running[block.items] |= variance.max(axis=1) > _RUNAWAY_ERROR**2
         return running
 
 

@@ -71,6 +71,16 @@ class Preconditioner:
         ]
         return np.concatenate([items, *groups])
 
+    def covariance(self) -> tuple[BlockMatrix, Floats]:
+        """Its inverse's blocks for the items, and its whole block for the groups."""
+        groups = sum(len(group.inverse) for group in self._groups)
+        columns = [
+            self.solve(np.eye(1, self._size + groups, self._size + at)[0]) for at in range(groups)
+        ]
+        among = np.reshape([column[self._size :] for column in columns], (groups, groups))
+        items = self.item_covariance.plus(-self._corrections, self.modes).diagonal()
+        return items, (among + among.T) / 2
+
 
 def item_covariance(point: Point, information: BlockMatrix) -> BlockMatrix:
     """The inverse of each item's block, along the directions that are free."""
@@ -80,11 +90,18 @@ def item_covariance(point: Point, information: BlockMatrix) -> BlockMatrix:
     return (information + ridge).inverse(items.shared)
 
 
-def _item_information(expectation: Expectation) -> tuple[BlockMatrix, Floats, Floats]:
+def observed_in_items(expectation: Expectation) -> BlockMatrix:
+    """Each item's own observed information, in the engine's parameters."""
+    return _item_information(expectation, observed=True)[0]
+
+
+def _item_information(
+    expectation: Expectation, observed: bool = False
+) -> tuple[BlockMatrix, Floats, Floats]:
     """Information under known θ: of items, between them and each axis's shift and stretch
     (ranks, item parameters), and of those alone (ranks, ranks)."""
     point, tables, model = expectation.point, expectation.tables, expectation.point.model
-    by_chunk, ranks = expectation.slot_information(), 2 * len(point.mean)
+    by_chunk, ranks = expectation.slot_information(observed), 2 * len(point.mean)
     cross, own = np.zeros((ranks, model.items.size)), np.zeros((ranks, ranks))
     first_axis = np.searchsorted(model.design.axis_group, model.sites.design.axis_group)
     for number, chunk in enumerate(tables.layout.chunks):

@@ -5,6 +5,8 @@ quasi-Newton method can only follow in short steps. Restated for its own respond
 not change along that curve. Items with a fixed slope or difficulty keep their own parameters.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ogive.arrays import Floats
@@ -40,7 +42,7 @@ class Reparameterisation:
         own = coordinates[self._own] / stretch
         own -= shift * own[self._items.slope]
         values = np.concatenate([own, coordinates[self._groups]])
-        return Point(groups.model, values, groups.populations)
+        return replace(groups, values=values)
 
     def step(self, step: Floats) -> Floats:
         """From a small step in the parameters to one in the coordinates."""

@@ -10,10 +10,12 @@ from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
 from ogive.engine.likelihood import Expectation, MarginalLikelihood
 from ogive.errors import listing
+from ogive.estimation.direction import doubtful_directions
 from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
 from ogive.estimation.population_report import PopulationReport, singular_residuals
+from ogive.estimation.random_items import random_items
 from ogive.findings import Finding
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.delta_method import delta_method
@@ -23,7 +25,7 @@ from ogive.model.item_prior import LARGEST_FREE_SD
 from ogive.model.item_values import item_values
 from ogive.model.model import Point
 from ogive.model.population.population import complete_covariance
-from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
+from ogive.model.stated_prior import parse_prior
 from ogive.model.structures import wave_times
 
 _HELD = Finding.warning(
@@ -37,7 +39,6 @@ _AVERAGED = Finding.note(
     "averaged_curve",
     "what is fixed is its curve averaged over the repeat effect, so a is steeper than stated",
 )
-SHRUNK = {"a": "towards the average slope", "b": "weak"}
 _DRAGGED = 0.1  # SDs
 _UNDETERMINED = 100.0  # a standard error, in SDs of θ or their inverse
 
@@ -63,9 +64,14 @@ def report_estimates(
         expectation = scoring.evaluate(model.at(values))
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
-    if is_whole := position.expectation.tables.likelihood is scoring:
+    fitted = position.expectation
+    if point.uncertainty:  # the log-likelihood is that of the estimates as they are reported
+        fitted = fitted.tables.likelihood.evaluate(replace(point, uncertainty=None), precise=True)
+        loglik += fitted.loglik - position.expectation.loglik
+    if is_whole := fitted.tables.likelihood is scoring:
         covered = position.correction.parts if position.correction else False
-        loglik += float(np.where(covered, 0.0, found.second_order).sum())
+        lacking = (fitted.posteriors if point.uncertainty else found).second_order
+        loglik += float(np.where(covered, 0.0, lacking).sum())
     sampling = None
     if errors and model.design.regressors:
         sampling = CovariateSampling(point, job.identification, job.workers)
@@ -85,7 +91,6 @@ def report_estimates(
         for group, population in enumerate(expectation.point.populations)
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
-    shrinks = position.prior.stated.shrinks_slopes
     estimates = Estimates(
         item_values(point),
         groups,
@@ -93,13 +98,13 @@ def report_estimates(
         int(free),
         convergence,
         findings=(
-            *[FEW_ANSWERS] * shrinks,
+            *doubtful_directions(point),
             *_dragged_scales(job, groups),
             *singular_residuals(point),
         ),
         item_notes=_item_notes(position),
         integration=integration(position.expectation, position.correction, is_whole),
-        priors=SHRUNK if shrinks else {},
+        random_items=random_items(position),
         held=frozenset(np.flatnonzero(position.prior.held).tolist()),
     )
     if errors is None:

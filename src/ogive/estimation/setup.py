@@ -9,6 +9,7 @@ from ogive.errors import InputError
 from ogive.estimation.registry import estimator
 from ogive.estimation.repeats import CHOICES
 from ogive.estimation.support import (
+    DRAWS_ITEMS,
     idle_options,
     refuse_unsupported_design,
     refuse_unsupported_options,
@@ -20,6 +21,7 @@ from ogive.model.items.registry import MODELS
 from ogive.model.regressors import with_regressors
 from ogive.model.stated_prior import parse_prior
 from ogive.model.ties import with_ties
+from ogive.model.whole_scales import with_whole_scales
 from ogive.options import Options
 
 
@@ -38,7 +40,13 @@ def check_options(options: Options) -> None:
 def design_for(responses: Responses, options: Options, workers: Workers) -> Design:
     if options.model == "auto":
         responses = with_anchors_families(responses)
-    design = with_ties(build_design(responses, options.default_model, workers=workers))
+    design, prior = (
+        build_design(responses, options.default_model, workers=workers),
+        parse_prior(options.prior),
+    )
+    if prior.draws_items and not prior.b and options.method in DRAWS_ITEMS:
+        design = with_whole_scales(design, options.default_model, workers)
+    design = with_ties(design)
     findings = (*idle_options(options, design), *responses.findings)
     return replace(design, responses=replace(design.responses, findings=findings))
 

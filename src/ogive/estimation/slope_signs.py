@@ -1,61 +1,99 @@
-"""Which way each item points, for a prior that draws slopes towards plus or minus their average.
+"""Which way each item runs, where slopes are drawn from a distribution of positive ones.
 
-Turning each item to agree with the posteriors, and repeating, is a power iteration.
+An item is turned only on clear evidence against the total score. The first factor is no guide: on a
+yes/no benchmark it can be the leaning towards yes.
 """
 
-import numpy as np
-from scipy.special import expit
+from typing import Any
 
-from ogive.arrays import Floats
-from ogive.engine.likelihood import Expectation, MarginalLikelihood
+import numpy as np
+from scipy.special import expit, logit
+
+from ogive.arrays import Flags, Floats
+from ogive.engine.likelihood import MarginalLikelihood
+from ogive.estimation.direction import turned_items
+from ogive.model.design import Design
 from ogive.model.model import Point
 
 _MOST_ROUNDS = 8
 _SETTLED = 0.02  # the share of items that still turn
+_RELIABLE = 0.8  # a test's total, which then needs no second opinion
+_CLEAR = 0.25  # the chance that an item runs forward after all
+_ABOVE_CHANCE = 1.3
 
 
 def with_signs(likelihood: MarginalLikelihood, start: Point) -> Point:
-    """`start` has positive slopes, apart from any that are fixed."""
+    """`start` has equal slopes, apart from any that are fixed, so its θ follows the plain total.
+
+    Where many items are reversed that says little, and they are added again once turned.
+    """
     items, design = start.model.items, start.model.design
-    free = np.bincount(items.item, items.stretches, len(design.used)) > 0
-    scale = np.array([item.dimensions[0] for item in design.responses.items])
-    signs = np.ones(len(free))
+    free = design.used & items.moves[items.first] & [not m.common_slope for m in design.models]
+    first = np.array([item.dimensions[0] for item in design.responses.items])
+    scales = [design.used & (first == scale) for scale in np.unique(first[free])]
+    correlation, backward = _correlations(likelihood, start), np.zeros(len(free), bool)
+    doubtful = []
+    for own in scales:
+        backward[own] = _clearly_negative(correlation, design, own)
+        mean = np.average(correlation[own], weights=design.copies[own]).clip(0)
+        is_reliable = _length(design, own) * mean**2 > _RELIABLE / (1 - _RELIABLE) * (1 - mean**2)
+        doubtful += [] if is_reliable and (design.categories[own] == 2).all() else [own]
+
+    # Turning every item to agree with the total, and repeating, is a power iteration.
+    searched, turned = np.any([free & False, *doubtful], axis=0) & free, free & False
     for _ in range(_MOST_ROUNDS):
-        odds = 2 * start.slopes * _covariances(likelihood.evaluate(_turned(start, signs)))
-        for own in scale == np.unique(scale)[:, None]:
-            # Fixed slopes say which way a scale runs. Without them, most items do.
-            if (odds[own & ~free].sum() or np.sign(odds[own]).sum()) < 0:
-                odds[own] *= -1
-        before, signs = signs, np.where(free & (odds < 0), -1.0, 1.0)
-        if np.mean(signs != before) < _SETTLED:
+        before, turned = turned, searched & (correlation < 0)
+        if (turned != before).sum() <= _SETTLED * searched.sum():
             break
-    # With few answers some items point backward by chance, so the usual direction counts too.
-    forward = 0.5
-    for _ in range(50):
-        chance = expit(odds + np.log(forward / (1 - forward)))
-        forward = (chance[free].sum() + 1) / (free.sum() + 2)
-    return _turned(start, np.where(free & (chance < 0.5), -1.0, 1.0))
+        correlation = _correlations(likelihood, turned_items(start, turned)) * (1 - 2 * turned)
+        for own in doubtful:  # fixed slopes say which way a scale runs; without them, most items do
+            votes = (design.copies * correlation)[own]
+            correlation[own] *= np.sign(votes[~free[own]].sum() or votes.sum())
+    for own in doubtful:
+        # The largest eigenvalue that unrelated items would reach, by Marchenko and Pastur's law.
+        chance = (1 + np.sqrt(_length(design, own) / design.answered[own].mean())) ** 2
+        found = _length(design, own) * np.abs(correlation[own]).mean() ** 2
+        if found > _ABOVE_CHANCE * (chance - 1) ** 2 / chance:
+            backward[own] = _clearly_negative(correlation, design, own)
+    return turned_items(start, backward & free)
 
 
-def _covariances(expectation: Expectation) -> Floats:
-    """(items,) Σ (answer − its slot's mean) × θ. Times 2a, it is the log odds of a against −a."""
-    tables, design = expectation.tables, expectation.point.model.design
-    sums = np.zeros(len(design.used))
-    for chunk, (_, theta) in zip(tables.layout.chunks, tables.curves, strict=True):
+def _length(design: Design, own: Flags) -> float:
+    """How many of these items a person answers in a wave."""
+    axes = np.unique(design.slot_axis[own[design.slot_item] & design.first_slots])
+    persons = design.group_sizes[design.axis_group[axes]].sum()
+    return float((design.copies * design.answered)[own].sum() / persons)
+
+
+def _clearly_negative(correlations: Floats, design: Design, own: Flags) -> Flags:
+    """For these items, under a mixture of two normals with opposite means, fitted by EM."""
+    found, noise, weight = correlations[own], 1 / design.answered[own], design.copies[own]
+    forward, mean, spread = 0.9, np.average(np.abs(found), weights=weight), 0.0
+    for _ in range(20):
+        chance = expit(logit(forward) + 2 * mean * found / (noise + spread))
+        forward = (weight @ chance + 3) / (weight.sum() + 3.5)
+        mean = max(np.average((2 * chance - 1) * found, weights=weight), 0.0)
+        spread = max(np.average(found**2 - noise, weights=weight) - mean**2, 0.0)
+    return np.asarray(chance < _CLEAR)
+
+
+def _correlations(likelihood: MarginalLikelihood, point: Point) -> Floats:
+    """(items,) of each one's answers with its predictor, as the person's other answers give it."""
+    expectation, design = likelihood.evaluate(point), point.model.design
+    tables, sums = expectation.tables, np.zeros((3, len(design.used)))
+    for chunk, (derivatives, theta) in zip(tables.layout.chunks, tables.curves, strict=True):
         counts = expectation.counts[chunk.span].reshape(-1, len(theta))
-        persons, points = counts.sum(axis=0), np.arange(len(counts)) @ counts
-        rows = [persons, points, persons * theta, points * theta]
-        whole, total, level, product = np.add.reduceat(np.array(rows), chunk.first_point, axis=1)
+        slope, noise = point.curve_values[chunk.index[:, 0]], tables.slot_noise[chunk.slots]
+        # An answer moves its own person's θ by the posterior variance times its score.
         item = tables.slots_of(chunk)[0]
-        np.add.at(sums, item, product - total * level / whole)
-    return sums / expectation.point.model.times_counted
-
-
-def _turned(start: Point, signs: Floats) -> Point:
-    """Each item pivots about the centre of its respondents."""
-    items, values = start.model.items, start.values.copy()
-    change = ((signs - 1) * start.slopes)[items.item]
-    values[: items.size] += change * (
-        items.stretches - items.shifts * start.respondent_moments[0][items.item]
-    )
-    return start.model.at(values)
+        pull = (slope * noise / design.copies[item]).repeat(chunk.sizes)
+        others = theta - pull * derivatives[: chunk.block.steps].sum(axis=0)
+        answer = np.arange(len(counts))[:, None]
+        terms: list[Any] = [1, answer, others, answer * others, answer**2, others**2]
+        whole, x, y, xy, xx, yy = (
+            np.add.reduceat((counts * term).sum(axis=0), chunk.first_point) for term in terms
+        )
+        variance = np.maximum(yy - y**2 / whole - noise * whole, (yy - y**2 / whole) / 4)
+        own = np.sign(slope) * (xy - x * y / whole), xx - x**2 / whole, variance
+        np.add.at(sums.T, item, np.transpose(own))
+    return np.asarray(sums[0] / np.sqrt((sums[1] * sums[2]).clip(1e-12))).clip(-1, 1)

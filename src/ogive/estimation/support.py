@@ -22,6 +22,9 @@ def _all_but(method: str) -> tuple[str, ...]:
     return tuple(each for each in (*_MARGINAL, *_ONE_PARAMETER) if each != method)
 
 
+DRAWS_ITEMS = ("ml", "exact", "pairwise", "concurrent")  # for all waves at once
+
+
 @dataclass(frozen=True)
 class Feature:
     """A fit uses it if one of `options` is given, or if `in_item` or `in_design` holds."""

@@ -13,6 +13,7 @@ from scipy.linalg import qr
 
 from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
+from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_prior import ItemPrior
 
 _CENTRAL_STEP, _FORWARD_STEP = 2e-3, 2e-4
@@ -31,6 +32,9 @@ class Maximum(Protocol):
     @property
     def modes(self) -> Floats:
         """(item parameters, ranks) the item changes that act like each axis's shift and stretch."""
+
+    def covariance_given_scores(self) -> tuple[BlockMatrix, Floats]:
+        """Of each item and among the groups, were θ known but for each axis's origin and unit."""
 
     def gradient_at(self, values: Floats, precise: bool) -> Floats:
         """Along the directions that are free, in the optimiser's parameters."""

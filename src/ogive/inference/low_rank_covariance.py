@@ -21,6 +21,9 @@ from ogive.model.block_matrix import BlockMatrix
 
 _MOST_STEPS = 12
 _SETTLED = 1e-3  # change in any variance over one step
+# Where θ's posterior variance is this small a share, Louis's identity finds the information in
+# origin and unit as the difference of two vast sums, and loses it in the error of the grid.
+_ALL_BUT_KNOWN = 1e-3
 _PROBES = 24  # random starts, for weak links that no axis accounts for
 
 
@@ -28,6 +31,9 @@ def low_rank_covariance(
     maximum: Maximum, scores: UnitScores | None, progress: Callable[[str], None]
 ) -> ParameterCovariance:
     """For sites that are the axes, and constraints that are linear in the engine's parameters."""
+    tables = maximum.expectation.tables
+    if not scores and tables.slot_noise.max() < _ALL_BUT_KNOWN * tables.point.sd.min() ** 2:
+        return ParameterCovariance(*maximum.covariance_given_scores())
     visit, item_prior, modes = InformationPass(maximum.expectation), maximum.prior, maximum.modes
     items, values = visit.model.items, visit.expectation.point.item_values
     band, population = _diagonal(visit, scores)

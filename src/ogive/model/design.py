@@ -50,7 +50,13 @@ class Design:
     slot_takers: NDArray[np.uint64]
 
     group_sizes: Ints  # (groups,)
+    drawn: Flags  # (items,) the items' distribution places any category of theirs that nobody chose
     regressors: Regressors | None = None
+    identical: Ints | None = None  # (items,) how many with the same answers each stands for
+
+    @cached_property
+    def copies(self) -> Floats:
+        return np.ones(len(self.used)) if self.identical is None else self.identical.astype(float)
 
     def with_slots(self, slots: Ints, slot_axis: Ints, axes: Ints) -> "Design":
         """Some of the slots, on new axes that are labelled as `axes` are here."""
@@ -153,7 +159,11 @@ class Design:
 
 
 def build_design(
-    responses: Responses, model: str, scored: Flags | None = None, workers: Workers = ALONE
+    responses: Responses,
+    model: str,
+    scored: Flags | None = None,
+    workers: Workers = ALONE,
+    drawn: Flags | None = None,
 ) -> Design:
     """`scored` (groups, waves, items) marks slots to keep even if nobody answered them."""
     items = responses.items
@@ -175,6 +185,8 @@ def build_design(
             "so there is nothing to fit. Check --items, --key and --missing."
         )
 
+    drawn = np.zeros(len(items), bool) if drawn is None else drawn
+    used |= drawn
     loads = np.zeros((len(responses.dimensions), len(items)), bool)
     for position, item in enumerate(items):
         for scale in item.dimensions:
@@ -190,7 +202,7 @@ def build_design(
         axis_group, axis_dimension, axis_wave,
         axis_number[group, dimension, wave], slot_item,
         counts[slot_form, slot_item], answers[slot_form, slot_item], takers[slot_form, slot_item],
-        sizes,
+        sizes, drawn,
     )  # fmt: skip
 
 

@@ -1,4 +1,5 @@
-"""The log prior of the item parameters: what the user stated, and what holds runaway items."""
+"""The log prior of the item parameters: what the user stated, the distribution of items with few
+answers, and what holds runaway items."""
 
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.threads import add_up
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_blocks import ItemBlock
+from ogive.model.item_distribution import ItemDistribution
 from ogive.model.model import Point
 from ogive.model.parameters import ParameterTable
 from ogive.model.scale_frames import Frame, LogDensity
@@ -16,7 +18,6 @@ from ogive.model.stated_prior import StatedPrior
 # The weak prior, in units where the item's own respondents are N(0, 1).
 WEAK_SLOPE = (1.0, 3.0)
 WEAK_INTERCEPT = (0.0, 10.0)
-_SLOPE_SPREAD = 0.5  # of the average slope, where slopes are shrunk towards that
 # An effect's SD has no finite estimate where answers never go back, as with a child's milestones.
 # Its prior is flat up to this, and normal beyond.
 LARGEST_FREE_SD = 4.0
@@ -40,21 +41,23 @@ class ItemPrior:
     """Normal in the parameters, but for a prior on b = −d / a."""
 
     def __init__(
-        self, stated: StatedPrior, held: Flags, point: Point, frames: Sequence[Frame] = ()
+        self,
+        stated: StatedPrior,
+        held: Flags,
+        point: Point,
+        frames: Sequence[Frame] = (),
+        distribution: ItemDistribution | None = None,
     ) -> None:
         """The weak prior is centred on the respondents at `point`, and blind to the frames."""
         self.stated, self.held, self._items = stated, held, point.model.items
         self._counted, self.frames = point.model.times_counted, frames
+        self.distribution = distribution
         self._effects = np.flatnonzero(self._items.is_effect & self._items.moves)
         weak, given = [], []
         for block, standardiser in zip(self._items.blocks, point.standardisers, strict=True):
             mean, sd = np.zeros((2, *block.index.shape)), np.full((2, *block.index.shape), np.inf)
             applies = held[block.items] | stated.weak
             mean[0, applies, 0], sd[0, applies, 0] = WEAK_SLOPE
-            if stated.shrinks_slopes:
-                average = np.abs(point.standard_items[self._items.stretches]).mean()
-                mean[0, :, 0] = np.copysign(average, point.slopes[block.items])
-                sd[0, :, 0] = _SLOPE_SPREAD * average
             mean[0, applies, block.intercepts], sd[0, applies, block.intercepts] = WEAK_INTERCEPT
             sd[0, applies, block.curve_width : block.width - block.has_effect] = WEAK_SLOPE[1]
             if stated.a:
@@ -82,6 +85,8 @@ class ItemPrior:
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Its value, up to a constant, and its gradient."""
         density, gradient = add_up(self._given.log_density(values), self._weak_density(values))
+        if self.distribution:
+            density, gradient = add_up((density, gradient), self.distribution.log_density(values))
         if len(self._effects):
             excess = np.sign(values[self._effects]) * (
                 np.abs(values[self._effects]) - LARGEST_FREE_SD
@@ -105,6 +110,8 @@ class ItemPrior:
         for frame in self.frames:
             weak = frame.information(weak, values, exact * self._weak_density(values)[1])
         precision = weak + self._given.precision
+        if self.distribution:
+            precision += self.distribution.information(values, exact)
         if len(capped := self.capped(values)):
             stiffness = np.isin(np.arange(len(values)), capped) / _BEYOND_SD**2
             precision += self._items.matrix(

@@ -9,6 +9,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.design import Design
+from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.model.parameters import ParameterTable
 from ogive.model.population.population import Population, PopulationModel
 from ogive.model.respondents import EVEN_SHARE, Respondents
@@ -30,13 +31,14 @@ class Model:
         self.slot_weight = design.slot_counts.sum(axis=1)
         self.respondents = Respondents(design, self.slot_weight)
         # A composite likelihood counts an item's answers several times, and so must its prior.
-        self.times_counted = np.ones(len(design.used))  # (items,)
+        self.times_counted = design.copies  # (items,)
+        self.uncertainty: ItemUncertainty | None = None  # that of the points to come
 
     def at(self, values: Floats) -> "Point":
         populations = [
             f.at(values[span]) for f, span in zip(self.families, self.spans, strict=True)
         ]
-        return Point(self, values, populations)
+        return Point(self, values, populations, self.uncertainty)
 
     def point(self, items: Floats, moments: Sequence[tuple[Floats, Floats]]) -> "Point":
         """From item parameters and each group's mean and covariance."""
@@ -49,6 +51,7 @@ class Point:
     model: Model
     values: Floats
     populations: list[Population]
+    uncertainty: ItemUncertainty | None = None  # over which the items' curves are averaged
 
     @cached_property
     def item_values(self) -> Floats:

@@ -109,6 +109,7 @@ class ParameterTable:
         own, in_thresholds = projector.copy(), np.zeros(count, bool)
 
         empty = (design.totals[members, 1:steps] == 0) & family.descending
+        empty &= ~design.drawn[members, None]
         special = has_effect or len(items[members[0]].dimensions) > 1
         special_ranks = empty.any(axis=1) | special | bool(family.shared_directions(steps).size)
         solved: dict[bytes, tuple[Floats, Floats]] = {}

@@ -189,10 +189,10 @@ def _priors(fit: FittedModel) -> Iterator[str]:
     terms = [f"{name} (mean {n[0]:g}, SD {n[1]:g})" for name, n in stated.items() if n]
     if terms:
         yield f"Normal priors were placed on {' and '.join(terms)}."
-    if any(finding.kind == "shrunk_slopes" for finding in fit.facts.findings):
+    if any(finding.kind == "random_items" for finding in fit.facts.findings):
         yield (
-            "Since each item had few answers, the slopes had a normal prior around their average, "
-            "with an SD of half that average, and the intercepts a weak one."
+            "Items with few answers were treated as random: their parameters were drawn from "
+            "distributions estimated from all the items, and integrated out by variational Bayes."
         )
     if (held := sorted(subjects(fit, "held_item"))) or prior.weak:
         names = "all items" if prior.weak else listing(held)

@@ -12,6 +12,7 @@ from ogive.data.responses import Item
 from ogive.errors import InputError
 from ogive.estimation.estimates import Estimates
 from ogive.model.design import Design
+from ogive.model.item_uncertainty import RandomItems
 from ogive.model.population.known_regression import KnownRegression
 
 
@@ -41,6 +42,7 @@ class Calibration:
     groups: tuple[GroupCalibration, ...]
     latent: str = "normal"
     coding: TermCoding | None = None  # of the regression's terms
+    random_items: RandomItems | None = None
 
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""
@@ -99,4 +101,13 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
         for series in (responses.waves, responses.groups)
     )
     coding = design.regressors.coding if design.regressors else None
-    return Calibration(tuple(items), responses.dimensions, waves, labels, groups, latent, coding)
+    return Calibration(
+        tuple(items),
+        responses.dimensions,
+        waves,
+        labels,
+        groups,
+        latent,
+        coding,
+        estimates.random_items,
+    )

@@ -10,10 +10,15 @@ from ogive.model.design import Design
 
 
 def information_criteria(estimates: Estimates, persons: int) -> tuple[float | None, float | None]:
-    """AIC and BIC. A composite likelihood counts tr(J⁻¹K) parameters, which needs the sandwich."""
+    """AIC and BIC. A composite likelihood counts tr(J⁻¹K) parameters, which needs the sandwich.
+
+    Parameters that are drawn from a distribution count only as far as their own answers set them.
+    """
     count = estimates.effective_parameters if estimates.composite else estimates.free_parameters
     if count is None or not math.isfinite(estimates.loglik):
         return None, None
+    if estimates.random_items and not estimates.composite:
+        count -= estimates.random_items.shrinkage
     return 2 * (count - estimates.loglik), math.log(persons) * count - 2 * estimates.loglik
 
 

@@ -9,6 +9,7 @@ from ogive.errors import listing
 from ogive.estimation.estimates import Estimates
 from ogive.findings import Finding
 from ogive.model.design import Design
+from ogive.model.item_strata import ENOUGH_ANSWERS
 
 _FEW_CLUSTERS = 30
 
@@ -26,6 +27,16 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
             "set_aside",
             f"Set aside, since their answers do not vary: {listing(names[~design.used])}.",
             names[~design.used],
+        )
+    if estimates.random_items:
+        drawn = int(estimates.random_items.drawn.sum())
+        some = "The items have" if drawn == design.used.sum() else f"{drawn:,} of the items have"
+        yield Finding.note(
+            "random_items",
+            f"{some if drawn > 1 else 'One item has'} fewer than {ENOUGH_ANSWERS} answers"
+            f"{' each, so they are' if drawn > 1 else ', so it is'} drawn towards the items' "
+            "average, as far as the data call for. The scores' errors allow for the error in the "
+            "items. --prior none gives plain maximum likelihood.",
         )
     for note in dict.fromkeys(estimates.item_notes.values()):
         noted = [item for item, own in estimates.item_notes.items() if own == note]

@@ -98,6 +98,8 @@ def parameter_rows(
     free = np.concatenate(
         [np.broadcast_to(k.free, k.values.shape) for k in population.parameters()]
     )
+    random = analysis.estimates.random_items
+    drawn = random.drawn if random else np.zeros(len(design.used), bool)
     latent = parse_latent(analysis.options.latent)
 
     def constraints() -> Iterator[tuple[bool, str | None, str | None]]:
@@ -107,6 +109,8 @@ def parameter_rows(
                 item, model = design.responses.items[at], design.models[at]
                 moves, tie = _constraint(item, model, name)
                 prior = priors.get("b" if name[0] == "b" else name)
+                if drawn[at] and not (prior and name[0] in "ab"):
+                    prior = "; ".join(filter(None, [prior, "the items' distribution"]))
                 if name[0] in "ab" and (weak or at in analysis.estimates.held):
                     prior = "weak" if prior in (None, "weak") else f"{prior}; weak"
             elif kind == "shape":

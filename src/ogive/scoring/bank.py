@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.data.responses import REPEAT_SD, Item
+from ogive.model.item_uncertainty import ItemUncertainty, averaged_curves
 from ogive.model.items.family import Family
 from ogive.model.items.registry import item_model
 from ogive.scoring.effects import AveragedCurves
@@ -25,12 +26,14 @@ class CurveBlock:
     effect_sd: Floats  # (items,)
     further: Floats  # (further dimensions, items) loadings, as multiples of a
     source: Ints  # (items,) equal for the copies of a released item, which share its effect
+    uncertainty: ItemUncertainty | None = None  # of these items
 
     def given_effect(self, rank: Ints, theta: Floats) -> tuple[Floats, Floats]:
         """The curves of a person whose effect is 0. Another effect acts as a shift of θ."""
         values = self.values.take(rank, axis=1)
         values[1 : 1 + self.steps] += values[0] * theta
-        log_probability, derivatives = self.family.curves(values[1:])
+        errors = self.uncertainty and self.uncertainty.of(rank)
+        log_probability, derivatives = averaged_curves(self.family, self.steps, values[1:], errors)
         return log_probability, derivatives[: self.steps].sum(axis=0) * values[0]
 
     def draw(self, rank: Ints, theta: Floats, rng: np.random.Generator) -> Ints:
@@ -52,7 +55,7 @@ class CurveBlock:
 
 
 class Bank:
-    def __init__(self, items: Sequence[Item]) -> None:
+    def __init__(self, items: Sequence[Item], uncertainty: ItemUncertainty | None = None) -> None:
         self.items = items
         self.block_of, self.rank = np.full((2, len(items)), -1)  # −1: set aside
         self.top = np.array([len(item.categories) - 1 for item in items])  # the highest score
@@ -91,7 +94,13 @@ class Bank:
             further = self.loadings[:, own] / values[0]
             self.blocks.append(
                 CurveBlock(
-                    families[kind], steps, values, self.effect_sd[own], further, self.source[own]
+                    families[kind],
+                    steps,
+                    values,
+                    self.effect_sd[own],
+                    further,
+                    self.source[own],
+                    uncertainty and uncertainty.of(own),
                 )
             )
 

@@ -13,6 +13,7 @@ from ogive.estimation.reporting import integration
 from ogive.model.population.repair import valid_correlation
 from ogive.results.calibration import calibration_of
 from ogive.scoring.estimates import estimate
+from ogive.scoring.item_error import as_fitted, record_digests
 from ogive.scoring.posteriors import Sample
 
 _TEST_THEMSELVES = ("ml", "exact")
@@ -68,14 +69,21 @@ def _with_correlations(group: GroupEstimates, workers: Workers) -> GroupEstimate
 
 
 def with_chosen_scores(job: Job, estimates: Estimates) -> Estimates:
-    """Put the posterior means or modes of --scores in place of the method's own."""
-    options = job.options
+    """Put the posterior means or modes of --scores in place of the method's own, and add the error
+    in any items that were integrated out."""
+    options, random = job.options, estimates.random_items
     own = "map" if options.method == "cadem" else "eap"
-    if options.scores is None or options.scores == own:
+    if (method := options.scores or own) == own and not random:
         return estimates
+    if random:
+        digests = record_digests(job.design.responses, random)[1].tolist()
+        random = replace(random, records=tuple(sorted(set(job.workers.pooled(digests)))))
+        estimates = replace(estimates, random_items=random)
     calibration = calibration_of(job.design, estimates, options.latent)
-    sample = Sample(calibration, job.design, job.workers, options.method == "exact")
-    rescored = zip(estimates.groups, estimate(sample, options.scores), strict=True)
+    known = [np.array([group.theta, group.theta_se, group.change_se]) for group in estimates.groups]
+    exact, known_scores = options.method == "exact", known if random else None
+    sample = as_fitted(Sample(calibration, job.design, job.workers, exact, known_scores))
+    rescored = zip(estimates.groups, estimate(sample, method), strict=True)
     groups = tuple(
         replace(group, theta=theta, theta_se=se, change_se=change_se, theta_interval=None)
         for group, (theta, se, change_se) in rescored

@@ -10,6 +10,7 @@ from ogive.errors import InputError
 from ogive.estimation.estimates import GroupEstimates
 from ogive.results.score_table import score_table
 from ogive.scoring.answers import Answers, map_answers
+from ogive.scoring.item_error import with_item_error
 from ogive.scoring.likelihood_scores import LikelihoodScorer
 from ogive.scoring.margins import Margins
 from ogive.scoring.modes import posterior_modes
@@ -37,7 +38,7 @@ def estimate(sample: Sample, method: str) -> list[Floats]:
     """For each group, θ, its SE and the SE of its change: (3, persons, axes)."""
     check_method(method)
     if method == "eap":
-        return sample.expected
+        return with_item_error(sample, sample.expected)
     design = sample.design
     solve = _modes(sample) if method == "map" else _peaks(sample, method == "wle")
     results = [
@@ -55,7 +56,7 @@ def estimate(sample: Sample, method: str) -> list[Floats]:
         results[answers.group][:, answers.rows] = theta, np.sqrt(variance), np.sqrt(change.clip(0))
 
     list(map_answers(fill, design, sample.bank, sample.workers))
-    return results
+    return with_item_error(sample, results)
 
 
 # From answers and each axis's first wave: θ, its variance and its covariance with that wave.

@@ -12,6 +12,7 @@ from ogive.engine.likelihood import Expectation, whole_groups
 from ogive.model.build import Specification, build_model, with_repeat_effects
 from ogive.model.design import Design, Regressors
 from ogive.model.identification import Identification
+from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.model.model import Model, Point
 from ogive.model.population.regression import LatentRegression, RegressedPopulation
 from ogive.model.regressors import variables_of
@@ -30,6 +31,7 @@ class Sample:
     workers: Workers
     exact: bool = False  # integrate three axes on a product grid
     known_scores: list[Floats] | None = None  # `expected`, where a fit has found it already
+    uncertainty: ItemUncertainty | None = None  # without it, items are as the calibration has them
 
     @cached_property
     def margins(self) -> Margins:
@@ -38,7 +40,7 @@ class Sample:
 
     @cached_property
     def bank(self) -> Bank:
-        return Bank(self.calibration.items)
+        return Bank(self.calibration.items, self.uncertainty)
 
     @cached_property
     def priors(self) -> list[Prior]:
@@ -86,6 +88,7 @@ class Sample:
         )
         if self.bank.effect_sd.any():
             model = with_repeat_effects(model, self.bank.effect_sd > 0)
+        model.uncertainty = self.uncertainty
         likelihood = whole_groups(model, self.workers, self.exact, even_nodes=even_nodes)
         point = self._point(model)
         likelihood.evaluate(point)  # finds how fine the grids must be

@@ -16,6 +16,7 @@ from ogive.results.columns import plain
 from ogive.results.fitted_model import FittedModel
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
+from ogive.scoring.item_error import by_familiarity
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.plausible import draw_plausible
@@ -51,7 +52,7 @@ def score(
     options.refuse(["weight", "cluster"], "Scores use no {}. Name its column in --ignore.")
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
-        table = scores(sample, options.method)
+        table = by_familiarity(sample, lambda own: scores(own, options.method))
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
@@ -124,8 +125,11 @@ def _covariates(sample: Sample, person: np.ndarray) -> list[pl.Series]:
 
 
 def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
-    draws = draw_plausible(sample, options.plausible, options.seed)
-    return [
-        pl.Series(f"pv{number + 1}", in_score_order(sample.design, [d[number] for d in draws]))
-        for number in range(options.plausible)
-    ]
+    def drawn(own: Sample) -> pl.DataFrame:
+        draws = draw_plausible(own, options.plausible, options.seed)
+        return pl.DataFrame(
+            pl.Series(f"pv{number + 1}", in_score_order(own.design, [d[number] for d in draws]))
+            for number in range(options.plausible)
+        )
+
+    return by_familiarity(sample, drawn).get_columns()

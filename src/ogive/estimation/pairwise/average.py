@@ -18,7 +18,7 @@ from ogive.estimation.pairwise.fit import as_composite
 from ogive.estimation.pairwise.pair_slots import pair_slots
 from ogive.estimation.pairwise.selection import describe_pairs, paired_waves
 from ogive.estimation.pairwise.single_pair import PairFit, fit_pair
-from ogive.estimation.reporting import SHRUNK, integration, report_estimates
+from ogive.estimation.reporting import integration, report_estimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import delta_method
 from ogive.inference.full_covariance import ParameterCovariance, inverse_information
@@ -30,7 +30,7 @@ from ogive.model.item_prior import ItemPrior
 from ogive.model.model import Model, Point
 from ogive.model.population.patterned import directional_derivatives
 from ogive.model.population.repair import valid_correlation
-from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
+from ogive.model.stated_prior import parse_prior
 
 _MOST_INFLUENCES = 1 << 27  # persons × parameters, held in memory for the sandwich
 
@@ -59,13 +59,11 @@ def fit_average(job: Job) -> Estimates:
     scoring = whole_groups(model, job.workers)
     prior = ItemPrior(parse_prior(job.options.prior), linking.held, point)
     position = Objective(scoring.evaluate(point), prior)
-    shrunk = any(fit.position.prior.stated.shrinks_slopes for fit in fits)
     estimates = replace(
         report_estimates(job, position, _convergence(fits), None, scoring),
         integration=integration(fits[0].position.expectation, second_order=False),
-        priors=SHRUNK if shrunk else {},
         loglik=sum(fit.position.expectation.loglik for fit in fits),
-        findings=(*[FEW_ANSWERS] * shrunk, *repairs, *_unconverged(job, pairs, fits)),
+        findings=(*repairs, *_unconverged(job, pairs, fits)),
     )
     if job.options.se:
         estimates = _with_errors(job, estimates, point, linking, fits)
