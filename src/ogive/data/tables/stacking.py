@@ -95,6 +95,7 @@ def stack_tables(tables: Sequence[Table], options: ReadOptions, workers: Workers
         one_layout=len({tuple(t.columns) for t in tables}) == 1
         and all(t.one_layout for t in tables),
         value_labels={name: own for t in tables for name, own in t.value_labels.items()},
+        item_clusters={name: own for t in tables for name, own in t.item_clusters.items()},
         set_aside=_joined(table.set_aside for table in tables),
         findings=ranked(finding for table in tables for finding in table.findings),
         workers=workers,

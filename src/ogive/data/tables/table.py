@@ -32,6 +32,7 @@ class Table:
     packed: Mapping[str, pl.DataType] = field(default_factory=dict)  # held smaller: the true types
     # What a file says that its codes mean: column → code → meaning.
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    item_clusters: Mapping[str, str] = field(default_factory=dict)  # where the source tells them
     one_layout: bool = True  # the columns have one order, which a key without names can follow
     set_aside: tuple[str, ...] = ()  # names that are known not to be items
     findings: tuple[Finding, ...] = ()
