@@ -68,6 +68,7 @@ class Item:
     ties: Mapping[str, str] = field(default_factory=dict)
     # What was fixed before the fit, whose estimates then join `fixed`. None: not recorded.
     given: Mapping[str, float] | None = field(default_factory=dict)
+    cluster: str | None = None  # such as a task or a passage, on which a person may be uneven
 
     @property
     def is_placed(self) -> bool:

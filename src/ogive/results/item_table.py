@@ -31,6 +31,8 @@ def item_table(design: Design, estimates: Estimates) -> pl.DataFrame:
     lists = {"answer_scale": answer_scales(items), "key": [item.key for item in items],
              "missing": [item.missing for item in items]}  # fmt: skip
     columns += [text(name, list(map(join_labels, own))) for name, own in lists.items() if any(own)]
+    if any(item.cluster for item in items):
+        columns.append(text("cluster", [item.cluster or "" for item in items]))
     remarks = {number: note.text for number, note in estimates.item_notes.items()}
     if any(item.release for item in items):
         columns.append(text("released_by", [i.release.by if i.release else "" for i in items]))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import translate
 from typing import Any
 
 import polars as pl
@@ -24,7 +25,7 @@ _PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|{REPEAT_SD}")
 _TIE = re.compile(r"tie\s*:\s*(.+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?]")
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories",
-             "answer_scale", "released_by")  # fmt: skip
+             "answer_scale", "released_by", "cluster")  # fmt: skip
 _OF_OTHER_PROGRAMS = ("a1", "d", "d1", "g", "slope", "threshold", "location", "asymptote")
 _FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest")
 _YES_OR_NO = {"": False, "0": False, "no": False, "n": False}
@@ -39,6 +40,7 @@ class Declaration:
     fixed: Mapping[str, float] = field(default_factory=dict)
     listed: bool = False  # in the item table, so surely meant as an item
     ties: Mapping[str, str] = field(default_factory=dict)
+    cluster: str | None = None
 
 
 @dataclass(frozen=True)
@@ -177,13 +179,14 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
             if len(set(loads)) < len(loads):
                 raise table.error(f"{cells['dimension']} names a dimension twice.", row)
             declared[name] = _declaration(table, row, cells, shared, tuple(loads))
+    if not dimensions:
+        declared = {name: replace(item, dimensions=(0,)) for name, item in declared.items()}
     check_limit("dimensions", len(dimensions), table.name, "Fit the scales in separate runs.")
     _refuse_unlike_ties(table, rows, declared)
     by_row, copies = declared, dict[str, list[CopyRow]]()
-    declared = {
-        name: by_row[own] if own == name else replace(by_row[own], listed=False)
-        for name, own in row_name.items()
-    }
+    globs = {own for name, own in row_name.items() if own != name}
+    unlisted = {glob: replace(by_row[glob], listed=False) for glob in globs}
+    declared = {name: unlisted.get(own, by_row[own]) for name, own in row_name.items()}
     for name, source in sources.items():
         (row, cells), copy = rows[name], by_row[name]
         if source not in copies and source not in rows:
@@ -191,22 +194,22 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
         if _settings(copy) != _settings(declared[source]):
             raise table.error(
                 f"the rows for {source} differ in more than their parameters. "
-                "Give them one model, dimension and coding.",
+                "Give them one model, dimension, cluster and coding.",
                 row,
             )
         if (way := cells.get("released_by", "").lower()) not in ("", "wave", "group", "wave+group"):
             raise table.error(f"released_by is '{way}'. Write wave, group or wave+group.", row)
         labels = name.removeprefix(f"{source}@")
         copies.setdefault(source, []).append(CopyRow(labels, way, copy.fixed, copy.ties))
-    if dimensions:
-        if lacking := [n for n in names if n not in declared or not declared[n].dimensions]:
-            raise table.error(
-                f"no dimension is given for {listing(lacking)}. "
-                "Give every item one, or leave these out with --ignore."
-            )
-    else:
-        declared = {name: replace(item, dimensions=(0,)) for name, item in declared.items()}
-    items = [declared.get(name, Declaration(shared)) for name in names]
+    if dimensions and (
+        lacking := [n for n in names if n not in declared or not declared[n].dimensions]
+    ):
+        raise table.error(
+            f"no dimension is given for {listing(lacking)}. "
+            "Give every item one, or leave these out with --ignore."
+        )
+    plain = Declaration(shared)
+    items = [declared.get(name, plain) for name in names]
     return Declarations(items, tuple(dimensions) or (None,), tuple(findings), copies)
 
 
@@ -221,7 +224,7 @@ def _sources_of_copies(rows: Mapping[str, Any], names: Sequence[str]) -> dict[st
 
 
 def _settings(item: Declaration) -> tuple[object, ...]:
-    return replace(item.coding, steps=0), item.model, item.dimensions
+    return replace(item.coding, steps=0), item.model, item.dimensions, item.cluster
 
 
 def _refuse_unlike_ties(
@@ -243,7 +246,7 @@ def _rows_for(table: Table, rows: Mapping[str, Any], names: Sequence[str]) -> di
     exact = {name: name for name in names if name in rows}
     found: dict[str, str] = {}
     for glob in (name for name in rows if name not in exact and _GLOB.search(name)):
-        for name in sorted(matching(names, [glob])[0] - exact.keys()):
+        for name in sorted({*filter(re.compile(translate(glob)).match, names)} - exact.keys()):
             if found.setdefault(name, glob) != glob:
                 raise table.error(
                     f"{name} matches both {found[name]} and {glob}. Give it a row of its own, "
@@ -286,4 +289,5 @@ def _declaration(
     )
     _check_categories(coding.categories, table.place(row))
     model = cells.get("model", "").lower() or None
-    return Declaration(coding, model, dimensions, fixed, listed=True, ties=ties)
+    cluster = answer_label(cells.get("cluster")) or None
+    return Declaration(coding, model, dimensions, fixed, listed=True, ties=ties, cluster=cluster)

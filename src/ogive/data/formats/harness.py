@@ -100,7 +100,8 @@ def as_answers(
         items, more = _item_names(scored)
         for at, log, names in zip(positions, scored, items, strict=True):
             frame = pl.DataFrame({"item": names, "response": log.frame.to_series(3)})
-            tables[at] = Table(frame, log.name, log.place, untyped=True, findings=(*remarks, *more))
+            tables[at] = Table(frame, log.name, log.place, untyped=True, findings=(*remarks, *more),
+                               item_clusters=dict.fromkeys(names, log.task))  # fmt: skip
     for positions in _grouped(range(len(logs)), lambda at: (waves[at], logs[at].path.parent.name)):
         own, answers = [logs[at] for at in positions], [tables[at].frame for at in positions]
         for at, name in zip(positions, _model_names(own, answers), strict=True):
