@@ -1,0 +1,42 @@
+"""The ranking of a few persons."""
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from ogive.errors import InputError
+from ogive.plots.canvas import MOST_PANELS, PLAIN, needed, panels, split, text
+from ogive.results.fitted_model import FittedModel
+from ogive.results.ranks import FEW_PERSONS
+from ogive.results.wording import axis_name, specific_factors, wave_labels
+
+_ROW = 0.18  # inches
+_LONGEST_NAME = 44
+
+
+def ranking(fit: FittedModel, persons: int = FEW_PERSONS) -> Figure:
+    """The highest scores in each scale's last wave, with their 95% intervals and ranks."""
+    if persons < 1:
+        raise InputError("Draw one person or more.")
+    table = needed(fit, "scores").hstack(needed(fit, "ranks")["rank", "low", "high"])
+    waves, specific, shown = wave_labels(fit), specific_factors(fit), {}
+    for scale, rows in split(table.drop_nulls("rank"), "dimension", MOST_PANELS):
+        if scale not in specific:
+            last = max(rows["wave"].unique(), key=waves.index)
+            own = rows.filter(pl.col("wave").eq_missing(last)).sort("rank", maintain_order=True)
+            shown[axis_name(fit, None, scale, last) or None] = own.head(persons)
+    longest = max(
+        len(text(name, _LONGEST_NAME)) for rows in shown.values() for name in rows["person"]
+    )
+    height = _ROW * (max(map(len, shown.values())) + 1)
+    figure, made = panels(list(shown), height, left=0.4 + 0.075 * longest, right=1.2, across=1)
+    for axes, rows in zip(made, shown.values(), strict=True):
+        places = range(len(rows))
+        axes.errorbar(rows["theta"], places, xerr=1.96 * rows["theta_se"], fmt="o", markersize=4,
+                      color=PLAIN, linewidth=1.2)  # fmt: skip
+        axes.set_yticks(places, [text(name, _LONGEST_NAME) for name in rows["person"]], size=8)
+        axes.set(xlabel="θ", ylim=(len(rows) - 0.3, -0.7))
+        axes.grid(axis="y", alpha=0.25)
+        for place, (rank, low, high) in enumerate(rows["rank", "low", "high"].rows()):
+            label = f"{rank}  ({low} to {high})" if low < high else str(rank)
+            axes.text(1.02, place, label, va="center", size=8, transform=axes.get_yaxis_transform())
+    return figure
