@@ -17,6 +17,8 @@ from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.joint_covariance import covariance_table
 from ogive.results.lazy_tables import Diagnostics
+from ogive.results.person_differences import difference_table
+from ogive.results.ranks import with_ranks
 from ogive.results.row_labels import like_rows
 from ogive.results.summary import findings_table, summary_html, summary_text
 from ogive.scoring.options import ScoreOptions
@@ -34,6 +36,7 @@ class Fit(FittedModel):
 
     @classmethod
     def _of(cls, model: FittedModel) -> Self:
+        model = with_ranks(model)
         return cls(**{each.name: getattr(model, each.name) for each in fields(model)})
 
     @cached_property
@@ -65,6 +68,21 @@ class Fit(FittedModel):
     def scores(self) -> Any:
         """θ for every person, scale and wave, and the person's change since the first wave."""
         return self.table("scores")
+
+    @cached_property
+    def ranks(self) -> Any:
+        """Each person's rank on each scale and wave, from 1 at the top, with a 95% interval."""
+        return self.table("ranks")
+
+    @cached_property
+    def cluster_scores(self) -> Any:
+        """How far each person is above their own θ on each cluster of items."""
+        return self.table("cluster_scores")
+
+    def difference(self, first: Any, second: Any) -> Any:
+        """θ of the first person less that of the second, with its error, 95% interval and p."""
+        refuse_dead_threads()
+        return like_input(difference_table(self, first, second), self.pandas)
 
     @cached_property
     def parameters(self) -> Any:

@@ -14,7 +14,9 @@ from ogive.estimation.setup import design_for, identified
 from ogive.options import Options
 from ogive.results.assembly import assemble
 from ogive.results.fitted_model import Analysis, FittedModel
+from ogive.scoring.clustered_errors import with_clustered_errors
 from ogive.scoring.completion import with_chosen_scores, with_loglik, with_repeats_tested
+from ogive.scoring.posteriors import Sample
 
 
 def fit_data(
@@ -30,4 +32,5 @@ def fit_data(
     estimates = estimator(options.method)(job)
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
-    return assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
+    fit = assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
+    return with_clustered_errors(fit, Sample(fit.calibration, design, workers))

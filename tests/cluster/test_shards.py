@@ -12,6 +12,7 @@ from shards import on_shards
 import ogive
 from ogive.options import Options
 from ogive.pipeline import fit_data
+from ogive.results.ranks import with_ranks
 
 PERSONS = 400
 
@@ -64,6 +65,6 @@ def test_shards_reach_the_fit_of_one_machine(case):
     scores = pl.concat(fit.tables["scores"] for fit in fits)
     assert len(fits) == 3
     for fit in fits:
-        assert_same_fit(replace(fit, tables={**fit.tables, "scores": scores}), expected)
+        assert_same_fit(with_ranks(replace(fit, tables={**fit.tables, "scores": scores})), expected)
     if case in ("pairwise", "concurrent"):
         assert any(note.startswith("Leaving depends") for note in expected.notes)

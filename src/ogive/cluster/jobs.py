@@ -22,6 +22,8 @@ from ogive.results.assembly import plain_options
 from ogive.results.diagnostic_names import DIAGNOSTICS, REMARKS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.lazy_tables import remark_table
+from ogive.results.ranks import with_ranks
+from ogive.results.saved_fit import PERSON_TABLES
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.score import score
 
@@ -42,12 +44,12 @@ def fit_on_cluster(data: Any, options: Options, progress: Callable[[str], None])
     fit: FittedModel = results[0][0]
     tables = {
         **fit.tables,
-        "scores": _joined([scores for _, scores in results]),
+        **{name: _joined([own[name] for _, own in results]) for name in results[0][1]},
         REMARKS: remark_table(dict.fromkeys(DIAGNOSTICS, _NO_ANSWERS)),
     }
     stated = plain_options(replace(options, model=options.default_model))
     facts = replace(fit.facts, options=stated, findings=(*fit.facts.findings, *notes))
-    return replace(fit, facts=facts, tables=tables)
+    return with_ranks(replace(fit, facts=facts, tables=tables))
 
 
 def score_on_cluster(
@@ -64,13 +66,14 @@ def _fit(options: Options, own: Partition, shard: "RunningShard") -> tuple[Fitte
     with start_workers(options.threads or shard.threads, shard) as workers:
         fit = fit_data(own.parts(), options, workers, shard.show)
         _check_agreement(fit, workers)
+    persons = {name: fit.tables[name] for name in PERSON_TABLES if name in fit.tables}
     whole = replace(
         fit,
-        tables=dict(fit.tables, scores=pl.DataFrame()),
+        tables={**fit.tables, **dict.fromkeys(persons, pl.DataFrame())},
         analysis=None,
         sampling=fit.sampling and fit.sampling.bounded,
     )
-    return None if shard.number else whole, fit.tables["scores"]
+    return None if shard.number else whole, persons
 
 
 def _score(fit: FittedModel, options: ScoreOptions, own: Partition, shard: "RunningShard") -> Any:

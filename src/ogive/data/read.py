@@ -99,7 +99,8 @@ def read_table(
     assert cells.start is not None
     items = known or [
         Item(name, s.categories, d.dimensions, d.model, d.fixed, d.coding.key, d.coding.missing,
-             answer_scale=s.answer_scale or (None if s.inferred else ()), ties=d.ties)
+             answer_scale=s.answer_scale or (None if s.inferred else ()), ties=d.ties,
+             cluster=d.cluster or table.item_clusters.get(name))
         for name, s, d in zip(cells.names, plan.schemes, declared.items, strict=True)
     ]  # fmt: skip
     covariate_values, covariate_doubts = read_covariates(table, covariates, records, missing)

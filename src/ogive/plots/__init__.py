@@ -3,6 +3,7 @@
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
+from ogive.plots.ranks import ranking
 
 __all__ = [
     "anchor_sensitivity",
@@ -14,5 +15,6 @@ __all__ = [
     "information",
     "item_curves",
     "person_item_map",
+    "ranking",
     "trajectories",
 ]

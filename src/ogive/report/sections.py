@@ -16,6 +16,7 @@ from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.report.figures import Picture, picture
 from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
+from ogive.results.ranks import FEW_PERSONS
 from ogive.results.wording import counted, table_of, wave_labels
 
 _MOST_PAIRS = 200
@@ -42,6 +43,7 @@ def sections(fit: FittedModel) -> list[Section]:
     over_time = len(fit.calibration.waves) > 1
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", _growth),
+        "ranking": ("Ranking", _ranking),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
         "precision": ("Precision", _precision),
@@ -88,6 +90,15 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
     )
     yield picture(plots.trajectories, fit, caption)
+
+
+def _ranking(fit: FittedModel) -> Iterator[Block]:
+    caption = (
+        "Scores with 95% intervals. On the right is each rank, with the ranks that the data leave "
+        "open. Two persons can differ clearly though their intervals overlap."
+    )
+    if fit.facts.persons <= FEW_PERSONS:
+        yield picture(plots.ranking, fit, caption)
 
 
 def _correlations(fit: FittedModel) -> Iterator[Block]:

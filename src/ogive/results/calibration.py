@@ -11,6 +11,7 @@ from ogive.data.covariates.terms import TermCoding
 from ogive.data.responses import Item
 from ogive.errors import InputError
 from ogive.estimation.estimates import Estimates
+from ogive.inference.heterogeneity import ClusterEffects
 from ogive.model.design import Design
 from ogive.model.population.known_regression import KnownRegression
 
@@ -41,6 +42,7 @@ class Calibration:
     groups: tuple[GroupCalibration, ...]
     latent: str = "normal"
     coding: TermCoding | None = None  # of the regression's terms
+    cluster_effects: tuple[ClusterEffects, ...] = ()  # for each dimension, if items have clusters
 
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
@@ -32,6 +33,15 @@ class LazyTables(Mapping[str, pl.DataFrame]):
 
     def __init__(self, makers: Mapping[str, Callable[[], pl.DataFrame]]) -> None:
         self._makers = {name: Once(make) for name, make in makers.items()}
+
+    @staticmethod
+    def over(
+        tables: Mapping[str, pl.DataFrame], **makers: Callable[[], pl.DataFrame]
+    ) -> "LazyTables":
+        """The tables, with these added or in their place."""
+        return LazyTables(
+            {**{name: partial(tables.__getitem__, name) for name in tables}, **makers}
+        )
 
     def with_table(self, name: str, make: Callable[[], pl.DataFrame]) -> "LazyTables":
         return LazyTables({**self._makers, name: make})

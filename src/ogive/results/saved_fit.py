@@ -30,7 +30,7 @@ from ogive.results.migration import migrated_index, migrated_model
 FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
 _ALWAYS = ("items", "population", "correlations", "growth", "regression", "parameters", "scores")
-PERSON_TABLES = ("scores", "person_fit")  # these stay out of fit.json
+PERSON_TABLES = ("scores", "person_fit", "ranks", "cluster_scores")  # these stay out of fit.json
 _FILE_ONLY = {*PERSON_TABLES, *DIAGNOSTICS}  # as do these, which can be long
 _TYPES: dict[str, Any] = {
     str(dtype): dtype
@@ -73,7 +73,7 @@ def check_folder(
     """Return a fit's set of files, or refuse the folder before anything in it is replaced."""
     inputs = [*data, options.get("item_table"), options.get("key")]
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
-    tables = [*_ALWAYS, *[*DIAGNOSTICS, REMARKS] * report]
+    tables = [*_ALWAYS, "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files
 
@@ -189,6 +189,7 @@ def _is_coherent(saved: SavedFit) -> bool:
                 return False
     return (
         len(known.groups) == len(known.group_labels)
+        and len(known.cluster_effects) in (0, len(scales))
         and all(_is_whole(item, scales) for item in known.items)
         and (saved.aic is None) == (saved.bic is None)
         and (saved.aic is None or not saved.composite or saved.effective_parameters is not None)

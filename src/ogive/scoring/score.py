@@ -15,6 +15,7 @@ from ogive.findings import Finding
 from ogive.results.columns import plain
 from ogive.results.fitted_model import FittedModel
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
+from ogive.scoring.clustered_errors import widened
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
@@ -52,6 +53,7 @@ def score(
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
+        table = widened(sample, table, options.method)
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
