@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -16,9 +17,11 @@ from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.report.figures import Picture, picture
 from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
+from ogive.results.ranks import FEW_PERSONS
 from ogive.results.wording import counted, table_of, wave_labels
 
 _MOST_PAIRS = 200
+_BENCHMARK = 400  # answers from each person in a wave
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ def sections(fit: FittedModel) -> list[Section]:
     over_time = len(fit.calibration.waves) > 1
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", _growth),
+        "ranking": ("Ranking", _ranking),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
         "precision": ("Precision", _precision),
@@ -88,6 +92,18 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
     )
     yield picture(plots.trajectories, fit, caption)
+
+
+def _ranking(fit: FittedModel) -> Iterator[Block]:
+    caption = (
+        "Scores with 95% intervals. On the right is each rank, with the ranks that the data leave "
+        "open. Two persons can differ clearly though their intervals overlap."
+    )
+    if fit.facts.persons <= FEW_PERSONS:
+        # A report gets passed on. Only a benchmark is this long, and its persons are not people.
+        names = fit.facts.answers >= _BENCHMARK * fit.facts.persons * len(fit.calibration.waves)
+        caption += "" if names else " The persons are named in ranks.csv, and not here."
+        yield picture(partial(plots.ranking, names=names), fit, caption)
 
 
 def _correlations(fit: FittedModel) -> Iterator[Block]:
