@@ -51,7 +51,7 @@ class Options(ClusterOptions, ReadOptions):
         "all", "The pairs of waves: all, adjacent, lag:K or a list such as 1:2,1:5.", "PAIRS"
     )
     accelerate: bool = option(True, "Take quasi-Newton steps in place of plain pairwise EM steps.")
-    prior: str | None = option(None, "Priors as mean,SD ('b=0,3 a=1,2'), or weak.", "PRIORS")
+    prior: str | None = option(None, "Priors as mean,SD ('b=0,3 a=1,2'), weak, or none.", "PRIORS")
     unit_variance: bool = option(False, "Fix the reference SD at 1 even where slopes are fixed.")
     reference_group: object = option(None, "The group with mean 0. Default: the first.", "LABEL")
     scores: str | None = option(

@@ -8,7 +8,6 @@ from panels import FAMILIES, mixed_panel
 from scipy.special import expit
 
 import ogive
-from ogive.model.stated_prior import FEW_ANSWERS
 
 
 def posterior_moments(fit):
@@ -23,7 +22,7 @@ def posterior_moments(fit):
 def test_the_persons_keep_mean_0_and_sd_1(persons, items, prior, shrunk):
     fit = ogive.fit(mixed_panel(persons, 1, FAMILIES[:1], items)[0], prior=prior, se=False)
     assert fit.converged
-    assert (FEW_ANSWERS.text in fit.notes) == shrunk
+    assert bool(fit.calibration.random_items) == shrunk
     assert posterior_moments(fit) == pytest.approx((0, 1), abs=0.002)
 
 
@@ -46,7 +45,7 @@ def test_shrunk_slopes_keep_their_signs(share):
     theta, b = rng.normal(size=(30, 1)), rng.normal(size=400)
     a = rng.lognormal(0.3, 0.2, 400) * np.where(np.arange(400) < share * 400, -1, 1)
     fit = ogive.fit(1 * (rng.random((30, 400)) < expit(a * (theta - b))), se=False)
-    assert FEW_ANSWERS.text in fit.notes
+    assert fit.calibration.random_items
     agrees = fit.items["a"].fill_null(np.nan).to_numpy() * a > 0
     assert agrees[a > 0].mean() > 0.95
     assert not share or agrees[a < 0].mean() > 0.75

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import ogive
 from ogive.model.population.repair import valid_correlation
-from ogive.model.stated_prior import FEW_ANSWERS
 
 
 def test_pairs_are_linked_and_averaged():
@@ -136,4 +135,5 @@ def test_a_long_chain_of_real_milestones(shared):
 
 def test_slopes_that_the_pairs_shrank_are_noted():
     data = ogive.simulate(persons=12, items=700, waves=2, anchors=1.0).data
-    assert FEW_ANSWERS.text in ogive.fit(data, method="pairwise-average", se=False).notes
+    notes = ogive.fit(data, method="pairwise-average", se=False).notes
+    assert any("drawn towards the items' average" in note for note in notes)

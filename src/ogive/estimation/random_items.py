@@ -79,3 +79,12 @@ def random_items(position: Objective) -> RandomItems | None:
     absent = 1 - np.bincount(design.slot_item, shares, len(design.used))
     rows = np.vstack([point.uncertainty.values, absent]).T.tolist()
     return RandomItems(tuple(map(tuple, rows)), float(distribution.shrinkage))
+
+
+def averaged_over_fits(each: list[RandomItems | None]) -> RandomItems | None:
+    """Each item's mean over those fits that drew it."""
+    if not (found := [own for own in each if own]):
+        return None
+    total = np.sum([own.table * own.drawn for own in found], axis=0)
+    rows = (total / np.sum([own.drawn for own in found], axis=0).clip(1)).T.tolist()
+    return RandomItems(tuple(map(tuple, rows)), float(np.mean([own.shrinkage for own in found])))

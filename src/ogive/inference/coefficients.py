@@ -38,8 +38,7 @@ class DenseCoefficients:
     axis_start: Ints  # (T + 1,) each axis has a run of the columns
 
     def _of_axes(self, degrees: slice) -> list[tuple[slice, Floats]]:
-        own = self.values[degrees]
-        flat = own.reshape(len(own) * own.shape[1], own.shape[2])  # there may be no free parameter
+        flat = self.values[degrees].reshape(-1, self.values.shape[2])
         runs = map(slice, self.axis_start[:-1], self.axis_start[1:])
         return [(run, flat[:, run]) for run in runs]
 

@@ -31,8 +31,9 @@ def low_rank_covariance(
     maximum: Maximum, scores: UnitScores | None, progress: Callable[[str], None]
 ) -> ParameterCovariance:
     """For sites that are the axes, and constraints that are linear in the engine's parameters."""
-    tables = maximum.expectation.tables
-    if not scores and tables.slot_noise.max() < _ALL_BUT_KNOWN * tables.point.sd.min() ** 2:
+    tables, model = maximum.expectation.tables, maximum.expectation.point.model
+    is_sharp = tables.slot_noise.max() < _ALL_BUT_KNOWN * tables.point.sd.min() ** 2
+    if (is_sharp and not scores) or not model.items.free + model.size - model.items.size:
         return ParameterCovariance(*maximum.covariance_given_scores())
     visit, item_prior, modes = InformationPass(maximum.expectation), maximum.prior, maximum.modes
     items, values = visit.model.items, visit.expectation.point.item_values

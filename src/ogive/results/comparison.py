@@ -21,6 +21,9 @@ _APPROXIMATE = ("cadem", "gibbs")  # their log-likelihoods are not maxima
 _SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weights",
                    "replicate_method", "replicate_multiplier")  # fmt: skip
 _ROUNDING = 0.05  # of twice a log-likelihood, from convergence and quadrature
+# Between fits with shrunk items, a test holds only for the populations, and among enough persons.
+_NEGLIGIBLE_SHRINKAGE, _FEWEST_PERSONS, _SHRUNK_ROUNDING = 0.25, 100, 1.0
+_OF_ITEMS = {"items", "model rasch", "scales"}
 _TESTS = {"smaller": pl.String, "larger": pl.String, "chi2": pl.Float64, "df": pl.Float64,
           "p": pl.Float64, "adjustment": pl.String}  # fmt: skip
 
@@ -171,8 +174,16 @@ def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | Non
             "No test: an earlier release saved a log-likelihood that is off by enough to "
             "mislead one, and the AIC too. Fit that model again."
         ]
+    drawn = [fit.calibration.random_items for fit in (small, large)]
+    if max(own.shrinkage if own else 0.0 for own in drawn) > _NEGLIGIBLE_SHRINKAGE and (
+        not all(drawn) or _OF_ITEMS & set(nesting.names) or more.persons < _FEWEST_PERSONS
+    ):
+        return None, [
+            "No test: items with few answers were drawn towards their average, so the likelihoods "
+            "are not maxima. The AIC and BIC allow for that. For a test, fit both with --prior none."
+        ]
     ratio = 2 * ((more.loglik or 0.0) - (less.loglik or 0.0))
-    if ratio < -_ROUNDING:
+    if ratio < -(_SHRUNK_ROUNDING if any(drawn) else _ROUNDING):
         return None, ["No test: the larger model fits worse, so its fit is not at the maximum."]
     ratio, notes = max(ratio, 0.0), list(nesting.cautions)
     if nesting.on_boundary:

@@ -18,6 +18,7 @@ from ogive.estimation.pairwise.fit import as_composite
 from ogive.estimation.pairwise.pair_slots import pair_slots
 from ogive.estimation.pairwise.selection import describe_pairs, paired_waves
 from ogive.estimation.pairwise.single_pair import PairFit, fit_pair
+from ogive.estimation.random_items import averaged_over_fits, random_items
 from ogive.estimation.reporting import integration, report_estimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import delta_method
@@ -53,6 +54,8 @@ def fit_average(job: Job) -> Estimates:
         fits.append(fit)
         job.progress(f"Fitted {len(fits)} of {len(pairs)} pairs")
     linking = CommonScale(model, job.identification, fits)
+    drawn = averaged_over_fits([random_items(fit.position) for fit in fits])
+    model.uncertainty = drawn and drawn.uncertainty()
     point, repairs = _common_point(model, linking(linking.stacked[None])[0])
 
     job.progress("Computing standard errors and scores")
@@ -62,6 +65,7 @@ def fit_average(job: Job) -> Estimates:
     estimates = replace(
         report_estimates(job, position, _convergence(fits), None, scoring),
         integration=integration(fits[0].position.expectation, second_order=False),
+        random_items=drawn,
         loglik=sum(fit.position.expectation.loglik for fit in fits),
         findings=(*repairs, *_unconverged(job, pairs, fits)),
     )
