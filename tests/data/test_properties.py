@@ -75,6 +75,7 @@ def test_relabelling(study):
 @given(studies())
 def test_weight_two_equals_a_doubled_row(study):
     frame, options, _ = study
+    options |= {"prior": "none"}  # a weight is no further answer, and does not lift the shrinking
     doubled = pl.concat([frame, frame.filter(weight=2).with_columns(pl.col("id") + 1000)])
     assert_same(ogive.fit(frame, weight="weight", **options), ogive.fit(doubled, **options))
 

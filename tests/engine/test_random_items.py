@@ -46,7 +46,9 @@ def test_averaged_curves_match_a_fine_rule_and_their_differences(name, steps, pr
     fine = np.average(np.exp(each) if predictive else each, axis=0, weights=weights)
     np.testing.assert_allclose(np.exp(log) if predictive else log, fine, atol=0.01)
     for found, move in zip(derivatives, 1e-6 * np.eye(len(predictors))[:, :, None], strict=True):
-        low, high = (averaged_curves(family, steps, predictors + s * move, errors)[0] for s in (-1, 1))
+        low, high = (
+            averaged_curves(family, steps, predictors + s * move, errors)[0] for s in (-1, 1)
+        )
         np.testing.assert_allclose(found, (high - low) / 2e-6, atol=1e-6)
 
 
@@ -116,7 +118,9 @@ def test_scores_follow_accuracy_where_weak_models_lean_to_yes():
     rng = np.random.default_rng(4)
     key, skill = np.where(rng.random(600) < 0.65, 1, -1), rng.normal(size=50)
     lean = np.outer(0.7 - 0.4 * skill, key)
-    table = 1 * (rng.random(lean.shape) < expit(1 + skill[:, None] / 2 + rng.normal(size=600) + lean))
+    table = 1 * (
+        rng.random(lean.shape) < expit(1 + skill[:, None] / 2 + rng.normal(size=600) + lean)
+    )
     table[:10] = key > 0
     assert spearmanr(ogive.fit(table, se=False).scores["theta"], table.mean(axis=1))[0] > 0.85
 

@@ -47,7 +47,9 @@ def test_exact_on_three_waves_and_how_close_ml_comes():
 )
 def test_scores_are_posterior_moments_given_every_wave(waves, method, tolerance):
     data, table = mixed_panel(100, waves, each=1, families=FAMILIES[2:])
-    fit = ogive.fit(data, item_table=table, method=method, se=False, repeats="independent")
+    fit = ogive.fit(
+        data, item_table=table, method=method, se=False, repeats="independent", prior="none"
+    )
     _, points, weights = twin.posteriors(
         data, fit.items, *twin.moments(fit), nodes=31 + 30 * (waves == 2)
     )
@@ -121,7 +123,7 @@ def test_a_stated_prior_gives_the_posterior_mode_and_stays_out_of_loglik():
 
 def test_a_long_test_gets_a_grid_finer_than_its_posteriors():
     truth = ogive.simulate(persons=300, items=1500, seed=5)
-    fit = ogive.fit(truth.data, se=False)
+    fit = ogive.fit(truth.data, se=False, prior="none")
     spread = truth.theta["theta"].std(ddof=0)
     assert fit.scores["theta"].std() == pytest.approx(1, abs=0.02)
     inner = truth.items["b"].abs() < 1

@@ -76,6 +76,7 @@ def test_the_objective_never_falls(seed, waves, families, correlation, pairs, gr
 def test_the_record_holds_the_objective_of_each_iteration(accelerate):
     data, models = mixed_panel(150, 3, [("2pl", 2), ("gpcm", 3)], each=3)
     options = {"item_table": models, "method": "pairwise", "accelerate": accelerate, "se": False}
+    options["prior"] = "none"
     fits = [ogive.fit(data, max_iterations=steps, **options) for steps in (1, 2, 3)]
     plain = [plain_pairwise(data, fit, combinations(range(3), 2)) for fit in fits]
     assert fits[-1].convergence.objective[1:] == pytest.approx(plain, abs=2e-3)

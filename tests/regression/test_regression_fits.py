@@ -37,7 +37,7 @@ def assert_twin_agrees(data, fit, covariance_of, per_person):
 @pytest.mark.parametrize(("waves", "per_person"), [(1, 1e-5), (2, 5e-4)])
 def test_a_regression_equals_a_plain_likelihood(waves, per_person):
     data = regression_panel(200, waves)[0]
-    fit = ogive.fit(data, regress=FORMULA, repeats="independent")
+    fit = ogive.fit(data, regress=FORMULA, repeats="independent", prior="none")
     residual = np.array(fit.calibration.groups[0].regression.residual_covariance)
     assert_twin_agrees(data, fit, lambda own: residual[: len(own), : len(own)], per_person)
 

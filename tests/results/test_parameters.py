@@ -119,7 +119,7 @@ def test_under_a_regression_it_sums_the_persons_influences():
 
     def estimates(weight):
         data = pl.concat([table.with_columns(w=weight)] * 4)
-        refit = ogive.fit(data, regress="z", weight="w", se=False)
+        refit = ogive.fit(data, regress="z", weight="w", se=False, prior="none")
         return refit.parameters.filter("free")["value"].to_numpy()
 
     steps = np.diag(0.1 * count)

@@ -13,7 +13,7 @@ from ogive.estimation.estimates import Convergence
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Objective, Reparameterised
 from ogive.estimation.optimiser import climb
-from ogive.estimation.random_items import settled_distribution
+from ogive.estimation.random_items import Renewal
 from ogive.estimation.slope_signs import with_signs
 from ogive.model.item_distribution import item_distribution
 from ogive.model.item_prior import ItemPrior
@@ -79,21 +79,20 @@ def _from(
             if len(record) > job.options.max_iterations:
                 return
 
-    if prior.distribution:
-        position = settled_distribution(position, steps)
-    drawn, frames = position.prior.distribution, list[Frame]()
+    renewal, frames = prior.distribution and Renewal(prior.distribution), list[Frame]()
+    position = renewal.started(position) if renewal else position
     while True:
-        held = position.prior.held
-        for position, distance in steps(position):  # noqa: B020
+        held, pending = position.prior.held, None if renewal and renewal.is_settled else renewal
+        for step, (position, distance) in enumerate(steps(position)):  # noqa: B020
             held, point = held | position.runaways(), position.expectation.point
             # The weak prior follows each item's respondents, who are themselves being estimated.
             follows = (held.any() or stated.weak) and not frames
             drifted = follows and _drift(centred_at, point) > TOLERANCE
-            outdated = drifted or position.prior.stated != stated
+            outdated = bool(drifted or pending) or position.prior.stated != stated
             goal = min(_NEARLY_THERE, 10 * _drift(centred_at, point)) if drifted else TOLERANCE
             goal = _NEARLY_THERE if position.prior.stated != stated else goal
             more_held = (held != position.prior.held).any()
-            if more_held or distance < goal:
+            if more_held or (pending.is_due(step, distance) if pending else distance < goal):
                 break
         if len(record) > job.options.max_iterations:
             break
@@ -101,7 +100,10 @@ def _from(
             centred_at, frames = point, []
         elif frames or not (frames := _frames_that_matter(job, position)):
             break
-        wanted = position.prior.stated if more_held else stated
+        if pending and not more_held:
+            position = pending.renewed(position)
+        wanted = position.prior.stated if more_held or pending else stated
+        drawn = renewal and renewal.distribution
         position = position.with_prior(ItemPrior(wanted, held, centred_at, frames, drawn))
 
     converged = not (more_held or outdated) and distance < TOLERANCE

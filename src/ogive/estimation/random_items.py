@@ -4,7 +4,7 @@ Each item's posterior is taken as normal. The climb finds its centre, with the c
 its spread. Between climbs that spread, and the variances of the items' distribution, are renewed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,51 +12,64 @@ import numpy as np
 from ogive.estimation.objective import Objective
 from ogive.estimation.preconditioner import item_covariance, observed_in_items
 from ogive.model.block_matrix import BlockMatrix
+from ogive.model.item_distribution import ItemDistribution
 from ogive.model.item_prior import ItemPrior
+from ogive.model.item_strata import taper
 from ogive.model.item_uncertainty import RandomItems
 
 _MOST_ROUNDS, _MOST_STEPS = 10, 4
-_LONGEST, _SETTLED = 1.0, 0.15  # the change in the log of a variance, over a round
+_LONGEST, _SETTLED = 1.0, 0.15  # changes in the log of a variance, over a round
 _REDUCTION = 0.15  # of the distance to the maximum, in a round
+_MINOR = 0.1  # a share of the answers, below which the drawn items hardly move the rest
 
 
-def settled_distribution(
-    position: Objective, steps: Callable[[Objective], Iterator[tuple[Objective, float]]]
-) -> Objective:
-    """A position near the maximum, whose prior and model hold the final variances."""
-    likelihood, prior = position.expectation.tables.likelihood, position.prior
-    distribution = prior.distribution
-    assert distribution
-    move, damping = np.zeros(len(distribution.variance)), np.full(len(distribution.variance), 0.8)
-    for round_ in range(_MOST_ROUNDS):
-        point, covariance = position.expectation.point, _posterior_covariance(position, round_ > 0)
-        if round_:
-            # What the climb left undone would pass for spread among the items.
-            ahead = (point.values + position.solve(position.gradient))[: point.model.items.size]
-            found = distribution.updated(point, ahead, covariance(prior))
-            wanted = np.log(found.variance / distribution.variance).clip(-_LONGEST, _LONGEST)
-            damping /= 1 + (wanted * move < 0)  # a variance that swings is closed in on
-            move = damping * wanted
-            distribution = replace(found, variance=distribution.variance * np.exp(move))
-            prior = ItemPrior(prior.stated, prior.held, point, (), distribution)
-        point.model.uncertainty = distribution.uncertainty(point, covariance(prior))
-        position = Objective(likelihood.evaluate(point.model.at(point.values)), prior)
-        if round_ > 1 and np.abs(move).max() < _SETTLED:
-            break
-        goal = 0.0
-        for step, (position, distance) in enumerate(steps(position)):  # noqa: B007, B020
-            goal = goal or max(_REDUCTION * distance, 0.1)
-            if distance < goal or step == _MOST_STEPS:
-                break
-    return position
+class Renewal:
+    """The items' distribution as the climb goes on, until its variances have settled."""
+
+    def __init__(self, distribution: ItemDistribution) -> None:
+        design = distribution.model.design
+        self.distribution, self.is_settled, self._rounds, self._goal = distribution, False, 0, 0.0
+        self._is_minor = np.average(taper(design), weights=design.answered) < _MINOR
+        self._move = np.zeros(len(distribution.variance))
+        self._damping = np.full(len(self._move), 1.0 if self._is_minor else 0.8)
+
+    def is_due(self, step: int, distance: float) -> bool:
+        """After this step of a climb."""
+        if self._is_minor:
+            return distance < 1
+        self._goal = self._goal if step else max(_REDUCTION * distance, 0.1)
+        return distance < self._goal or step == _MOST_STEPS
+
+    def started(self, position: Objective) -> Objective:
+        """With the spread that the typical variances give."""
+        return self._averaged(position, position.preconditioner.item_covariance)
+
+    def renewed(self, position: Objective) -> Objective:
+        point, prior, before = position.expectation.point, position.prior, self.distribution
+        covariance = _posterior_covariance(position)
+        # What the climb left undone would pass for spread among the items.
+        ahead = (point.values + position.solve(position.gradient))[: point.model.items.size]
+        found = before.updated(point, ahead, covariance(prior))
+        wanted = np.log(found.variance / before.variance)
+        wanted = wanted if self._is_minor else wanted.clip(-_LONGEST, _LONGEST)
+        self._damping /= 1 + (wanted * self._move < 0)  # a variance that swings is closed in on
+        self._move, self._rounds = self._damping * wanted, self._rounds + 1
+        self.distribution = replace(found, variance=before.variance * np.exp(self._move))
+        is_still = np.abs(self._move * before.weight).max() < _SETTLED
+        self.is_settled = self._rounds > 1 and (is_still or self._rounds == _MOST_ROUNDS)
+        prior = ItemPrior(prior.stated, prior.held, point, (), self.distribution)
+        return self._averaged(position.with_prior(prior), covariance(prior))
+
+    def _averaged(self, position: Objective, covariance: BlockMatrix) -> Objective:
+        point, likelihood = position.expectation.point, position.expectation.tables.likelihood
+        point.model.uncertainty = self.distribution.uncertainty(point, covariance)
+        return Objective(likelihood.evaluate(point.model.at(point.values)), position.prior)
 
 
-def _posterior_covariance(
-    position: Objective, observed: bool
-) -> Callable[[ItemPrior], BlockMatrix]:
+def _posterior_covariance(position: Objective) -> Callable[[ItemPrior], BlockMatrix]:
     """Of each item under a prior, in the optimiser's parameters."""
     point = position.expectation.point
-    if point.model.sites.are_many or not observed:
+    if point.model.sites.are_many:
         return lambda prior: position.with_prior(prior).preconditioner.item_covariance
     known, jacobian = observed_in_items(position.expectation), point.item_jacobian
 

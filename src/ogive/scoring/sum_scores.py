@@ -101,7 +101,8 @@ def conversion_table(
     calibration: Calibration, keys: pl.DataFrame, items: object = None
 ) -> pl.DataFrame:
     """`keys` has the group, dimension and wave of every axis. `items` chooses a form."""
-    bank, tables = Bank(with_answer_scales(calibration.items)), []
+    random = calibration.random_items
+    bank, tables = Bank(with_answer_scales(calibration.items), random and random.uncertainty()), []
     chosen = None if items is None else chosen_items(bank, items)
     axes = [
         (g, at, axis)
