@@ -23,10 +23,10 @@ from ogive.engine.line import normalise
 from ogive.engine.linear_response import linear_response
 from ogive.engine.polynomials import Polynomials
 
-_SETTLED = 1e-7  # a change in a marginal, in its own SDs
-_LEAST_CAVITY_PRECISION = 0.1  # as a share of the prior's
+SETTLED = 1e-7  # a change in a marginal, in its own SDs
+LEAST_CAVITY_PRECISION = 0.1  # as a share of the prior's
 _UNDAMPED_SWEEPS = 10
-_MOST_SWEEPS = 80
+MOST_SWEEPS = 80
 _FEW_SITES = 40
 
 
@@ -44,7 +44,7 @@ class Propagation:
         self.memory_per_site = 3 + terms if terms else 2
         # Sweeps stop at this share of the first one's change, unless precision is asked for. The
         # sites of one item pull hard on each other.
-        self._slack = 0.02 if terms else 0.1
+        self.slack = 0.02 if terms else 0.1
         self._resolved: tuple[Floats, Floats] | None = None
 
     def resolution(self, correlation: Floats, information: Floats) -> tuple[Floats, Flags]:
@@ -66,7 +66,7 @@ class Propagation:
         priors[:, :axes, :axes], priors[:, variables, :axes] = covariance, mean
         _propagate(persons, grid.plan.start, grid.nodes, grid.plan.spacing, *sites, priors,
                    np.empty_like(priors[0]),
-                   np.empty((axes + 1, axes + 1)), self._slack * (not precise), batch.present,
+                   np.empty((axes + 1, axes + 1)), self.slack * (not precise), batch.present,
                    batch.low, batch.high, batch.memory, batch.likelihood, batch.weights,
                    batch.loglik, batch.score, batch.curvature)  # fmt: skip
 
@@ -75,7 +75,7 @@ class Propagation:
 
 
 @inlined
-def _aim(state: Floats, variable: Ints, direction: Floats) -> tuple[float, float]:
+def aim(state: Floats, variable: Ints, direction: Floats) -> tuple[float, float]:
     """A site's mean and variance. Leaves its covariances with the variables in the last row."""
     means, column = state[len(state) - 2], state[len(state) - 1]
     for at in range(0, state.shape[1], LANES):
@@ -91,7 +91,7 @@ def _aim(state: Floats, variable: Ints, direction: Floats) -> tuple[float, float
 
 
 @inlined
-def _absorb(state: Floats, mean: float, variance: float, precision: float, shift: float) -> float:
+def absorb(state: Floats, mean: float, variance: float, precision: float, shift: float) -> float:
     """Multiply by a term on the site last aimed at. Returns how the determinant shrinks."""
     variables, stride = len(state) - 2, state.shape[1]
     means, column = state[variables], state[variables + 1]
@@ -158,11 +158,11 @@ def _restart(
                 precision, shift = terms[site, 0], terms[site, 1]
                 if (precision < 0) != negative or (precision == 0 and shift == 0):
                     continue
-                mean, variance = _aim(state, variable[site], direction[site])
+                mean, variance = aim(state, variable[site], direction[site])
                 if precision < floor or precision * variance < -0.9:
                     terms[site, 0] = terms[site, 1] = 0.0
                     continue
-                determinant *= _absorb(state, mean, variance, precision, shift)
+                determinant *= absorb(state, mean, variance, precision, shift)
                 if determinant > 1e100:
                     determinant, logged = 1.0, logged + math.log(determinant)
     return logged + math.log(determinant)
@@ -188,6 +188,47 @@ def _tilt(
     peak = largest(peaks)
     mass, mean, variance = normalise(weights, nodes, begin, end, peak)
     return peak, mass, mean, variance
+
+
+@inlined
+def match_site(
+    state: Floats,
+    terms: Floats,
+    site: int,
+    old_mean: float,
+    old_variance: float,
+    likelihood: Floats,
+    weights: Floats,
+    nodes: Floats,
+    begin: int,
+    end: int,
+    spacing: float,
+    sweep: int,
+    floor: float,
+) -> tuple[float, float, float, float]:
+    """Update the term of the site last aimed at, and the state.
+
+    Returns how the determinant shrinks, the squared change, and ∫ cavity × likelihood over
+    ∫ cavity × term in two factors: the logarithm of one and the square of the other.
+    """
+    old_precision = 1 / old_variance
+    cavity_precision = old_precision - terms[site, 0]
+    cavity_shift = old_mean * old_precision - terms[site, 1]
+    peak, mass, mean, variance = _tilt(
+        likelihood, weights, nodes, begin, end, cavity_precision, cavity_shift
+    )
+    precision = 1 / max(variance, min(spacing**2 / 16, old_variance))
+    if sweep >= _UNDAMPED_SWEEPS:
+        precision, mean = (precision + old_precision) / 2, (mean + old_mean) / 2
+    precision = max(precision, cavity_precision + floor)
+    gained = precision - old_precision
+    shifted = mean * precision - old_mean * old_precision
+    factor = absorb(state, old_mean, old_variance, gained, shifted)
+    terms[site, 0] += gained
+    terms[site, 1] += shifted
+    change = (mean - old_mean) ** 2 * precision + (gained / precision) ** 2
+    ratio = (mass * spacing) ** 2 * precision / (2 * np.pi)
+    return factor, change, peak - 0.5 * precision * mean**2, ratio
 
 
 @inlined
@@ -217,7 +258,7 @@ def _conclude(
                 for other in range(axes if column[row] else 0):
                     joint[row, other] -= column[row] * column[other] / precision
         for site in range(own.start, own.stop):
-            mean, _ = _aim(state, variable[site], direction[site])
+            mean, _ = aim(state, variable[site], direction[site])
             slope = terms[site, 1] - terms[site, 0] * mean
             shifted += terms[site, 1] * mean
             for term, row in enumerate(variable[site]):
@@ -270,9 +311,9 @@ def _propagate(
     has_effects = len(state) - 2 > score.shape[1]
     for person in persons:
         terms, prior = all_terms[person], priors[min(person, len(priors) - 1)]
-        floor, enough, stale = -np.inf, _SETTLED, True
+        floor, enough, stale = -np.inf, SETTLED, True
         log_determinant = log_ratios = 0.0
-        for sweep in range(_MOST_SWEEPS):
+        for sweep in range(MOST_SWEEPS):
             if stale:
                 log_determinant, stale = _restart(state, prior, variable, direction, run_start,
                                                   has_effects, terms, floor), False  # fmt: skip
@@ -286,36 +327,24 @@ def _propagate(
                 if not attached:
                     own, attached = slice(run_start[run], run_start[run + 1]), True
                     _attach(state, variable[own], direction[own], terms[own])
-                old_mean, old_variance = _aim(state, variable[site], direction[site])
-                old_precision = 1 / old_variance
-                cavity_precision = old_precision - terms[site, 0]
-                cavity_shift = old_mean * old_precision - terms[site, 1]
+                old_mean, old_variance = aim(state, variable[site], direction[site])
+                cavity_precision = 1 / old_variance - terms[site, 0]
                 spread = max(prior[variable[site, 0], variable[site, 0]], 1.0)
-                if cavity_precision * spread < _LEAST_CAVITY_PRECISION and floor < 0:
+                if cavity_precision * spread < LEAST_CAVITY_PRECISION and floor < 0:
                     # A 3PL likelihood is not log-concave: hold back the most negative term.
                     floor, stale = 0.0, True
-                    for other in range(len(terms) if sweep < _MOST_SWEEPS // 2 else 0):
+                    for other in range(len(terms) if sweep < MOST_SWEEPS // 2 else 0):
                         floor = min(floor, terms[other, 0] / 2)
                     break
 
                 first = site_start[site]
-                peak, mass, mean, variance = _tilt(
-                    likelihood[person], weights[person], nodes, first + low[person, site],
-                    first + high[person, site], cavity_precision, cavity_shift,
+                factor, moved, log_ratio, ratio = match_site(
+                    state, terms, site, old_mean, old_variance, likelihood[person],
+                    weights[person], nodes, first + low[person, site], first + high[person, site],
+                    spacing[site], sweep, floor,
                 )  # fmt: skip
-                precision = 1 / max(variance, min(spacing[site] ** 2 / 16, old_variance))
-                if sweep >= _UNDAMPED_SWEEPS:
-                    precision, mean = (precision + old_precision) / 2, (mean + old_mean) / 2
-                precision = max(precision, cavity_precision + floor)
-                gained = precision - old_precision
-                shifted = mean * precision - old_mean * old_precision
-                determinant *= _absorb(state, old_mean, old_variance, gained, shifted)
-                terms[site, 0] += gained
-                terms[site, 1] += shifted
-                change = max(change, (mean - old_mean) ** 2 * precision + (gained / precision) ** 2)
-                # ∫ cavity × likelihood over ∫ cavity × term
-                log_ratios += peak - 0.5 * precision * mean**2
-                ratios *= (mass * spacing[site]) ** 2 * precision / (2 * np.pi)
+                determinant, change = determinant * factor, max(change, moved)
+                log_ratios, ratios = log_ratios + log_ratio, ratios * ratio
             log_determinant += math.log(determinant)
             log_ratios += 0.5 * math.log(ratios)
             if sweep == 0:

@@ -17,7 +17,7 @@ from ogive.model.item_values import reported_values
 from ogive.model.model import Model, Point
 from ogive.model.population.regression import RegressedPopulation
 
-_CHUNK = 4096  # persons
+CHUNK = 4096  # persons
 
 
 class CovariateSampling:
@@ -35,20 +35,25 @@ class CovariateSampling:
             mean_row[identification.zero_mean], self._variance_row[identification.unit_sd]
         ]
         self.covariance = self._covariance(workers)
+        means = 1.0 * (mean_row[:, None] == np.arange(self._first[-1]))
+        self._set_frames(identification, means, self.variances(slice(None)))
 
+    def _set_frames(self, identification: Identification, means: Floats, variances: Floats) -> None:
+        """From the derivatives (axes, rows) of the means and variances that may be fixed."""
+        design = self._point.model.design
         # (scales, rows): θ on each scale becomes θ − shift − stretch × θ.
-        self.frames = np.zeros((2 * len(identification.reference), self._first[-1]))
+        self.frames = np.zeros((2 * len(identification.reference), means.shape[1]))
         self.shift, self.stretch = np.split(self.frames, 2)
         for axis in np.flatnonzero(identification.zero_mean):
-            self.shift[design.axis_dimension[axis], mean_row[axis]] = 1.0
+            self.shift[design.axis_dimension[axis]] += means[axis]
         for axis in np.flatnonzero(identification.unit_sd):
-            scale, row = design.axis_dimension[axis], self._variance_row[axis]
-            self.stretch[scale, row] = 0.5
+            scale = design.axis_dimension[axis]
+            self.stretch[scale] = variances[axis] / 2
             if not identification.zero_mean[axis]:  # the stretch is about the fixed difficulties
                 items = design.slot_item[design.axis_dimension[design.slot_axis] == scale]
                 fixed = (design.responses.items[at].fixed for at in np.unique(items))
                 places = [value for own in fixed for name, value in own.items() if name[0] == "b"]
-                self.shift[scale, row] = -0.5 * np.mean(places)
+                self.shift[scale] = -self.stretch[scale] * np.mean(places)
 
     def _covariance(self, workers: Workers) -> Floats:
         design = self._point.model.design
@@ -61,8 +66,8 @@ class CovariateSampling:
             row, column = np.tril_indices(len(sd))
             own = self._first[group] + np.arange(len(sd) + len(row))
             [total] = column_sums(workers, weight[persons])
-            for first in range(0, len(persons), _CHUNK):
-                rows = slice(first, first + _CHUNK)
+            for first in range(0, len(persons), CHUNK):
+                rows = slice(first, first + CHUNK)
                 mean, covariance = population.priors(rows)
                 square = covariance[:, row, column] + mean[:, row] * mean[:, column]
                 square = square * sd[row] * sd[column] - population.covariance[row, column]

@@ -20,13 +20,15 @@ from ogive.errors import InputError, listing
 from ogive.model.answer_scales import refuse_unclear_scales
 from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.covariates import Covariates
+from ogive.model.population.visits import Visits
 from ogive.model.tally import count_by_scale, tally
 
 
 @dataclass(frozen=True, eq=False)
 class Regressors:
     coding: TermCoding
-    groups: tuple[Covariates | None, ...]  # None for a group with no axes
+    groups: tuple[Covariates | None, ...]  # None for a group with no axes, and under real time
+    visits: tuple[Visits | None, ...] = ()  # under real time
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,19 @@ class Design:
     def covariates(self, group: int) -> Covariates | None:
         return self.regressors.groups[group] if self.regressors else None
 
+    @property
+    def has_real_time(self) -> bool:
+        return self.regressors is not None and bool(self.regressors.visits)
+
+    def visits(self, group: int) -> Visits | None:
+        return self.regressors.visits[group] if self.regressors and self.has_real_time else None
+
+    @cached_property
+    def scale_axes(self) -> list[Ints]:
+        """The axes of each scale in each group."""
+        changes = np.diff(self.axis_group) | np.diff(self.axis_dimension)
+        return np.split(np.arange(len(self.axis_group)), np.flatnonzero(changes) + 1)
+
     @cached_property
     def record_of(self) -> Ints:
         """Each person's record in each wave (persons, waves), or −1."""
@@ -137,8 +152,15 @@ class Design:
 
     def axis_name(self, axis: int) -> str:
         """Such as 'wave 3 of scale reading in group b', leaving out roles that the data lack."""
+        return self._name(axis, self.responses.waves[int(self.axis_wave[axis])])
+
+    def scale_name(self, axis: int) -> str:
+        """The same without the wave."""
+        return self._name(axis, None)
+
+    def _name(self, axis: int, wave: object) -> str:
         labels = {
-            "wave": self.responses.waves[int(self.axis_wave[axis])],
+            "wave": wave,
             "scale": self.responses.dimensions[self.axis_dimension[axis]],
             "group": self.responses.groups[int(self.axis_group[axis])],
         }

@@ -61,9 +61,16 @@ def _is_known(item: Item, model: ItemModel) -> bool:
 
 
 def identify(
-    design: Design, reference_group: object, unit_variance: bool, specific_factors: bool = True
+    design: Design,
+    reference_group: object,
+    unit_variance: bool,
+    specific_factors: bool = True,
+    real_time: bool = False,
 ) -> Identification:
-    """With `specific_factors`, those have mean 0 and are uncorrelated with the other scales."""
+    """With `specific_factors`, those have mean 0 and are uncorrelated with the other scales.
+
+    Under `real_time`, a visit has no mean of its own.
+    """
     specific = design.specific_axes & specific_factors
     fixed_b, fixed_a = _pinning_slots(design, specific)
     preferred = design.axis_group == _group_position(design, reference_group)
@@ -88,7 +95,7 @@ def identify(
 
     block = np.where(specific, 1 + design.axis_dimension, 0) if specific.any() else None
     identification = Identification(reference, zero_mean | specific, unit_sd, block)
-    _refuse_unbounded_means(design, fixed_b)
+    _refuse_unbounded_means(design, fixed_b, real_time)
     _refuse_too_few_items(design, identification, *fixed_items(design)[::-1])
     return identification
 
@@ -226,17 +233,20 @@ def _no_unit_message(design: Design, cut_off: Flags, origin: str) -> str:
     )
 
 
-def _refuse_unbounded_means(design: Design, placed: Flags) -> None:
+def _refuse_unbounded_means(design: Design, placed: Flags, real_time: bool) -> None:
     """`placed` (slots,) are those that set an origin."""
     scale = design.axis_dimension[design.slot_axis]
     slots, total = np.arange(len(design.slot_item)), design.slot_counts.sum(axis=1)
     top = design.categories[design.slot_item] - 1
     for end, category in (("lowest", 0 * top), ("highest", top)):
         varied = design.slot_counts[slots, category] < total
-        stuck = np.flatnonzero(np.bincount(design.slot_axis, varied) == 0)
-        if len(stuck):
+        count, name = np.bincount(design.slot_axis, varied), design.axis_name
+        stuck = np.flatnonzero(count == 0).tolist()
+        if real_time:
+            stuck, name = [a[0] for a in design.scale_axes if not count[a].any()], design.scale_name
+        if stuck:
             raise InputError(
-                f"Every answer in {listing(design.axis_name(a) for a in stuck.tolist())} is the "
+                f"Every answer in {listing(map(name, stuck))} is the "
                 f"{end} possible, so the mean there has no finite estimate. "
                 "Leave those persons or waves out, or merge the group with another."
             )

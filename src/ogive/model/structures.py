@@ -1,13 +1,17 @@
 """The options --structure and --wave-times."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ogive.arrays import Flags, Floats
 from ogive.data.labels import is_number, split_labels
 from ogive.data.tables.wave_order import times_of_labels
 from ogive.errors import InputError, listing
+from ogive.findings import Finding
 from ogive.model.design import Design
 from ogive.model.identification import Identification
+from ogive.model.population.growth_terms import FEWEST_FOR_SLOPE
 from ogive.model.population.own_times import OwnTimes
 from ogive.model.population.patterned import PATTERNS, BesideSpecific
 from ogive.model.population.population import Structure
@@ -41,17 +45,43 @@ def check_structure(name: str, design: Design) -> None:
         return
     if name not in PATTERNS:
         raise InputError(f"No structure is called {name!r}. Use unstructured, {listing(PATTERNS)}.")
-    waves = max(_waves_for(name, design, axes) for axes in design.group_axes)
+    waves = max(max(design.waves_of_traits(axes)) for axes in design.group_axes)
     if waves < (least := _fewest_waves(name)):
         holder = "the data have" if waves == len(design.responses.waves) else "a scale has only"
+        if design.has_real_time:
+            raise InputError(
+                f"--time needs some persons with {least} visits, and the most is {waves}. "
+                "Number the visits in a column for --wave, and leave out --time."
+            )
         raise InputError(
             f"--structure {name} needs {least} waves, and {holder} {waves}. "
             "Use --structure unstructured."
         )
 
 
+def short_scales(name: str, design: Design) -> Iterator[Finding]:
+    """Say which scales have too few waves in a group for all of the pattern."""
+    if name not in PATTERNS:
+        return
+    noun, least = "visit" if design.has_real_time else "wave", _fewest_waves(name)
+    for axes in design.scale_axes:
+        if len(axes) >= least or design.specific_axes[axes[0]]:
+            continue
+        longest = max(design.waves_of_traits(design.group_axes[design.axis_group[axes[0]]]))
+        outcome = "no random slope" + " and no residual" * (len(axes) == 1)
+        if longest < least and not design.has_real_time:
+            outcome = "an unstructured covariance"
+        elif name != "growth":
+            continue
+        yield Finding.note(
+            "short_scale",
+            f"With only {len(axes)} {noun}{'s' * (len(axes) > 1)}, "
+            f"{design.scale_name(axes[0])} has {outcome}.",
+        )
+
+
 def own_times(design: Design, group: int, fixed: Identification) -> OwnTimes | None:
-    """The group's growth at each person's own times, if --time gives them."""
+    """The group's growth, in a saved fit that has a mean for each visit number."""
     covariates, axes = design.covariates(group), design.group_axes[group]
     if covariates is None or covariates.time is None:
         return None
@@ -66,7 +96,6 @@ def covariance_structure(
     times: Floats,
     fixed: Identification,
     observed: Flags,
-    own: OwnTimes | None = None,
 ) -> Structure:
     """For one group's axes. `observed` (T, T) marks the pairs that the likelihood reaches.
 
@@ -75,24 +104,26 @@ def covariance_structure(
     unit_sd, block = fixed.unit_sd[axes], None if fixed.block is None else fixed.block[axes]
     times = times[design.axis_wave[axes]]
     over_waves = observed & (times[:, None] != times)
-    own = own if name == "growth" else None
     if (
         name not in PATTERNS
-        or _waves_for(name, design, axes) < _fewest_waves(name)
-        or not (own or over_waves.any())
+        or max(design.waves_of_traits(axes)) < _fewest_waves(name)
+        or not over_waves.any()
     ):
         return Unstructured(unit_sd, ~observed, block)
     specific = np.zeros(len(times), bool) if block is None else block > 0
     labels = _labels(design, axes, ~specific)
-    _refuse_scales_apart(name, labels, observed[~specific][:, ~specific])
-    traits = own or PATTERNS[name](times[~specific], unit_sd[~specific], labels)
+    refuse_scales_apart(name, design, axes, observed, ~specific)
+    traits = PATTERNS[name](times[~specific], unit_sd[~specific], labels)
     if block is None or not specific.any():
         return traits
     others = Unstructured(unit_sd[specific], ~observed[specific][:, specific], block[specific])
     return BesideSpecific(traits, others, specific)
 
 
-def _refuse_scales_apart(name: str, labels: list[object], observed: Flags) -> None:
+def refuse_scales_apart(
+    name: str, design: Design, axes: slice, observed: Flags, traits: Flags
+) -> None:
+    labels, observed = _labels(design, axes, traits), observed[traits][:, traits]
     scales = list(dict.fromkeys(labels))
     member = np.array([[label == scale for label in labels] for scale in scales])
     if len(apart := np.argwhere(np.triu(~(member @ observed @ member.T), 1))):
@@ -108,11 +139,5 @@ def _labels(design: Design, axes: slice, traits: Flags) -> list[object]:
     return [design.responses.dimensions[scale] for scale in design.axis_dimension[axes][traits]]
 
 
-def _waves_for(name: str, design: Design, axes: slice) -> int:
-    """Growth gives every trait its own terms. One trait's waves settle the other patterns."""
-    counts = design.waves_of_traits(axes)
-    return min(counts) if name == "growth" else max(counts)
-
-
 def _fewest_waves(name: str) -> int:
-    return 3 if name == "growth" else 2
+    return FEWEST_FOR_SLOPE if name == "growth" else 2

@@ -22,7 +22,7 @@ def read_covariates(
     columns, doubts = [], {}
     for name in dict.fromkeys(names):
         column = find_column(table, name, "a covariate")
-        values = _typed(table, column, missing)
+        values = typed_column(table, column, missing)
         chosen = values.gather(records.first_row)
         if len(chosen) < len(values):
             differs = values.ne_missing(chosen.gather(records.of_row))
@@ -57,7 +57,7 @@ def _holds(table: Table, values: pl.Series, word: str) -> bool:
     return anywhere(table.workers, same.any())
 
 
-def _typed(table: Table, name: str, missing: MissingCodes) -> pl.Series:
+def typed_column(table: Table, name: str, missing: MissingCodes) -> pl.Series:
     """Make blanks null and, where the source has no types, make numbers of a column of numbers."""
     column, untyped = table.unpacked(table.scalars(name)), table.is_untyped(name)
     if missing.of(name):

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ogive.data.covariates.splines import DEGREE
 from ogive.errors import InputError
 
 Operation = Literal["+", "*", "**", "log", "exp", "sqrt", "abs", "center", "scale"]
@@ -22,9 +23,10 @@ _OTHER_MEANINGS = {
     "a column",
 }
 _LONGEST = 5000  # characters
+_MOST_SPLINES = 50
 _ALLOWED = (
     "A formula may hold column names (in `backticks` if they have spaces), "
-    "C(x), C(x, 'reference'), "
+    "C(x), C(x, 'reference'), bs(x, 3), "
     f"{', '.join(f'{name}(x)' for name in _FUNCTIONS)} and I(x ** 2), joined by +, : and *."
 )
 
@@ -36,14 +38,18 @@ class Variable:
     steps: Steps = ()
     categorical: bool = False
     reference: str | None = None
+    spline: int = 0  # how many columns of B-splines stand for it
 
 
 Formula = tuple[tuple[Variable, ...], ...]  # terms, each a product; the intercept is implied
 
 
-def parse_formula(text: object, time: str | None = None) -> Formula:
+def parse_formula(text: object, time: str | None = None, flag: str = "--regress") -> Formula:
     """The column of times becomes a term, unless the formula says how the mean follows it."""
-    terms = [] if text is None else _terms(text)
+    try:
+        terms = [] if text is None else _terms(text)
+    except InputError as error:
+        raise InputError(str(error).replace("--regress", flag, 1)) from None
     alone = [term[0].column.casefold() for term in terms if len(term) == 1]
     if time is not None and time.casefold() not in alone:
         terms.append((Variable(time, time),))
@@ -109,6 +115,7 @@ def _variable(expression: str, kind: str) -> Variable:
     if kind == "lookup":
         return Variable(label, label)
     quoted: dict[str, str] = {}
+    spline = 0.0
 
     def stand_in(match: re.Match[str]) -> str:
         quoted[name := f"_quoted_{len(quoted)}"] = match[1]
@@ -121,10 +128,21 @@ def _variable(expression: str, kind: str) -> Variable:
                 column, reference = _name(inner), _reference(rest[0]) if rest else None
                 column = _as_typed(quoted.get(column, column))
                 return Variable(f"C({column})", column, (), True, reference)
+            case ast.Call(ast.Name("bs"), [inner, count], []) | ast.Call(
+                ast.Name("bs"), [inner], [ast.keyword("df", count)]
+            ):
+                node, spline = inner, _number(count)
+                if spline % 1 or not DEGREE <= spline <= _MOST_SPLINES:
+                    raise InputError(
+                        f"In --regress, {label} needs a whole number of columns, from {DEGREE} to "
+                        f"{_MOST_SPLINES}."
+                    )
         column, steps = _transform(node)
+    except InputError:
+        raise
     except (SyntaxError, ValueError, ArithmeticError, RecursionError):
         raise InputError(f"--regress cannot use {label}. {_ALLOWED}") from None
-    return Variable(label, _as_typed(quoted.get(column, column)), steps)
+    return Variable(label, _as_typed(quoted.get(column, column)), steps, spline=int(spline))
 
 
 def _name(node: ast.expr) -> str:

@@ -1,7 +1,8 @@
 """From covariates to the numeric terms of a regression, in a coding that a saved fit can repeat."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -18,6 +19,7 @@ from ogive.data.covariates.formula import (
     formula_columns,
     level_text,
 )
+from ogive.data.covariates.splines import knots_for, spline_column
 from ogive.data.labels import is_number
 from ogive.data.responses import Responses
 from ogive.data.shards import anywhere, distinct
@@ -33,12 +35,23 @@ class TermFactor:
     column: str
     steps: Steps = ()  # with centring and scaling written out as arithmetic
     level: str | None = None  # makes it 1 at that level and 0 at the others
+    knots: tuple[float, ...] = ()  # of B-splines, which follow the steps
+    spline: int = 0  # which of those it is, from 1
+
+    def of(self, values: Floats, levels: Mapping[str, tuple[str, ...]]) -> Floats:
+        """Its values, from the column's numbers or its positions among the levels."""
+        if self.level is not None:
+            return np.asarray(1.0 * (values == levels[self.column].index(self.level)))
+        with np.errstate(all="ignore"):
+            values = _apply(self.steps, values)
+            return spline_column(self.knots, self.spline, values) if self.knots else values
 
 
 @dataclass(frozen=True)
 class Term:
     name: str
     factors: tuple[TermFactor, ...]
+    source: tuple[str, ...] = ()  # the variables of its term, as the formula has them
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,12 @@ class TermCoding:
     levels: dict[str, tuple[str, ...]]  # of the categorical columns
     fixed: tuple[str, ...]  # the columns that keep one value per person
     time: str | None = None
+    common: tuple[str, ...] = ()  # the terms that have one coefficient in all waves
+    after_baseline: tuple[str, ...] = ()  # those that have no effect at the start
+    # Under real time: the time at which the scale is set, and the least-squares slope on time of
+    # each term's factors in time. A fit with a mean for each visit number has neither.
+    start: float | None = None
+    trends: tuple[float, ...] = ()
 
 
 def learn_coding(
@@ -73,9 +92,7 @@ def learn_coding(
         choices = [
             _indicators(each, levels[each.column], frozenset(term) - {each} in present)
             if _is_categorical(each, frame[each.column], workers)
-            else [
-                (each.label, TermFactor(each.column, _settled(each, frame[each.column], workers)))
-            ]
+            else _quantities(each, frame[each.column], workers)
             for each in term
         ]
         if len(terms) + math.prod(map(len, choices)) > MOST_TERMS:
@@ -84,7 +101,8 @@ def learn_coding(
                 f"{MOST_TERMS} terms. Merge levels; for schools or classes, --cluster may serve."
             )
         for chosen in product(*choices):
-            terms.append(Term(":".join(name for name, _ in chosen), tuple(f for _, f in chosen)))
+            names, factors = zip(*chosen, strict=True)
+            terms.append(Term(":".join(names), factors, tuple(each.label for each in term)))
     fixed = tuple(name for name in columns if _is_fixed(frame[name], responses, workers))
     return TermCoding(tuple(terms), tuple(columns), levels, fixed, time)
 
@@ -107,10 +125,8 @@ def term_values(coding: TermCoding, responses: Responses) -> Floats:
                 laid_out[key] = _lay_out(coding, *key, responses, answering)
             own = laid_out[key]
             known &= ~np.isnan(own)
-            if factor.level is not None:
-                own = own == coding.levels[factor.column].index(factor.level)
             with np.errstate(all="ignore"):
-                values[..., position] *= _apply(factor.steps, own)
+                values[..., position] *= factor.of(own, coding.levels)
         if (wild := known & ~(np.abs(values[..., position]) < 1e100)).any():
             raise InputError(
                 f"{term.name} is not a finite number for {_who(wild, responses)}. "
@@ -121,7 +137,7 @@ def term_values(coding: TermCoding, responses: Responses) -> Floats:
 
 
 def _is_categorical(variable: Variable, column: pl.Series, workers: Workers) -> bool:
-    if variable.categorical or variable.steps or _holds_numbers(column):
+    if variable.categorical or variable.steps or variable.spline or _holds_numbers(column):
         return variable.categorical
     if column.dtype.is_temporal():
         return False
@@ -162,6 +178,20 @@ def _indicators(
         (f"{variable.label}[{'T.' * contrasts}{level}]", TermFactor(variable.column, level=level))
         for level in levels
         if level != reference or not contrasts
+    ]
+
+
+def _quantities(
+    variable: Variable, column: pl.Series, workers: Workers
+) -> list[tuple[str, TermFactor]]:
+    plain = TermFactor(variable.column, _settled(variable, column, workers))
+    if not variable.spline:
+        return [(variable.label, plain)]
+    values = plain.of(_numbers(column.drop_nulls()), {})
+    knots = knots_for(variable.label, values, variable.spline, workers)
+    return [
+        (f"{variable.label}[{number}]", replace(plain, knots=knots, spline=number))
+        for number in range(1, variable.spline + 1)
     ]
 
 

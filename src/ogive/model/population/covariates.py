@@ -27,7 +27,8 @@ class Covariates:
     covariance: Floats  # (D, D)
     variable: Ints  # (T, terms) the variable that each term is on each axis
     kept: Flags  # (T, terms) it has a coefficient there
-    time: Ints | None = None  # (T,) the variables that hold each person's own times
+    time: Ints | None = None  # (T,) the variables that hold the times; see own_times.py
+    common: Flags | None = None  # (terms,) it has one coefficient in all waves
 
     @cached_property
     def axis(self) -> Ints:
@@ -40,8 +41,19 @@ class Covariates:
         blocks = []
         for variables, kept in zip(self.variable, self.kept, strict=True):
             sd, correlation = _standardised(self.covariance[np.ix_(*[variables[kept]] * 2)])
+            correlation += _RIDGE * np.eye(len(sd))  # common terms may be collinear in one wave
             blocks.append(np.linalg.inv(np.linalg.cholesky(correlation)).T / sd[:, None])
         return np.asarray(block_diag(*blocks))
+
+    def ties(self, scale: Ints) -> Floats:
+        """(coefficients, free) an orthonormal basis for what the whitened terms' may be."""
+        axis, term = np.nonzero(self.kept)
+        if self.common is None or not self.common[term].any():
+            return np.eye(len(axis))
+        owner = np.where(self.common[term], -1 - scale[axis], axis)
+        _, free = np.unique(owner * self.kept.shape[1] + term, return_inverse=True)
+        member = np.eye(free.max() + 1)[free]
+        return np.asarray(np.linalg.qr(np.linalg.solve(self.to_terms, member))[0], float)
 
     @cached_property
     def whitener(self) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.data.covariates.terms import TermCoding
 from ogive.model.population.covariates import Covariates
+from ogive.model.population.random_growth import GrowingPopulation, RandomGrowth
 from ogive.model.population.regression import RegressedPopulation
 
 Matrix = tuple[tuple[float, ...], ...]
@@ -17,7 +18,8 @@ Matrix = tuple[tuple[float, ...], ...]
 class KnownRegression:
     """A person's mean is the group's, plus the coefficients times the variables less their means.
 
-    The fields are those of Covariates. With --time, the last term is the time, and has no effect.
+    The fields are those of Covariates. With `own_times`, the last term is the time, with no effect.
+    Under real time a row is a scale, not an axis, and the variables are the terms at the start.
     """
 
     coefficients: Matrix  # (T, terms), with 0 where a term has none
@@ -26,6 +28,18 @@ class KnownRegression:
     variable_mean: tuple[float, ...]
     variable_covariance: Matrix
     own_times: bool
+    intercepts: tuple[float, ...] = ()  # (S,) under real time
+    growth_covariance: Matrix = ()  # (2S, 2S) of the intercepts at the start, and then the slopes
+
+    def of_visits(self) -> Floats:
+        """(S, 1 + terms) under real time, the intercept and then the coefficients."""
+        return np.asarray(np.c_[self.intercepts, self.coefficients])
+
+    def parameters(self, family: RandomGrowth) -> Floats:
+        """Those that give these values to other persons' visits."""
+        units = np.repeat([1.0, family.visits.span], len(self.intercepts))
+        growth = np.array(self.growth_covariance) * np.outer(units, units)
+        return family.parameters_of(self.of_visits(), growth, np.array(self.residual_covariance))
 
     def covariates(self, values: Floats) -> Covariates:
         """Other persons (n, D), in the fit's population."""
@@ -69,16 +83,41 @@ def known_regression(population: RegressedPopulation, residual: Floats) -> Known
     )
 
 
-def is_coherent(saved: KnownRegression | None, coding: TermCoding | None, axes: int) -> bool:
+def known_growth(population: GrowingPopulation) -> KnownRegression:
+    """The population under real time, with slopes in the user's own unit of time."""
+    visits, (scales, terms) = population.family.visits, population.coefficients[:, 1:].shape
+    units = np.repeat([1.0, visits.span], scales)
+    spread = visits.of_static.covariance * np.outer(visits.at_start, visits.at_start)
+    return KnownRegression(
+        _rows(population.coefficients[:, 1:]),
+        _rows(population.residual),
+        (tuple(range(terms)),) * scales,
+        tuple(visits.centre[1:].tolist()),
+        _rows(spread[1:, 1:]),
+        own_times=False,
+        intercepts=tuple(population.coefficients[:, 0].tolist()),
+        growth_covariance=_rows(population.growth / np.outer(units, units)),
+    )
+
+
+def is_coherent(
+    saved: KnownRegression | None, coding: TermCoding | None, scales: list[int]
+) -> bool:
+    """`scales` has each axis's."""
     if saved is None or coding is None:
         return saved is None and coding is None
-    terms, count = len(coding.terms) + bool(coding.time), len(saved.variable_mean)
+    real_time, count = coding.start is not None, len(saved.variable_mean)
+    axes = len(set(scales) if real_time else scales)
+    terms = len(coding.terms) + bool(coding.time and not real_time)
     shapes = [
         (saved.coefficients, axes, terms),
         (saved.variable, axes, terms),
         (saved.residual_covariance, axes, axes),
         (saved.variable_covariance, count, count),
         ((saved.variable_mean,), 1, count),
+        ((saved.intercepts,), 1, axes * real_time),
+        (saved.growth_covariance, 2 * axes * real_time, 2 * axes),
+        ((coding.trends,), 1, terms * real_time),
     ]
     return (
         all([len(row) for row in m] == [columns] * rows for m, rows, columns in shapes)
@@ -87,6 +126,8 @@ def is_coherent(saved: KnownRegression | None, coding: TermCoding | None, axes: 
         and all(
             factor.column in coding.columns
             and factor.level in (None, *coding.levels.get(factor.column, ()))
+            and (not factor.knots or 0 < factor.spline <= len(factor.knots) + 2 > 3)
+            and (np.diff(factor.knots) > 0).all()
             for term in coding.terms
             for factor in term.factors
         )

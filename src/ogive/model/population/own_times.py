@@ -1,4 +1,7 @@
-"""A random intercept and slope on each scale, at each person's own times."""
+"""Persons' priors under a saved --time fit that has a mean for each visit number.
+
+No such model is fitted: it only scores. Real time is in random_growth.py.
+"""
 
 from collections.abc import Sequence
 
@@ -29,10 +32,11 @@ class OwnTimes(Growth):
         basis = place.T @ self._basis @ place
         self._average = basis[self._terms]
         # (terms, T²) reads the slopes' variances and covariances off the average covariance.
-        self.slope_terms = np.linalg.pinv(basis.reshape(len(basis), -1).T)[self._terms]
+        self._slope_terms = np.linalg.pinv(basis.reshape(len(basis), -1).T)[self._terms]
 
-    def departures(self, centred: Floats) -> Floats:
-        """(n, terms, T, T) what multiplies those terms in a covariance less the average."""
+    def departures(self, average: Floats, centred: Floats) -> Floats:
+        """(n, T, T) the covariances of persons with these centred variables, less the average."""
         slopes = self.members * (centred[:, None, self._variables] / self._span + self._shares)
         loadings = np.concatenate([np.broadcast_to(self.members, slopes.shape), slopes], axis=1)
-        return symmetric_products(loadings, self._terms) - self._average
+        products = symmetric_products(loadings, self._terms) - self._average
+        return np.tensordot(products, self._slope_terms @ average.ravel(), (1, 0))

@@ -12,6 +12,13 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.arrays import Flags, Floats, Ints, Numbers
+from ogive.model.population.growth_terms import (
+    GrowthTerms,
+    angles_of,
+    at_boundary,
+    inner_root,
+    on_sphere,
+)
 from ogive.model.population.population import Structure
 
 _DIFFERENCE = 1e-5
@@ -23,28 +30,6 @@ def directional_derivatives(
 ) -> Floats:
     """Along each row of `directions`, exact to rounding, by a step along the imaginary axis."""
     return np.asarray(function(at + 1e-30j * directions).imag * 1e30)
-
-
-def _on_sphere(angles: Numbers) -> Numbers:
-    """The unit vector (..., k + 1) with the spherical coordinates (..., k)."""
-    ones = np.ones((*angles.shape[:-1], 1))
-    sines = np.concatenate([ones, np.cumprod(np.sin(angles), axis=-1)], axis=-1)
-    return np.asarray(sines * np.concatenate([np.cos(angles), ones], axis=-1))
-
-
-def _angles(vector: Floats) -> Floats:
-    """The inverse of `_on_sphere`, for a vector of any length whose last entry is positive."""
-    return np.arctan2(np.sqrt(np.cumsum(vector[::-1] ** 2))[::-1][1:], vector[:-1])
-
-
-def _inner_root(matrix: Floats, least: float) -> Floats:
-    """The Cholesky factor of a matrix near this one, with no squared pivot below `least`."""
-    root = np.zeros(matrix.shape)
-    for at in range(len(root)):
-        rest = matrix[at:, at] - root[at:, :at] @ root[at, :at]
-        root[at, at] = np.sqrt(max(rest[0], least))
-        root[at + 1 :, at] = rest[1:] / root[at, at]
-    return root
 
 
 class Patterned(ABC):
@@ -78,8 +63,7 @@ class Patterned(ABC):
 
     def at_boundary(self, described: Floats) -> Flags:
         """An SD of 0 or a correlation of ±1, which has no standard error."""
-        is_sd = np.array([name.endswith("_sd") for name in self.names])
-        return np.where(is_sd, described < 1e-3, np.abs(described) > 1 - 1e-5)
+        return at_boundary(self.names, described)
 
     def jacobian(self, parameters: Floats) -> Floats:
         return directional_derivatives(self.covariance, parameters, np.eye(self.size))
@@ -126,7 +110,7 @@ class _OneCorrelation(Patterned):
         among = (
             member.T @ (correlation * together) @ member / (member.T @ together @ member).clip(1)
         )
-        rows = (_angles(row[: at + 1]) for at, row in enumerate(_inner_root(among, _INSIDE)))
+        rows = (angles_of(row[: at + 1]) for at, row in enumerate(inner_root(among, _INSIDE)))
         return np.concatenate([sd[~self._unit_sd], *rows, [angle]])
 
     def covariance(self, parameters: Numbers) -> Numbers:
@@ -135,7 +119,7 @@ class _OneCorrelation(Patterned):
         root = np.zeros((*sd.shape[:-1], *[len(self._labels)] * 2), parameters.dtype)
         for at in range(len(self._labels)):
             first = self._sds + at * (at - 1) // 2
-            root[..., at, : at + 1] = _on_sphere(parameters[..., first : first + at])
+            root[..., at, : at + 1] = on_sphere(parameters[..., first : first + at])
         rows = (sd * np.where(sd.real < 0, -1, 1))[..., None] * root[..., self._scale, :]
         return np.asarray(rows @ rows.mT * self.described(parameters)[..., None] ** self._powers())
 
@@ -184,82 +168,44 @@ class Compound(_OneCorrelation):
 
 
 class Growth(Patterned):
-    """θ at time t is its wave's mean + intercept + slope × (t − first time) + residual.
-
-    The intercepts, and then the slopes over the whole study, have the covariance FFᵀ. The residuals
-    of one wave have GGᵀ. Both factors are lower triangular. The parameters are the slopes' rows of
-    F, and then each scale's rows of F and G together or, where its first SD is 1, their angles.
-    """
+    """θ at time t is its wave's mean + intercept + slope × (t − first time) + residual."""
 
     def __init__(self, times: Floats, unit_sd: Flags, labels: Sequence[object] = ()) -> None:
         super().__init__(times, unit_sd, labels)
-        count, self._span = len(self._labels), self._times.max()
-        self._is_unit = unit_sd[self._first].tolist()
-        self.size = count * (2 * count + 1) + count * (count + 1) // 2 - sum(self._is_unit)
-        member = np.eye(count)[self._scale]
+        self._span, waves = self._times.max() or 1.0, np.bincount(self._scale)
+        self._terms = GrowthTerms(self._labels, unit_sd[self._first], waves)
+        self.size, self.names = self._terms.size, self._terms.names
+        self.axes = self._first[self._terms.scales]
+        member = np.eye(len(waves))[self._scale]
         loadings = np.hstack([member, member * self._times[:, None] / self._span]).T
-        # What multiplies each entry in the lower triangles of FFᵀ and GGᵀ.
+        loadings *= self._terms.present[:, None]
+        residuals = member.T * (waves > 1)[:, None]
+        # What multiplies each entry in the lower triangles of the terms' two covariances.
         self._basis = np.concatenate(
-            [symmetric_products(loadings), symmetric_products(member.T) * (self._gaps == 0)]
+            [symmetric_products(loadings), symmetric_products(residuals) * (self._gaps == 0)]
         )
 
-        own = ("intercept_sd", "slope_sd", "intercept_slope_correlation", "residual_sd")
-        self.prefixes = [f"{label}: " * (count > 1) for label in self._labels]
-        self._pairs = np.tril_indices(count, -1)
-        between = [
-            f"{self._labels[one]}, {self._labels[other]}"
-            for other, one in zip(*self._pairs, strict=True)
-        ]
-        self.names = (
-            *(prefix + name for name in own for prefix in self.prefixes),
-            *(f"{pair}: {name}_correlation" for name in ("intercept", "slope") for pair in between),
-        )
-        self.axes = np.resize(self._first, len(self.names))
-
-    def _moments(self, parameters: Numbers) -> tuple[Numbers, Numbers]:
-        """FFᵀ and GGᵀ."""
-        count, done = len(self._labels), 0
-        growth = np.zeros((*parameters.shape[:-1], 2 * count, 2 * count), parameters.dtype)
-        residual = growth[..., :count, :count].copy()
-        for row in range(count, 2 * count):
-            growth[..., row, : row + 1] = parameters[..., done : (done := done + row + 1)]
-        for row, is_unit in enumerate(self._is_unit):
-            own = parameters[..., done : (done := done + 2 * (row + 1) - is_unit)]
-            both = np.split(_on_sphere(own) if is_unit else own, 2, axis=-1)
-            growth[..., row, : row + 1], residual[..., row, : row + 1] = both
-        return growth @ growth.mT, residual @ residual.mT
-
-    def parameters(self, covariance: Floats) -> Floats:
+    def _nearest(self, covariance: Floats) -> tuple[Floats, Floats]:
+        """The lower triangles of the terms' covariances, by least squares."""
         terms = np.linalg.lstsq(self._basis.reshape(len(self._basis), -1).T, covariance.ravel())[0]
-        count, least = len(self._labels), _INSIDE * covariance.diagonal().mean() + 1e-12
+        count = len(self._labels)
         growth, residual = np.zeros((2 * count,) * 2), np.zeros((count,) * 2)
         growth[np.tril_indices(2 * count)], residual[np.tril_indices(count)] = np.split(
             terms, [count * (2 * count + 1)]
         )
-        growth, residual = _inner_root(growth, least), _inner_root(residual, least)
-        rows = [growth[row, : row + 1] for row in range(count, 2 * count)]
-        for row, is_unit in enumerate(self._is_unit):
-            both = np.append(growth[row, : row + 1], residual[row, : row + 1])
-            rows.append(_angles(both) if is_unit else both)
-        return np.concatenate(rows)
+        return growth, residual
+
+    def parameters(self, covariance: Floats) -> Floats:
+        least = _INSIDE * covariance.diagonal().mean() + 1e-12
+        return self._terms.parameters(*self._nearest(covariance), least)
 
     def covariance(self, parameters: Numbers) -> Numbers:
-        terms = [each[..., *np.tril_indices(each.shape[-1])] for each in self._moments(parameters)]
+        both = self._terms.covariances(parameters)
+        terms = [each[..., *np.tril_indices(each.shape[-1])] for each in both]
         return np.tensordot(np.concatenate(terms, axis=-1), self._basis, 1)
 
     def described(self, parameters: Numbers) -> Numbers:
-        (growth, residual), count = self._moments(parameters), len(self._labels)
-        sd, own, (one, other) = np.sqrt(growth.diagonal(0, -2, -1)), np.arange(count), self._pairs
-        correlation = growth / (sd[..., :, None] * sd[..., None, :] + 1e-100)
-        parts = [
-            sd[..., :count],
-            sd[..., count:] / self._span,
-            correlation[..., own, count + own],
-            np.sqrt(residual.diagonal(0, -2, -1)),
-            correlation[..., one, other],
-            correlation[..., count + one, count + other],
-        ]
-        return np.concatenate(parts, axis=-1)
+        return self._terms.described(*self._terms.covariances(parameters), self._span)
 
 
 def symmetric_products(rows: Floats, pairs: slice = slice(None)) -> Floats:

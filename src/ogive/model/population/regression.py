@@ -1,10 +1,11 @@
 """A normal population whose mean, and perhaps covariance, depends on covariates.
 
 The parameters are a normal population's, for the residual, and then the coefficients of the centred
-and whitened terms. A unit SD holds for the total, so the whole scale is shrunk until it does.
+and whitened terms, or as many combinations of them as common terms leave free. A unit SD holds for
+the total, so the whole scale is shrunk until it does.
 
 `covariance` and `jacobian` describe the total. Posteriors see the residual: their moments are the
-means, the residual covariance, the coefficients and, with own times, OwnTimes.slope_terms.
+means, the residual covariance and the coefficients.
 """
 
 from dataclasses import dataclass
@@ -34,11 +35,11 @@ class LatentRegression(PopulationModel):
         latent: Latent | None = None,
         own_times: OwnTimes | None = None,
     ) -> None:
-        super().__init__(zero_mean, structure, latent, len(covariates.axis))
+        self.ties = covariates.ties(scale)
+        super().__init__(zero_mean, structure, latent, self.ties.shape[1])
         self.covariates, self.own_times = covariates, own_times
         axes = self.axes
-        self.slope_terms = self.own_times.slope_terms if self.own_times else np.zeros((0, axes**2))
-        self.moments += len(self.slope_terms)
+        self.moments += len(self.ties) - self.ties.shape[1]
         self.on_axis = np.eye(axes)[covariates.axis]  # (coefficients, T)
         self.unit_variances = np.flatnonzero(unit_sd) * (axes + 1)  # in a flattened covariance
         self.shrunk = 1.0 * (scale[:, None] == scale[unit_sd])  # (T, units)
@@ -53,7 +54,7 @@ class LatentRegression(PopulationModel):
         )
 
     def at(self, values: Floats) -> "RegressedPopulation":
-        raw, effects = super().at(values), values[self.effects]
+        raw, effects = super().at(values), self.ties @ values[self.effects]
         loadings = self.on_axis * effects[:, None]
         shared = self.covariates.whitened_covariance @ loadings
         total = raw.covariance + loadings.T @ shared
@@ -98,35 +99,25 @@ class RegressedPopulation(Population):
         centred, pattern, _ = self.family.covariates.completed
         covariance = self._by_pattern
         covariance = covariance[pattern[rows]] if len(covariance) > 1 else covariance
-        if self.family.own_times:
-            terms = self.family.slope_terms @ self.residual.ravel()
-            covariance = covariance + np.einsum("k,nkij->nij", terms, self.departures(rows))
+        if own := self.family.own_times:
+            departures = own.departures(self.residual, centred[rows])
+            covariance = covariance + departures / np.outer(self.sd, self.sd)
         return centred[rows] @ self._standard_loadings, covariance
 
     def pull_back(self, rows: Ints, derivatives: Floats) -> Floats:
-        axes, covariates = self.family.axes, self.family.covariates
+        covariates = self.family.covariates
         terms = covariates.completed[0][rows] @ covariates.whitener
         by_effect = derivatives[..., covariates.axis] * terms[:, None, :]
-        by_slope = (
-            derivatives[..., axes:] @ self.departures(rows).reshape(len(rows), -1, axes**2).mT
-        )
-        return np.concatenate([derivatives, by_effect, by_slope], axis=2)
-
-    def departures(self, rows: Ints | slice) -> Floats:
-        """(n, terms or 0, T, T) of OwnTimes, in standard units."""
-        centred = self.family.covariates.completed[0][rows]
-        if self.family.own_times is None:
-            return np.zeros((len(centred), 0, *self.residual.shape))
-        return self.family.own_times.departures(centred) / np.outer(self.sd, self.sd)
+        return np.concatenate([derivatives, by_effect], axis=2)
 
     @cached_property
     def _raw_jacobians(self) -> tuple[Floats, Floats]:
         """Of the residual covariance with the coefficients, and of the explained covariance."""
         axes, count = self.family.axes, len(self.effects)
         own = self.raw.jacobian[axes : axes + axes**2 + count].copy()
-        own[axes**2 :, self.family.effects] = np.eye(count)
+        own[axes**2 :, self.family.effects] = self.family.ties
         half = self.family.on_axis.T[:, None, :] * self.shared.T
-        explained = (half + half.swapaxes(0, 1)).reshape(axes**2, count)
+        explained = (half + half.swapaxes(0, 1)).reshape(axes**2, count) @ self.family.ties
         return own, np.pad(explained, [(0, 0), (self.family.effects.start, self.family.shapes)])
 
     @cached_property
@@ -150,7 +141,7 @@ class RegressedPopulation(Population):
         family, raw = self.family, self.raw.jacobian
         means, shapes = raw[: family.axes], raw[len(raw) - family.shapes :]
         own = self._shrunk(self._raw_jacobians[0], self._values)
-        return np.vstack([means, own, family.slope_terms @ own[: family.axes**2], shapes])
+        return np.vstack([means, own, shapes])
 
     @cached_property
     def jacobian(self) -> Floats:
@@ -163,8 +154,7 @@ class RegressedPopulation(Population):
     @cached_property
     def units(self) -> Floats:
         pairs, own = np.outer(self.sd, self.sd).ravel(), self.sd[self.family.covariates.axis]
-        rest = np.ones(len(self.family.slope_terms) + self.family.shapes)
-        return np.concatenate([self.sd, pairs, own, rest])
+        return np.concatenate([self.sd, pairs, own, np.ones(self.family.shapes)])
 
     @cached_property
     def standard_jacobian(self) -> Floats:
@@ -172,9 +162,7 @@ class RegressedPopulation(Population):
 
     def hessian_term(self, moment_gradient: Floats) -> Floats:
         family, axes, size = self.family, self.family.axes, len(self._values)
-        edges = [size, size + len(family.slope_terms)]
-        gradient, by_slope, _ = np.split((moment_gradient / self.units)[axes:], edges)
-        gradient[: axes**2] += by_slope @ family.slope_terms
+        gradient = (moment_gradient / self.units)[axes : axes + size]
         weighted = (gradient * self._values)[:, None] * family.powers
         by_unit, raw_gradient = weighted.sum(axis=0), gradient * self.factors
         mixed = self._raw_jacobians[0].T @ (raw_gradient[:, None] * family.powers)
@@ -188,16 +176,15 @@ class RegressedPopulation(Population):
             *[self.raw.sd] * 2
         ).ravel()
         bend = self.raw.hessian_term(np.r_[np.zeros(axes), in_raw_units])
-        own = np.arange(family.size)[family.effects]
-        bend[own, own] += 2 * by_variance[family.covariates.axis * (axes + 1)]
+        own = by_variance[family.covariates.axis * (axes + 1)]
+        ties = family.ties[own != 0]
+        bend[family.effects, family.effects] += 2 * (ties.T * own[own != 0]) @ ties
         return np.asarray(bend + half + half.T)
 
     def shifts_and_stretches(self) -> Floats:
         family, moves = self.family, super().shifts_and_stretches()
-        edges = np.cumsum([family.axes, family.axes**2, len(self.effects), len(family.slope_terms)])
-        _, pairs, effects, slopes, _ = np.split(moves, edges)
+        effects = moves[family.axes + family.axes**2 :][: len(self.effects)]
         effects[:, 1::2] = family.on_axis * self.effects[:, None] / self.sd
-        slopes[:] = (family.slope_terms * np.outer(self.sd, self.sd).ravel()) @ pairs
         return moves
 
     def distance(self, other: Population) -> float:

@@ -1,0 +1,228 @@
+"""Real time: θ at a visit is terms × coefficients + intercept + slope × time + residual.
+
+The parameters are the coefficients of the centred and whitened terms, those of GrowthTerms and any
+shape. A unit SD holds for the total at the start, so the whole scale is shrunk until it does.
+
+Posteriors see few moments, however many visits there are: the coefficients (S, Q), the covariance
+of intercepts and slopes (2S, 2S) and that of a visit's residuals (S, S). An axis's mean and SD are
+those of the persons who came to that visit, and serve only to place its grid.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ogive.arrays import Flags, Floats, Ints, Numbers
+from ogive.model.population.growth_terms import GrowthTerms
+from ogive.model.population.latent import Latent
+from ogive.model.population.patterned import directional_derivatives
+from ogive.model.population.population import Population, PopulationModel
+from ogive.model.population.unstructured import Unstructured
+from ogive.model.population.visits import Visits
+
+_RESIDUAL_RIDGE = 1e-5  # of the variance at the start: the finest grid still resolves that
+_DIFFERENCE = 1e-5
+# To start from: shares of the variance, the slopes' over the span, and a ridge on coefficients.
+_LASTING, _SLOPES, _RIDGE = 0.6, 0.1, 0.02
+
+
+class RandomGrowth(PopulationModel):
+    def __init__(
+        self,
+        visits: Visits,
+        terms: GrowthTerms,
+        zero_mean: Flags,
+        unit_sd: Flags,
+        latent: Latent | None = None,
+    ) -> None:
+        """The flags (S,) are of each scale at the start."""
+        self.visits, self.terms, self.unit_sd, self.latent = visits, terms, unit_sd, latent
+        self.axes, self.shapes = len(visits.wave), len(latent.start) if latent else 0
+        # It leaves no pair of axes undetermined, and that is all that is asked of a structure here.
+        self.structure = Unstructured(np.zeros(self.axes, bool), np.zeros((self.axes,) * 2, bool))
+        free = visits.kept.copy()
+        free[:, 0] &= ~zero_mean
+        # (S × Q, free coefficients) from the parameters to the coefficients of the centred terms.
+        self._basis = np.asarray(block_diag(*(_whitener(visits.products, own) for own in free)))
+        count = self._basis.shape[1]
+        self.effects, self.spread = slice(0, count), slice(count, count + terms.size)
+        self.shape = slice(self.spread.stop, self.spread.stop + self.shapes)
+        self.size = self.shape.stop
+        self.moments = free.size + 5 * len(free) ** 2 + self.shapes
+
+    def parts(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """The coefficients and the two covariances, for parameters on the last axis."""
+        visits, lead = self.visits, values.shape[:-1]
+        centred = (values[..., self.effects] @ self._basis.T).reshape(*lead, *visits.kept.shape)
+        growth, residual = self.terms.covariances(values[..., self.spread])
+        explained = self.explained(centred, visits.at_start[None])[..., 0, :, :].diagonal(0, -2, -1)
+        unit = np.where(self.unit_sd, (1 + explained) ** -0.5, 1.0)[..., None]
+        centred[..., 0] -= centred @ visits.centre
+        twice = np.concatenate([unit, unit], axis=-2)
+        return centred * unit, growth * twice * twice.mT, residual * unit * unit.mT
+
+    def explained(self, coefficients: Numbers, in_time: Floats) -> Numbers:
+        """(..., k, S, S) the covariance of persons' means, at k rows of factors in time."""
+        weights = coefficients[..., None, :, :] * in_time[:, None, :]
+        return np.asarray(weights @ self.visits.of_static.covariance @ weights.mT)
+
+    def flat_moments(self, values: Numbers) -> Numbers:
+        parts = [each.reshape(*values.shape[:-1], -1) for each in self.parts(values)]
+        return np.concatenate([*parts, values[..., self.shape]], axis=-1)
+
+    def on_axes(self, growth: Numbers, residual: Numbers, times: Floats) -> Numbers:
+        """(..., T, T) the covariance given the terms, at times (..., W)."""
+        loadings = self.visits.loadings(times)
+        return np.asarray(loadings @ growth @ loadings.mT + self.within(residual[..., None, :, :]))
+
+    def within(self, blocks: Numbers) -> Numbers:
+        """(..., T, T) from a matrix (..., W or 1, S, S) for each visit."""
+        wave, scale = self.visits.wave, self.visits.scale
+        one, other = np.nonzero(wave[:, None] == wave)
+        whole = np.zeros((*blocks.shape[:-3], self.axes, self.axes), blocks.dtype)
+        whole[..., one, other] = blocks[..., wave[one] % blocks.shape[-3], scale[one], scale[other]]
+        return whole
+
+    def attenders(self, values: Numbers) -> tuple[Numbers, Numbers]:
+        """The axes' means and covariance. The terms' share of it is counted within visits only."""
+        (coefficients, growth, residual), visits = self.parts(values), self.visits
+        own, scales, each = visits.by_wave, len(visits.kept), coefficients[..., None, :, :]
+        spread = each @ own.covariance[:, :-1, :-1] @ each.mT
+        spread += growth[..., None, scales:, scales:] * own.covariance[:, -1:, -1:]
+        mean = (coefficients @ own.mean[:, :-1].T)[..., visits.scale, visits.wave]
+        return mean, self.on_axes(growth, residual, own.mean[:, -1]) + self.within(spread)
+
+    def parameters(self, mean: Floats, covariance: Floats) -> Floats:
+        """A start whose path is near these means, as far as many persons came to their visits."""
+        visits, own = self.visits, self.visits.by_wave
+        rows = np.zeros((self.axes, *visits.kept.shape))
+        rows[np.arange(self.axes), visits.scale] = (own.mean[:, :-1] - visits.centre)[visits.wave]
+        rows = rows.reshape(self.axes, -1) @ self._basis
+        weighted = rows.T * (own.weight / max(own.weight.sum(), 1e-300))[visits.wave]
+        effects = np.linalg.solve(weighted @ rows + _RIDGE * np.eye(len(weighted)), weighted @ mean)
+        first = np.searchsorted(visits.scale, np.arange(len(visits.kept)))
+        among = covariance[np.ix_(first, first)]
+        growth = block_diag(_LASTING * among, _SLOPES * among)
+        spread = self.terms.parameters(growth, (1 - _LASTING) * among, 1e-12)
+        return np.r_[effects, spread, self.latent.start if self.latent else []]
+
+    def parameters_of(self, coefficients: Floats, growth: Floats, residual: Floats) -> Floats:
+        """The inverse of `parts`, where no mean or SD is fixed. Any shape is at its start."""
+        centred = coefficients.copy()
+        centred[:, 0] += coefficients @ self.visits.centre
+        kept = self.visits.kept.ravel()
+        effects = np.linalg.solve(self._basis[kept], centred.ravel()[kept])
+        spread = self.terms.parameters(growth, residual, 1e-12 * growth.max() + 1e-100)
+        return np.r_[effects, spread, self.latent.start if self.latent else []]
+
+    def at(self, values: Floats) -> "GrowingPopulation":
+        return GrowingPopulation(self, values, *self.attenders(values), *self.parts(values))
+
+
+def _whitener(products: Floats, free: Flags) -> Floats:
+    """(Q, free) the combinations of the free terms that are orthonormal over the visits."""
+    size = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1.0))[free]
+    cosines = products[np.ix_(free, free)] / np.outer(size, size) + 1e-10 * np.eye(len(size))
+    return np.asarray(
+        np.eye(len(free))[:, free] / size @ np.linalg.inv(np.linalg.cholesky(cosines)).T
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class GrowingPopulation(Population):
+    family: RandomGrowth
+    coefficients: Floats  # (S, Q)
+    growth: Floats  # (2S, 2S)
+    residual: Floats  # (S, S)
+
+    @cached_property
+    def padded_residual(self) -> Floats:
+        lasting = self.growth.diagonal()[: len(self.residual)] + self.residual.diagonal()
+        return np.asarray(self.residual + np.diag(_RESIDUAL_RIDGE * (lasting + 0.01)))
+
+    def _standard(self, times: Floats) -> Floats:
+        covariance = self.family.on_axes(self.growth, self.padded_residual, times)
+        return np.asarray(covariance / np.outer(self.sd, self.sd))
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """What a typical posterior takes for it: the prior at the mean times, in standard units."""
+        return self._standard(self.family.visits.by_wave.mean[:, -1])
+
+    def centred_means(self, rows: Ints | slice) -> Floats:
+        """(n, W, S) some persons' prior means, less their axes'."""
+        visits = self.family.visits
+        gaps = visits.terms[rows] - visits.by_wave.mean[:, :-1]
+        return np.tensordot(gaps, self.coefficients.T, 1)
+
+    def priors(self, rows: Ints | slice) -> tuple[Floats, Floats]:
+        visits = self.family.visits
+        means = self.centred_means(rows)[:, visits.wave, visits.scale] / self.sd
+        return means, self._standard(visits.times[rows])
+
+    def widest(self, rows: Ints) -> Floats:
+        """(n,) each person's largest prior variance in standard units, or 1 if that is more."""
+        visits, count = self.family.visits, len(self.residual)
+        time, own = visits.times[rows][:, visits.wave], visits.scale
+        slopes = 2 * self.growth[own, count + own] + time * self.growth[count + own, count + own]
+        variance = self.growth[own, own] + self.residual[own, own] + time * slopes
+        return np.asarray((variance / self.sd**2).max(axis=1, initial=1.0))
+
+    def moment_scores(
+        self, rows: Ints, by_mean: Floats, by_growth: Floats, by_residual: Floats
+    ) -> Floats:
+        """(n, moments less a shape), given the derivatives in θ's means (n, W, S)."""
+        parts = by_mean.mT @ self.family.visits.terms[rows], by_growth, by_residual
+        return np.hstack([each.reshape(len(rows), -1) for each in parts])
+
+    def pull_back(self, rows: Ints, derivatives: Floats) -> Floats:
+        visits, axes = self.family.visits, self.family.axes
+        rows, flat = rows.repeat(derivatives.shape[1]), derivatives.reshape(-1, axes + axes**2)
+        by_mean = np.zeros((len(rows), visits.times.shape[1], len(self.residual)))
+        by_mean[:, visits.wave, visits.scale] = flat[:, :axes] / self.sd
+        by_pair = flat[:, axes:].reshape(-1, axes, axes) / np.outer(self.sd, self.sd)
+        loadings, member = (
+            visits.loadings(visits.times[rows]),
+            np.eye(len(self.residual))[visits.scale],
+        )
+        by_residual = member.T @ (by_pair * (visits.wave[:, None] == visits.wave)) @ member
+        scores = self.moment_scores(rows, by_mean, loadings.mT @ by_pair @ loadings, by_residual)
+        return scores.reshape(*derivatives.shape[:2], -1)
+
+    @cached_property
+    def jacobian(self) -> Floats:
+        """Of the axes' means and covariance."""
+
+        def flat(values: Numbers) -> Numbers:
+            mean, covariance = self.family.attenders(values)
+            return np.hstack([mean, covariance.reshape(len(mean), -1)])
+
+        return directional_derivatives(flat, self.values, np.eye(self.family.size)).T
+
+    @cached_property
+    def standard_jacobian(self) -> Floats:
+        family = self.family
+        return directional_derivatives(family.flat_moments, self.values, np.eye(family.size)).T
+
+    def hessian_term(self, moment_gradient: Floats) -> Floats:
+        family, units = self.family, np.eye(self.family.size)
+
+        def gradient(move: Floats) -> Floats:
+            slopes = directional_derivatives(family.flat_moments, self.values + move, units)
+            return slopes @ moment_gradient
+
+        bend = np.array([gradient(move) - gradient(-move) for move in _DIFFERENCE * units])
+        return np.asarray((bend + bend.T) / (4 * _DIFFERENCE) - self.log_prior[2])
+
+    @property
+    def stiffness(self) -> Floats:
+        return np.zeros((self.family.size,) * 2)
+
+    def distance(self, other: Population) -> float:
+        assert isinstance(other, GrowingPopulation)
+        visits, moved = self.family.visits, self.coefficients - other.coefficients
+        spread = ((moved @ visits.by_wave.covariance[:, :-1, :-1]) * moved).sum(axis=2).clip(0)
+        relative = np.sqrt(spread[visits.wave, visits.scale]) / np.maximum(self.sd, other.sd)
+        return super().distance(other) + float(relative.max())

@@ -1,0 +1,44 @@
+"""scores.csv under real time: the visits that took place, and each person's level and slope."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Flags, Floats
+from ogive.model.design import Design
+from ogive.results.columns import numbers
+from ogive.results.score_table import in_score_order
+
+
+def took_place(design: Design) -> Flags:
+    """For each row in the order of the scores: the person has that visit, at a known time."""
+    own = []
+    for group, (persons, axes) in enumerate(
+        zip(design.group_persons, design.group_axes, strict=True)
+    ):
+        recorded = design.record_of[persons][:, design.axis_wave[axes]] >= 0
+        visits = design.visits(group)
+        own.append(recorded & visits.took_place[:, visits.wave] if visits else recorded)
+    return in_score_order(design, own)
+
+
+def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ()) -> pl.DataFrame:
+    """`terms` has the result of person_terms for each group that has axes."""
+    every = [design.visits(group) for group in range(len(design.group_axes))]
+    if not design.regressors:
+        return table.filter(took_place(design))
+
+    def column(name: str, by_group: Sequence[Floats]) -> pl.Series:
+        values = iter(by_group)
+        return numbers(
+            name, in_score_order(design, [next(values) if v else np.zeros(0) for v in every])
+        )
+
+    groups, start = [visits for visits in every if visits], design.regressors.coding.start or 0.0
+    times = [(start + own.span * own.times[:, own.wave]) for own in groups]
+    table = table.clone().insert_column(4, column("time", times).round_sig_figs(13).round(10))
+    for at, name in enumerate(("level", "level_se", "slope", "slope_se") if terms else ()):
+        values = [own[at][:, visits.scale] for own, visits in zip(terms, groups, strict=True)]
+        table = table.with_columns(column(name, values))
+    return table.filter(took_place(design))
