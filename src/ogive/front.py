@@ -19,6 +19,7 @@ from ogive.results.joint_covariance import covariance_table
 from ogive.results.lazy_tables import Diagnostics
 from ogive.results.row_labels import like_rows
 from ogive.results.summary import findings_table, summary_html, summary_text
+from ogive.results.term_tests import joint_test
 from ogive.scoring.options import ScoreOptions
 
 if TYPE_CHECKING:
@@ -60,6 +61,16 @@ class Fit(FittedModel):
     def regression(self) -> Any:
         """A coefficient for each term of --regress, in each group, scale and wave."""
         return self.table("regression")
+
+    @cached_property
+    def paths(self) -> Any:
+        """Under --time, the mean of θ along time in each group and subgroup, with 95% intervals."""
+        return self.table("paths")
+
+    def test(self, terms: str | Sequence[str]) -> Any:
+        """The Wald test that all coefficients of these terms are 0, in each group and scale."""
+        refuse_dead_threads()
+        return like_input(joint_test(self, terms), self.pandas)
 
     @cached_property
     def scores(self) -> Any:

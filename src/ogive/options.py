@@ -45,7 +45,13 @@ class Options(ClusterOptions, ReadOptions):
         None, "Regress θ in each wave on covariates, as in 'female + C(degree)'.", "FORMULA"
     )
     time: str | None = option(
-        None, "Each person's own time or age in each wave. Implies --structure growth.", "COLUMN"
+        None, "The time of each visit: one mean path, with random intercepts and slopes.", "COLUMN"
+    )
+    common: str | Sequence[str] | None = option(
+        None, "Terms of --regress that have one coefficient in all waves.", "TERMS"
+    )
+    equal_baselines: str | Sequence[str] | None = option(
+        None, "The column of randomised arms, which do not differ at the start.", "COLUMN"
     )
     pairs: str | Sequence[object] = option(
         "all", "The pairs of waves: all, adjacent, lag:K or a list such as 1:2,1:5.", "PAIRS"
@@ -77,6 +83,8 @@ class Options(ClusterOptions, ReadOptions):
             if self.structure not in ("unstructured", "growth") or self.wave_times is not None:
                 raise InputError("--time takes --structure growth, and no --wave-times.")
             object.__setattr__(self, "structure", "growth")
+        if self.common and self.regress is None and self.time is None:
+            raise InputError("--common names terms of a regression. Give them in --regress too.")
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} is {value}. The least is {least}.")

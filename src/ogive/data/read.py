@@ -37,16 +37,23 @@ from ogive.data.tables.roles import (
 from ogive.data.tables.selection import choose_rows, locate, read_cells
 from ogive.data.tables.sources import load_answers
 from ogive.data.tables.table import Table
+from ogive.data.tables.visits import with_visits
 from ogive.data.usage import unused_columns, weight_notes
 from ogive.errors import listing
 from ogive.findings import Finding
 
 
 def read_responses(
-    source: Any, options: ReadOptions, workers: Workers, *, covariates: Sequence[str] = ()
+    source: Any,
+    options: ReadOptions,
+    workers: Workers,
+    *,
+    covariates: Sequence[str] = (),
+    time: str | None = None,
 ) -> Responses:
     """Return the scored and checked answers. `covariates` names columns to carry per record."""
-    return read_table(load_answers(source, options, workers, covariates), options, covariates)
+    table = load_answers(source, options, workers, covariates)
+    return read_table(table, options, covariates, time=time)
 
 
 @within_memory()
@@ -56,12 +63,13 @@ def read_table(
     covariates: Sequence[str],
     known: Sequence[Item] | None = None,
     known_dimensions: Sequence[str | None] = (None,),
+    time: str | None = None,
 ) -> Responses:
     """Return the scored and checked answers in a table that has been loaded.
 
     `known` holds a saved fit's items: the result then has exactly those items, in their order and
     scored their way, and the key, the item table and the checks of whether a column is an item do
-    not apply.
+    not apply. Where there are no waves, the column `time` puts each person's visits in order.
     """
     scoring, workers = known is not None, table.workers
     table, options = with_forms(with_person_column(table, options), options, covariates, scoring)
@@ -69,6 +77,8 @@ def read_table(
     missing = MissingCodes.parse(options.missing)
     carried = [*covariates, *replicate_columns(table, options)]
     roles = find_roles(table, options, carried)
+    if time is not None:
+        table, roles = with_visits(table, roles, time, missing)
     table, listed_waves = choose_rows(table, roles, options)
     table, cells = read_cells(table, roles, options, scoring, "" in omitted)
     records = read_records(table, roles, listed_waves, missing)

@@ -21,6 +21,7 @@ from ogive.engine.quadrature import Quadrature
 from ogive.engine.response_patterns import ResponsePatterns
 from ogive.engine.scores import Posteriors, summarise
 from ogive.engine.sums import Sums
+from ogive.engine.visit_part import VisitPart
 from ogive.errors import InputError
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.model import Model, Point
@@ -45,7 +46,7 @@ def whole_groups(
     With `exact`, three axes get a product grid too. With `even_nodes`, none does, so that no axis
     is sheared and likelihoods can be interpolated.
     """
-    design, sites, parts = model.design, model.sites, []
+    design, sites, parts = model.design, model.sites, list[Part]()
     if too_many := excess(model):
         raise InputError(
             f"Dependent repeats or items on several dimensions would need {too_many}. "
@@ -53,6 +54,9 @@ def whole_groups(
         )
     for run in design.group_axes:
         axes, terms = range(run.start, run.stop), 0 if sites.are_axes else sites.variable.shape[1]
+        if axes and design.has_real_time:
+            parts.append(VisitPart(model, axes, workers, needs_curvature=even_nodes))
+            continue
         integrator: Integrator = Propagation(terms)
         if not (terms or design.regressors) and len(axes) <= (1 if even_nodes else 2 + exact):
             integrator = product_grid(len(axes))

@@ -57,6 +57,8 @@ class PatternTable:
 
 
 class Part:
+    batch_kind = Batch
+
     def __init__(
         self,
         model: Model,
@@ -109,9 +111,9 @@ class Part:
                         np.zeros((*here.shape, integrator.memory_per_site)))
             for cells, here, own in zip(self.patterns.blocks, present, by_block, strict=True)
         ]  # fmt: skip
-        # The moments whose derivatives are summed person by person: all with a shape, or those of
-        # own times. The rest follow from sums of the normal terms.
-        effects = family.effects.stop - family.effects.start
+        # The moments whose derivatives are summed person by person: all with a shape. Otherwise
+        # they follow from sums of the normal terms.
+        effects = len(family.covariates.axis) if family.covariates else 0
         self._summed = slice(0 if family.latent else len(axes) * (1 + len(axes)) + effects, None)
 
         self._item = design.slot_item[self.patterns.slots]
@@ -220,7 +222,7 @@ class Part:
         for first in range(0, persons, size):
             n = min(size, persons - first)
             span = slice(first, first + n)
-            batch = Batch(
+            batch = self.batch_kind(
                 table.grid, block.cells.persons[span], np.empty((n, axes)),
                 np.empty((n, axes, axes)), block.weight[span],
                 block.cells.start[first * sites : (first + n) * sites + 1], block.cells.pattern,
@@ -256,8 +258,7 @@ class Part:
             weights = batch.table_weights()
             scatter(batch.weight.repeat(len(self.sites)), weights.place, batch.start, batch.pattern,
                     weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
-            sums.add_normal_terms(batch, block.missing_pattern[done:])
-            sums.tally += self.tally(batch)
+            self.add_terms(sums, batch, block.missing_pattern[done:])
             if not self._are_axes:
                 sums.loadings += np.tensordot(batch.weight, batch.loading_scores(), 1)
             if adapting:  # last, since it moves the windows
@@ -268,6 +269,10 @@ class Part:
                 summaries.append(Summary(batch.grid, batch.persons, batch.score, batch.curvature))
             done += len(batch.weight)
         return counts, sums, summaries
+
+    def add_terms(self, sums: Sums, batch: Batch, missing_pattern: Ints) -> None:
+        sums.add_normal_terms(batch, missing_pattern)
+        sums.tally += self.tally(batch)
 
     def moment_scores(self, batch: Batch) -> Floats:
         return batch.moment_scores()
@@ -285,7 +290,7 @@ class Part:
         return np.concatenate(sums) if sums else 0.0
 
     def _tallied(self, sums: Sums) -> list[Floats]:
-        effects = self._family.effects.stop - self._family.effects.start
+        effects = len(self._family.covariates.axis) if self._family.covariates else 0
         return np.split(
             np.asarray(sums.tally), [effects, effects + len(self.moments[self._summed])]
         )

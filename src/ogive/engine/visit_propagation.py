@@ -12,6 +12,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import inlined, kernel
+from ogive.compute.lanes import LANES, load, store
 from ogive.engine.propagation import (
     LEAST_CAVITY_PRECISION,
     MOST_SWEEPS,
@@ -138,7 +139,9 @@ def propagate_visits(
         log_determinant = log_ratios = 0.0
         for sweep in range(MOST_SWEEPS):
             if stale:
-                state[:], log_determinant = prior, 0.0
+                log_determinant = 0.0
+                for at in range(0, prior.size, LANES):
+                    store(state, at, load(prior, at))
             change = log_ratios = 0.0
             # A stale state first takes in the stored terms, in a round of its own.
             for updating in range(0 if stale else 1, 2):

@@ -13,6 +13,19 @@ from ogive.model.population.known_regression import KnownRegression
 
 
 @dataclass(frozen=True)
+class VisitEstimates:
+    """What real time adds to a group's estimates."""
+
+    times: Floats  # (T,) at which the axes' means and covariances hold
+    r_squared: Floats  # (T,)
+    keys: list[
+        tuple[str | None, int, float]
+    ]  # the subgroup, scale and time of each point of `path`
+    path: Floats
+    persons: Floats  # (4, n, S) see person_terms
+
+
+@dataclass(frozen=True)
 class GroupEstimates:
     """One group, over its T axes and with its n persons in the order of Design.group_persons."""
 
@@ -26,13 +39,14 @@ class GroupEstimates:
     theta_interval: Floats | None = None  # (2, n, T) from a sampler
     structure: Mapping[str, float] = field(default_factory=dict)  # of a pattern of covariances
     regression: KnownRegression | None = None
+    visits: VisitEstimates | None = None
 
     @property
     def rows(self) -> dict[str, int]:
         """How many of each kind it has in SamplingCovariance.groups, in order."""
         axes, terms = len(self.mean), self.regression.coefficients[0] if self.regression else ()
         regressed = axes * bool(self.regression)
-        return {
+        rows = {
             "mean": axes,
             "covariance": axes * (axes + 1) // 2,  # as np.tril_indices has them
             "shape": len(self.shape),
@@ -40,6 +54,10 @@ class GroupEstimates:
             "coefficient": regressed * (1 + len(terms)),
             "r_squared": regressed,
         }
+        if self.visits and self.regression:  # of the covariances, only the variances
+            own = self.regression.of_visits().size
+            rows |= {"covariance": axes, "coefficient": own, "path": len(self.visits.path)}
+        return rows
 
 
 @dataclass(frozen=True)

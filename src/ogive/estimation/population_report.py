@@ -117,24 +117,7 @@ class PopulationReport:
             factors = np.sqrt(own.factors[axes * (family.axes + 1), None])
             rows[is_sd] = self._in_units(self._rows(values, jacobian) * factors, axes)[is_sd]
         rows[structure.at_boundary(values), 1:] = np.nan
-        described = dict(zip(structure.names, rows, strict=True))
-        if isinstance(own, RegressedPopulation) and (times := own.family.own_times):
-            for prefix, member in zip(times.prefixes, times.members, strict=True):
-                slope, start = self._mean_growth(own, np.flatnonzero(member))
-                described |= {f"{prefix}mean_slope": slope, prefix + CONSTANT: start}
-        return described
-
-    def _mean_growth(self, own: RegressedPopulation, axes: Ints) -> tuple[Floats, Floats]:
-        """The least-squares slope of one scale on time, between and within waves, and its start."""
-        covariates, (means, effects) = own.family.covariates, self._means_and_effects(own)
-        assert covariates.time is not None
-        time, on_scale = covariates.time[axes], np.isin(covariates.axis, axes)
-        between = covariates.mean[time] - covariates.mean[time].mean()
-        within = covariates.covariance[:, covariates.time[covariates.axis]] * covariates.whitener
-        squares = between @ between + covariates.covariance[time, time].sum()
-        total = between @ means[axes] + (within.sum(axis=0) * on_scale) @ effects
-        [slope] = self._in_units(total[None] / squares, axes[:1])
-        return slope, np.r_[covariates.mean[time[0]], np.zeros(len(slope) - 1)]
+        return dict(zip(structure.names, rows, strict=True))
 
 
 def singular_residuals(point: Point) -> Iterator[Finding]:

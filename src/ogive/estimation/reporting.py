@@ -13,9 +13,9 @@ from ogive.errors import listing
 from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
-from ogive.estimation.population_report import PopulationReport, singular_residuals
+from ogive.estimation.population_report import singular_residuals
+from ogive.estimation.visit_report import VisitReport, group_reports
 from ogive.findings import Finding
-from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.delta_method import delta_method
 from ogive.inference.ratio_weights import ratio_weights
 from ogive.inference.standard_errors import StandardErrors
@@ -66,10 +66,7 @@ def report_estimates(
     if is_whole := position.expectation.tables.likelihood is scoring:
         covered = position.correction.parts if position.correction else False
         loglik += float(np.where(covered, 0.0, found.second_order).sum())
-    sampling = None
-    if errors and model.design.regressors:
-        sampling = CovariateSampling(point, job.identification, job.workers)
-    reports = [PopulationReport(point, group, sampling) for group in range(len(scores))]
+    reports, sampling = group_reports(point, job.identification, bool(errors), job.workers)
     groups = tuple(
         GroupEstimates(
             population.mean,
@@ -83,6 +80,10 @@ def report_estimates(
             regression=reports[group].regression(population.covariance),
         )
         for group, population in enumerate(expectation.point.populations)
+    )
+    groups = tuple(
+        report.completed(group, expectation) if isinstance(report, VisitReport) else group
+        for report, group in zip(reports, groups, strict=True)
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
     shrinks = position.prior.stated.shrinks_slopes

@@ -19,6 +19,7 @@ from ogive.model.identification import Identification, identify, standard_popula
 from ogive.model.items.registry import MODELS
 from ogive.model.regressors import with_regressors
 from ogive.model.stated_prior import parse_prior
+from ogive.model.structures import short_scales
 from ogive.model.ties import with_ties
 from ogive.options import Options
 
@@ -47,7 +48,12 @@ def identified(design: Design, options: Options, workers: Workers) -> tuple[Desi
     """The design with its covariates, and what sets its scales. Refuses what cannot be fitted."""
     refuse_unsupported_design(design, options)
     identification = standard_population(design, options) or identify(
-        design, options.reference_group, options.unit_variance, options.method == "ml"
+        design,
+        options.reference_group,
+        options.unit_variance,
+        options.method == "ml",
+        options.time is not None,
     )
-    formula = parse_formula(options.regress, options.time)
-    return with_regressors(design, formula, options.time, workers), identification
+    design, identification = with_regressors(design, identification, options, workers)
+    findings = (*short_scales(options.structure, design), *design.responses.findings)
+    return replace(design, responses=replace(design.responses, findings=findings)), identification

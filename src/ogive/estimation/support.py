@@ -50,7 +50,8 @@ FEATURES = (
         _all_but("exact"),
         in_design=lambda design, _: design.most_axes > MOST_AXES,
     ),
-    Feature("covariates", ("ml",), ("regress", "time")),
+    Feature("covariates", ("ml",), ("regress", "time", "common")),
+    Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(

@@ -18,7 +18,6 @@ from ogive.engine.polynomials import DEGREES
 from ogive.inference.coefficients import Coefficients
 from ogive.inference.projections import project
 from ogive.model.block_matrix import BlockMatrix
-from ogive.model.population.regression import RegressedPopulation
 
 Result = TypeVar("Result")
 Sums = TypeVar("Sums")
@@ -62,8 +61,6 @@ class Terms:
 def _under_regression(batch: Batch) -> Floats:
     """The information in the part's moments, were each person's posterior normal."""
     grid, weight, (persons, axes) = batch.grid, batch.weight, batch.score.shape
-    assert isinstance(grid.population, RegressedPopulation)
-    assert grid.row is not None
     # With curvature C and score s, a change (m, S) has the information
     # (m + Ss)ᵀC(m + Ss) − tr(CSCS) / 2.
     moves = np.eye(axes)[:, None, :] * np.c_[np.ones(persons), batch.score][:, None, :, None]
@@ -74,13 +71,6 @@ def _under_regression(batch: Batch) -> Floats:
     pairs = slice(axes, axes + axes**2)
     squares = np.einsum("nij,nkl->ikjl", weighted, batch.curvature, optimize=True)
     information[pairs, pairs] -= squares.reshape(axes**2, -1) / 2
-    departures = grid.population.departures(grid.row[batch.persons])
-    if count := departures.shape[1]:
-        carried = (weighted[:, None] @ departures @ batch.curvature[:, None]) / 2
-        carried = np.pad(carried.reshape(persons, count, -1), [(0, 0), (0, 0), (axes, 0)])
-        border = grid.pull_back(batch.persons, carried).sum(axis=0)
-        information[-count:] -= border
-        information[:-count, -count:] -= border[:, :-count].T
     return information
 
 

@@ -44,7 +44,9 @@ def _smaller_models(
         constraints = np.zeros((len(slopes) - 1, model.size))
         constraints[:, slopes] = np.diff(np.eye(len(slopes)), axis=0)
         yield "model rasch", constraints
-    patterned = any(isinstance(family.structure, Patterned) for family in model.families)
+    patterned = design.has_real_time or any(
+        isinstance(family.structure, Patterned) for family in model.families
+    )
     for name in PATTERNS if len(times) > 2 and not patterned else ():
         blocks = [np.zeros((0, model.items.size))]
         for population, axes in zip(point.populations, design.group_axes, strict=True):

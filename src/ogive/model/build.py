@@ -1,6 +1,6 @@
 """Put the parameter table, the sites and each group's population together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,15 @@ from ogive.model.parameters import ParameterTable
 from ogive.model.population.latent import parse_latent
 from ogive.model.population.population import PopulationModel
 from ogive.model.population.regression import LatentRegression
+from ogive.model.real_time import random_growth
 from ogive.model.sites import find_sites
-from ogive.model.structures import check_structure, covariance_structure, own_times, wave_times
+from ogive.model.structures import (
+    check_structure,
+    covariance_structure,
+    own_times,
+    refuse_scales_apart,
+    wave_times,
+)
 from ogive.model.tally import answered_together
 
 
@@ -52,12 +59,14 @@ def build_model(
         zero_mean, unit_sd = fixed.zero_mean[axes], fixed.unit_sd[axes]
         if paired is not None:
             observed = observed & (paired[axes, axes] | np.eye(len(observed), dtype=bool))
-        own = own_times(design, group, fixed)
-        structure = covariance_structure(
-            stated.structure, design, axes, times, fixed, observed, own
-        )
+        if growing := random_growth(design, group, fixed, shape, stated.structure == "growth"):
+            if stated.structure == "growth":
+                refuse_scales_apart("growth", design, axes, observed, ~design.specific_axes[axes])
+            families.append(growing)
+            continue
+        structure = covariance_structure(stated.structure, design, axes, times, fixed, observed)
         if covariates := design.covariates(group):
-            scale = design.axis_dimension[axes]
+            scale, own = design.axis_dimension[axes], own_times(design, group, fixed)
             families.append(
                 LatentRegression(zero_mean, structure, covariates, unit_sd, scale, shape, own)
             )
@@ -80,6 +89,8 @@ def with_tied_intercepts(model: Model) -> Model:
 def _assembled(design: Design, families: list[PopulationModel], repeated: Flags | None) -> Model:
     table = ParameterTable(design, repeated)
     sites = find_sites(design, table, any(family.latent for family in families))
+    if design.has_real_time:  # whatever their number, so that one method serves all
+        sites = replace(sites, are_many=True)
     return Model(design, table, sites, families)
 
 

@@ -16,6 +16,7 @@ from ogive.plots.canvas import (
     needed,
     panels,
     split,
+    text,
 )
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import group_name, table_of, wave_labels
@@ -80,19 +81,19 @@ def trajectories(fit: FittedModel, persons: int = 40, seed: int = 0) -> Figure:
     chosen = everyone.gather(np.random.default_rng(seed).permutation(len(everyone))[:persons])
     scales = split(seen.filter(pl.col("person").is_in(chosen.implode())), "dimension", MOST_PANELS)
     groups = fit.tables["population"]["group"].unique(maintain_order=True).to_list()
-    keyed = 1 < len(groups) <= MOST_LINES
+    keyed, time = 1 < len(groups) <= MOST_LINES, fit.calibration.real_time
     figure, made = panels([scale for scale, _ in scales], right=2.0 if keyed else 0.2)
     for axes, (_, rows) in zip(made, scales, strict=True):
         paths, colours = [], []
         for _, own in split(rows, "person", persons):
-            paths.append(
-                [(waves.index(wave), theta) for wave, theta in own["wave", "theta"].rows()]
-            )
+            places = own["time"] if time else map(waves.index, own["wave"])
+            paths.append(list(zip(places, own["theta"], strict=True)))
             colours.append(COLOURS[groups.index(own["group"][0]) * keyed])
         axes.add_collection(LineCollection(paths, colors=colours, linewidths=1, alpha=0.6))
         axes.autoscale_view()
-        label_positions(axes, waves)
-        axes.set(xlabel="Wave", ylabel="θ")
+        if not time:
+            label_positions(axes, waves)
+        axes.set(xlabel=text(time or "Wave"), ylabel="θ")
     keys = [made[0].plot([], [], color=COLOURS[at])[0] for at in range(len(groups) * keyed)]
     legend(figure, keys, [group_name(fit, group) for group in groups])
     return figure

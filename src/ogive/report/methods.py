@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import polars as pl
 
+from ogive.data.labels import split_option
 from ogive.data.responses import REPEAT_SD
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.findings import subjects
@@ -142,6 +143,12 @@ def _population(fit: FittedModel) -> Iterator[str]:
         yield f"Its mean was regressed on {options['regress']} inside the likelihood."
     if options.get("time"):
         yield f"Its mean and its random slope followed each person's own {options['time']}."
+    if known.real_time:
+        yield "One set of coefficients served all visits."
+    elif known.coding and known.coding.common:
+        yield f"The coefficients of {listing(known.coding.common, 20)} were equal in all waves."
+    if arms := split_option(options.get("equal_baselines")):
+        yield f"The mean at baseline was held equal over {listing(arms)}."
 
 
 def _scale(fit: FittedModel) -> Iterator[str]:
@@ -155,6 +162,9 @@ def _scale(fit: FittedModel) -> Iterator[str]:
         if len(origins := rows.filter(pl.col("mean").abs() < 1e-12)):
             group, wave, sd = origins["group", "wave", "sd"].row(0)
             place = axis_name(fit, group, None, wave)
+            if time := fit.calibration.real_time:
+                start = f"the mean {time} of first visits ({origins['time'][0]:.4g})"
+                place = " at ".join(filter(None, (axis_name(fit, group, None, None), start)))
             unit = " and the SD at 1" if abs(sd - 1) < 1e-9 else ", and fixed slopes set the unit"
             sentence = f"{f'for {place}, ' * bool(place)}the mean was fixed at 0{unit}"
         scales.setdefault(sentence, []).append(str(scale))

@@ -19,6 +19,10 @@ from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import counted, table_of, wave_labels
 
 _MOST_PAIRS = 200
+_TESTS = "Wald tests that all the coefficients of a term are 0."
+_TRAJECTORIES = (
+    "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,9 @@ def _table(
 
 def _growth(fit: FittedModel) -> Iterator[Block]:
     known = fit.calibration
+    if known.real_time:
+        yield from _paths(fit)
+        return
     if len(known.waves) > 1 or len(known.groups) > 1:
         bars = " with 95% intervals" * (fit.facts.standard_errors is not None)
         yield picture(
@@ -83,11 +90,18 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
     yield _table(fit, "regression", "The latent regression.")
+    yield _table(fit, "term_tests", _TESTS)
     yield _table(fit, "population", "The distribution of θ. n counts the persons who answered.")
-    caption = (
-        "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
-    )
-    yield picture(plots.trajectories, fit, caption)
+    yield picture(plots.trajectories, fit, _TRAJECTORIES)
+
+
+def _paths(fit: FittedModel) -> Iterator[Block]:
+    bands = ", with 95% intervals at each time" * (fit.facts.standard_errors is not None)
+    yield picture(plots.paths, fit, f"Mean θ{bands}. Other covariates are averaged over the group.")
+    yield _table(fit, "regression", "The latent regression, one for all visits.")
+    yield _table(fit, "term_tests", _TESTS)
+    yield _table(fit, "paths", "The mean paths.")
+    yield picture(plots.trajectories, fit, _TRAJECTORIES)
 
 
 def _correlations(fit: FittedModel) -> Iterator[Block]:

@@ -23,7 +23,10 @@ from ogive.results.lazy_tables import LazyTables, Once
 from ogive.results.notes import notes_on
 from ogive.results.parameter_table import COLUMNS, parameter_rows
 from ogive.results.population_tables import PopulationTables
+from ogive.results.regression_tables import VisitTables, population_tables
 from ogive.results.score_table import score_table
+from ogive.results.term_tests import term_tests
+from ogive.results.visit_scores import fitted_visits
 
 _STANDARD = Finding.note(
     "standard_population",
@@ -61,13 +64,16 @@ def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> FittedModel:
         data_digest=data_digest(design),
     )
     calibration = calibration_of(design, estimates, options.latent)
-    population = PopulationTables(design, estimates, analysis.identification)
+    population = population_tables(design, estimates, analysis.identification)
     tables = _tables(analysis, population, workers)
     rows = Once(partial(parameter_rows, tables, analysis, population))
     sampling = (
         LazyCovariance(estimates.covariance, population, rows) if estimates.covariance else None
     )
     tables = tables.with_table("parameters", partial(_parameters, rows))
+    if sampling and calibration.coding:
+        tested = tables, sampling, calibration.coding, estimates.degrees_of_freedom
+        tables = tables.with_table("term_tests", partial(term_tests, *tested))
     return FittedModel(facts, calibration, tables, pandas, analysis, sampling)
 
 
@@ -93,6 +99,9 @@ def _tables(analysis: Analysis, population: PopulationTables, workers: Workers) 
         makers["posterior"] = estimates.draws.summary.clone
     if any(group.structure for group in estimates.groups):
         makers["structure"] = population.structure
+    if isinstance(population, VisitTables):
+        makers["paths"] = population.paths
+        makers["scores"] = partial(fitted_visits, design, estimates.groups, answered)
     return LazyTables(makers)
 
 

@@ -42,6 +42,11 @@ class Calibration:
     latent: str = "normal"
     coding: TermCoding | None = None  # of the regression's terms
 
+    @property
+    def real_time(self) -> str | None:
+        """The column of times, if one set of coefficients serves all visits."""
+        return self.coding.time if self.coding and self.coding.start is not None else None
+
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""
         mean = np.concatenate([group.mean for group in self.groups])

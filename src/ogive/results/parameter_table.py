@@ -153,6 +153,9 @@ def _followers(analysis: Analysis) -> dict[tuple[str, str], str]:
         structure, ("correlation",)
     ):
         follows["population", name] = "(structure)"
+    if analysis.design.has_real_time:
+        del follows["coefficient", "coefficient Intercept"]
+        follows["population", "mean"] = follows["structure", "mean_slope"] = "(coefficients)"
     return follows
 
 

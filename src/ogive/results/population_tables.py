@@ -45,8 +45,11 @@ class PopulationTables:
         self._rows = {kind: np.array(own, int) for kind, own in positions.items()}
         self._within = self._axes - np.searchsorted(design.axis_group, design.axis_group)
         self._mean_row = self._rows["mean"]
-        self._variance_row = self._rows["covariance"][np.cumsum(self._within + 1) - 1]
+        self._variance_row = self._variance_rows()
         self._collapsed = self._variance < _BOUNDARY * self._variance.max().clip(max=1.0).clip(1e-3)
+
+    def _variance_rows(self) -> Ints:
+        return self._rows["covariance"][np.cumsum(self._within + 1) - 1]
 
     def _errors(self, *terms: Term) -> Floats:
         if self._estimates.covariance is None:
@@ -95,11 +98,14 @@ class PopulationTables:
         shaped = pl.Series(np.cumsum(first) - 1).set(pl.Series(~first), None)
         for name, shape in self._shapes().items():
             columns += [column.gather(shaped) for column in self._columns(name, shape)]
+        return pl.DataFrame([*columns, *self._explained()])
+
+    def _explained(self) -> list[pl.Series]:
         if known := [group.regression for group in self._groups if group.regression]:
             residual = np.concatenate([np.diagonal(own.residual_covariance) for own in known])
             share = (self._variance - residual) / self._variance.clip(1e-6)
-            columns += with_error("r_squared", share, self._errors((self._rows["r_squared"], 1.0)))
-        return pl.DataFrame(columns)
+            return with_error("r_squared", share, self._errors((self._rows["r_squared"], 1.0)))
+        return []
 
     @cached_property
     def _pairs(self) -> Ints:

@@ -81,6 +81,27 @@ class VisitTables(PopulationTables):
         scale, term = np.divmod(np.arange(len(first) * len(self._terms)), len(self._terms))
         return _regression(self, first[scale], term, np.ones(len(term), bool))
 
+    def _wave_pairs(self) -> Ints:
+        """From the first visit to each later one: a later visit number need not be a later time."""
+        pairs = [(axes[0], later) for axes in self._design.scale_axes for later in axes[1:]]
+        return np.array(pairs, int).reshape(-1, 2).T
+
+    def _with_times(self, table: pl.DataFrame) -> pl.DataFrame:
+        waves = axis_labels(self._design, self._axes)[2]
+        times = dict(
+            zip(waves, np.concatenate([own.times for _, own in self._visits]), strict=True)
+        )
+        return table.with_columns(
+            pl.Series(f"{end}_time", [times[wave] for wave in table[f"{end}_wave"]], pl.Float64)
+            for end in ("from", "to")
+        )
+
+    def growth(self) -> pl.DataFrame:
+        return self._with_times(super().growth())
+
+    def contrasts(self) -> pl.DataFrame:
+        return self._with_times(super().contrasts())
+
     def paths(self) -> pl.DataFrame:
         """The mean of θ along time for each group, subgroup and scale, with 95% intervals."""
         responses, keys = self._design.responses, [k for _, own in self._visits for k in own.keys]
@@ -112,4 +133,13 @@ def _regression(tables: PopulationTables, axis: Ints, term: Ints, common: Flags)
             pl.Series("term", tables._terms, pl.String).gather(term),
             *tables._columns("coefficient", tables._coefficients()),
         ]
+    )
+
+
+def path_rows(paths: pl.DataFrame) -> pl.DataFrame:
+    """For a summary: the first, middle and last point of each path, or of each subgroup's."""
+    paths = paths.drop_nulls("subgroup") if paths["subgroup"].count() else paths
+    at, last = pl.int_range(pl.len()), pl.len() - 1
+    return paths.filter(
+        ((at == 0) | (at == last // 2) | (at == last)).over("group", "subgroup", "dimension")
     )

@@ -176,7 +176,9 @@ def _is_coherent(saved: SavedFit) -> bool:
             return False
         if size and np.linalg.eigvalsh(covariance)[0] < -1e-6 * covariance.max():
             return False
-        if size and not is_coherent(group.regression, known.coding, size):
+        if size and not is_coherent(
+            group.regression, known.coding, [a.dimension for a in group.axes]
+        ):
             return False
         if group.shape and known.latent == "normal":
             return False

@@ -10,6 +10,7 @@ import polars as pl
 from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
+from ogive.results.regression_tables import path_rows
 from ogive.results.wording import main_rows
 
 _MOST_ROWS = 14
@@ -77,7 +78,7 @@ def headlines(fit: FittedModel) -> list[str]:
         f"{len(calibration.items):,} items ({', '.join(f'{n:,} {m}' for m, n in models.rows())})",
     ]
     roles = {
-        "waves": calibration.waves,
+        "visits at most" if calibration.real_time else "waves": calibration.waves,
         "scales": calibration.dimensions,
         "groups": calibration.groups,
     }
@@ -117,8 +118,12 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     if (pairs := main_rows(fit, "correlations")) is not None:
         same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")
+    if fit.calibration.real_time:  # visit numbers mean little there
+        tables = {"Mean paths": path_rows(fit.tables["paths"])}
     if fit.calibration.coding:
         tables["Regression"] = fit.tables["regression"].filter(pl.col("term") != "Intercept")
+    if (tests := fit.tables.get("term_tests")) is not None and (tests["df"] > 1).any():
+        tables["Joint tests of terms"] = tests
     if "structure" in fit.tables:
         tables["Covariance structure"] = fit.tables["structure"]
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Flags, Floats
+from ogive.arrays import Flags, Floats, Ints
+from ogive.estimation.estimates import GroupEstimates
 from ogive.model.design import Design
 from ogive.results.columns import numbers
-from ogive.results.score_table import in_score_order
+from ogive.results.score_table import in_score_order, score_table
 
 
 def took_place(design: Design) -> Flags:
@@ -42,3 +43,11 @@ def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ())
         values = [own[at][:, visits.scale] for own, visits in zip(terms, groups, strict=True)]
         table = table.with_columns(column(name, values))
     return table.filter(took_place(design))
+
+
+def fitted_visits(
+    design: Design, groups: Sequence[GroupEstimates], answered: Sequence[Ints]
+) -> pl.DataFrame:
+    """The scores of a fit's own persons."""
+    terms = [group.visits.persons for group in groups if group.visits]
+    return at_visits(design, score_table(design, groups, answered), terms)

@@ -49,7 +49,8 @@ def new_sample(
     carried = covariates if needs_population else ()
     table = load_answers(data, reading, workers, carried, fitted.keys() - options.stated)
     reading = options_for(table, reading, options, [item.source for item in items])
-    responses = read_table(table, reading, carried, originals(items), calibration.dimensions)
+    time = calibration.real_time if str(calibration.real_time).casefold() in table.folded else None
+    responses = read_table(table, reading, carried, originals(items), calibration.dimensions, time)
     responses = _labelled(responses, options)
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:
@@ -153,7 +154,9 @@ def _aligned(
     else:
         positions = _positions(responses.groups, known.group_labels, "group", str(group_column))
         groups = tuple(known.groups[position] for position in positions)
-    if known.waves == (None,):
+    if known.real_time:  # the data may have any number of visits
+        groups = tuple(_at_every_visit(group, len(responses.waves)) for group in groups)
+    elif known.waves == (None,):
         groups = tuple(_in_every_wave(group, len(responses.waves)) for group in groups)
     else:
         wave = _positions(responses.waves, known.waves, "wave", "wave").astype(np.int32)
@@ -176,6 +179,15 @@ def _in_every_wave(group: GroupCalibration, waves: int) -> GroupCalibration:
     if group.regression:
         group = replace(group, regression=group.regression.in_every_wave(waves))
     return replace(group, axes=axes, mean=mean, covariance=tuple(map(tuple, covariance.tolist())))
+
+
+def _at_every_visit(group: GroupCalibration, waves: int) -> GroupCalibration:
+    """Each scale's first axis stands for all. Persons' priors come from the regression."""
+    first = np.unique([axis.dimension for axis in group.axes], return_index=True)[1].tolist()
+    mean, rows = tuple(group.mean[at] for at in first), [group.covariance[at] for at in first]
+    covariance = tuple(tuple(row[at] for at in first) for row in rows)
+    one = GroupCalibration(group.persons, tuple(group.axes[at] for at in first), mean, covariance)
+    return replace(_in_every_wave(one, waves), shape=group.shape, regression=group.regression)
 
 
 def _without_population(responses: Responses, known: Calibration) -> Calibration:

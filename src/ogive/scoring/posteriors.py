@@ -13,7 +13,9 @@ from ogive.model.build import Specification, build_model, with_repeat_effects
 from ogive.model.design import Design, Regressors
 from ogive.model.identification import Identification
 from ogive.model.model import Model, Point
+from ogive.model.population.random_growth import GrowingPopulation, RandomGrowth
 from ogive.model.population.regression import LatentRegression, RegressedPopulation
+from ogive.model.real_time import group_visits
 from ogive.model.regressors import variables_of
 from ogive.results.calibration import Calibration
 from ogive.scoring.bank import Bank
@@ -58,7 +60,7 @@ class Sample:
     def prior(self, group: int, rows: slice) -> Prior:
         """That of some of a group's persons, given their covariates."""
         population = self.expectation.point.populations[group]
-        if not isinstance(population, RegressedPopulation):
+        if not isinstance(population, RegressedPopulation | GrowingPopulation):
             return self.priors[group]
         (mean, covariance), sd = population.priors(rows), population.sd
         covariance = covariance[0] if len(covariance) == 1 else covariance
@@ -109,7 +111,10 @@ class Sample:
         for group, (family, span) in enumerate(zip(model.families, model.spans, strict=True)):
             prior, saved = self.priors[group], self.calibration.groups[group].regression
             covariance = np.array(saved.residual_covariance) if saved else prior.covariance
-            values[span] = family.parameters(prior.mean, covariance)
+            if saved and isinstance(family, RandomGrowth):
+                values[span] = saved.parameters(family)
+            else:
+                values[span] = family.parameters(prior.mean, covariance)
             if saved and isinstance(family, LatentRegression):
                 values[span][family.effects] = family.whitened(np.array(saved.coefficients))
             if prior.latent and family.shapes:
@@ -120,13 +125,18 @@ class Sample:
 def sample_under(calibration: Calibration, design: Design, workers: Workers, exact: bool) -> Sample:
     """For other persons than those fitted. Their covariates are coded as the fit's were."""
     counts = design.slot_counts + 1e-12  # a slot that nobody answered still has respondents
-    design = replace(design, slot_counts=counts, regressors=_regressors(design, calibration))
+    design = replace(
+        design, slot_counts=counts, regressors=_regressors(design, calibration, workers)
+    )
     return Sample(calibration, design, workers, exact)
 
 
-def _regressors(design: Design, known: Calibration) -> Regressors | None:
+def _regressors(design: Design, known: Calibration, workers: Workers) -> Regressors | None:
     if known.coding is None:
         return None
+    if known.coding.start is not None:
+        visits = group_visits(design, known.coding, None, workers)
+        return Regressors(known.coding, (None,) * len(visits), visits)
     values, groups = term_values(known.coding, design.responses), []
     for group, persons, axes in zip(
         known.groups, design.group_persons, design.group_axes, strict=True

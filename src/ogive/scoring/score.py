@@ -10,11 +10,13 @@ from ogive.compute.threads import Shard, Workers, start_workers
 from ogive.data.labels import split_option
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
+from ogive.engine.visit_part import person_terms
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.results.columns import plain
 from ogive.results.fitted_model import FittedModel
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
+from ogive.results.visit_scores import at_visits, took_place
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
@@ -54,6 +56,10 @@ def score(
         table = scores(sample, options.method)
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
+        if fit.calibration.real_time:
+            groups = range(len(sample.design.group_axes) * (options.method == "eap"))
+            terms = [person_terms(sample.expectation, g) for g in groups if sample.design.visits(g)]
+            table = at_visits(sample.design, table, terms)
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
     notes = list(sample.design.responses.findings)
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
@@ -107,7 +113,10 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     roles = {"weight": responses.weight, "cluster": responses.cluster}
     sampling = {name: values[person] for name, values in roles.items() if values is not None}
     by_name = {column.name: column for column in covariates}
-    return PlausibleValues(draws, pl.DataFrame(by_name), pl.DataFrame(sampling), responses)
+    frames = [draws, pl.DataFrame(by_name), pl.DataFrame(sampling)]
+    if fit.calibration.real_time:
+        frames = [frame.filter(took_place(design)) if frame.width else frame for frame in frames]
+    return PlausibleValues(frames[0], frames[1], frames[2], responses)
 
 
 def _covariates(sample: Sample, person: np.ndarray) -> list[pl.Series]:

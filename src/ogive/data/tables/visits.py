@@ -19,7 +19,7 @@ def with_visits(
     table: Table, roles: Roles, time: str, missing: MissingCodes
 ) -> tuple[Table, Roles]:
     """Return the table with a column of waves 1, 2, 3 ... Rows without a time come last."""
-    if roles.wave or not roles.person:
+    if roles.wave or not roles.person:  # without persons, each row is one's only visit
         return table, roles
     table = table.without_blank_rows()
     times = typed_column(table, find_column(table, time, "--time"), missing)

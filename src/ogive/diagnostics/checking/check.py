@@ -91,7 +91,9 @@ def check(source: Any, **options: Any) -> Check:
     formula = parse_formula(settings.regress, settings.time)
     covariates = formula_columns(formula, settings.time)
     with start_workers(settings.threads) as workers:
-        responses = read_responses(source, settings, workers, covariates=covariates)
+        responses = read_responses(
+            source, settings, workers, covariates=covariates, time=settings.time
+        )
         items = item_statistics(responses, workers)
     connected, remarks, refusal = _try_design(responses, settings)
     return Check(
