@@ -50,7 +50,7 @@ class VisitBatch(Batch):
         return np.empty(shape), np.empty((*shape, shared + scales + 1)), posterior
 
     def _factors(self) -> tuple[Floats, Floats, Floats]:
-        """Each visit's regression on the shared variables, what that leaves, and their covariance."""
+        """Each visit's regression on the shared variables, its residual, and their covariance."""
         _, systems, posterior = self.outputs
         shared = posterior.shape[2]
         return systems[..., :shared], systems[..., shared:-1], posterior[:, :-1]
@@ -58,15 +58,15 @@ class VisitBatch(Batch):
     def moment_scores(self) -> Floats:
         """With the score s and the curvature C in θ's means, a covariance Σ has ½ (ssᵀ − C)."""
         own, score, (slopes, left, covariance) = self.population, self.outputs[0], self._factors()
-        (persons, visits, scales), precision = score.shape, np.linalg.inv(own.padded_residual)
+        (persons, visits, scales), precision = score.shape, own.precision
         times, each = own.family.visits.times[self.rows], np.arange(scales)
         powers = np.stack([np.ones_like(times), times], axis=1)  # (n, 2, visits)
         gap = -slopes
         gap[..., each, each] += 1
         gap[..., each, scales + each] += times[..., None]
         # C is block diagonal, less HVHᵀ with H = precision × gap.
-        summed = (powers @ gap.reshape(persons, visits, -1)).reshape(persons, 2, scales, -1)
-        summed = (precision @ summed).reshape(persons, 2 * scales, -1)
+        by_power = (powers @ gap.reshape(persons, visits, -1)).reshape(persons, 2, scales, -1)
+        summed = (precision @ by_power).reshape(persons, 2 * scales, -1)
         on_growth = summed[..., : 2 * scales] - summed @ covariance @ summed.mT
         carried = (gap.reshape(persons, visits * scales, -1) @ covariance).reshape(gap.shape)
         unknown = left.sum(axis=1) + np.einsum("nvsd,nvtd->nst", carried, gap)
@@ -103,8 +103,8 @@ class VisitPropagation(Propagation):
         prior = np.zeros((shared + scales + 2, LANES * -(-(shared + scales) // LANES)))
         prior[:shared, :shared] = np.eye(shared)
         prior[: 2 * scales, : 2 * scales] = own.growth
-        propagate_visits(persons, grid.plan.start, grid.nodes, grid.plan.spacing, order, visit_start,
-                         variable, direction, per_sd, prior, np.linalg.inv(own.padded_residual),
+        propagate_visits(persons, grid.plan.start, grid.nodes, grid.plan.spacing, order,
+                         visit_start, variable, direction, per_sd, prior, own.precision,
                          batch.prior_means, visits.times[batch.rows], own.widest(batch.rows),
                          np.empty_like(prior), self.slack * (not precise), batch.present, batch.low,
                          batch.high, batch.memory, batch.likelihood, batch.weights, batch.loglik,

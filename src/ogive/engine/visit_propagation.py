@@ -152,9 +152,10 @@ def propagate_visits(
                         answered |= here[site]
                     if stale or not answered:
                         continue
-                    _condition(sites[: updating * len(sites)], variable, direction, terms, precision,
-                               means[person, visit], times[person, visit], systems[person, visit])  # fmt: skip
-                    _attach(state, systems[person, visit])
+                    known, system = sites[: updating * len(sites)], systems[person, visit]
+                    _condition(known, variable, direction, terms, precision, means[person, visit],
+                               times[person, visit], system)  # fmt: skip
+                    _attach(state, system)
                     if not updating:
                         log_determinant += _absorb_stored(
                             state, sites, variable, direction, terms, floor

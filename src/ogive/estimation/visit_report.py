@@ -35,6 +35,7 @@ class VisitReport:
         self._coding, self._visits = design.regressors.coding, own.family.visits
         axes, scales = design.group_axes[group], len(own.residual)
         self._times = path.visit_times[np.unique(design.axis_wave[axes])]
+        self._since = (self._times - (self._coding.start or 0.0)) / self._visits.span
         self._dimension = np.unique(design.axis_dimension[axes])
         self._traits = np.unique(self._visits.scale[~design.specific_axes[axes]])
         self._sampled = len(path.subgroups) * own.coefficients.shape[1] + scales + own.family.axes
@@ -72,7 +73,7 @@ class VisitReport:
         factors, wave, scale = in_time(self._coding, self._times), visits.wave, visits.scale
         explained = family.explained(coefficients, factors)[..., wave, scale, scale]
         explained = explained + sampled[..., -family.axes :]
-        loadings = visits.loadings((self._times - self._coding.start) / visits.span)
+        loadings = visits.loadings(self._since)
         left = ((loadings @ growth) * loadings).sum(axis=-1) + residual[..., scale, scale]
         slopes = (weights[0][..., 1:] @ np.array(self._coding.trends))[..., self._traits]
         starts = np.stack([slopes, 0 * slopes + self._coding.start], axis=-1).reshape(*lead, -1)
@@ -99,8 +100,7 @@ class VisitReport:
         """With the axes at their mean times, the paths, and each person's level and slope."""
         own, visits, path, values = self._own, self._visits, self._path, self._values
         weights = own.coefficients[visits.scale] * in_time(self._coding, self._times)[visits.wave]
-        times = (self._times - self._coding.start) / visits.span
-        covariance = own.family.on_axes(own.growth, own.residual, times)
+        covariance = own.family.on_axes(own.growth, own.residual, self._since)
         covariance += weights @ visits.of_static.covariance @ weights.T
         labels = [label for each in path.subgroups for label in each.labels]
         keys = [

@@ -94,7 +94,7 @@ def group_visits(
     static = at_first_visit(others, answered)[:, :-1]
     at_start = in_time(coding, np.array(coding.start))
     kept = np.ones((len(design.axis_group), len(coding.terms)), bool) if kept is None else kept
-    values[..., -1] -= coding.start
+    values[..., -1] -= coding.start or 0.0
     for persons, axes in zip(design.group_persons, design.group_axes, strict=True):
         if axes.start == axes.stop:
             groups.append(None)
@@ -102,7 +102,7 @@ def group_visits(
         waves, wave = np.unique(design.axis_wave[axes], return_inverse=True)
         _, first, scale = np.unique(design.axis_dimension[axes], True, True)
         own, came = values[persons][:, waves], answered[persons][:, waves]
-        weight, known = responses.weight_or_ones[persons], ~np.isnan(own).any(axis=2)
+        weight, known = responses.weight_or_ones[persons], np.asarray(~np.isnan(own).any(axis=2))
         by_wave = _by_wave(own, came * weight[:, None], workers)
         squares = by_wave.mean[:, -1] ** 2 + by_wave.covariance[:, -1, -1]
         span = float(np.sqrt(squares @ by_wave.weight / max(by_wave.weight.sum(), 1e-300))) or 1.0
@@ -116,7 +116,7 @@ def group_visits(
         groups.append(
             Visits(
                 wave, scale, np.pad(kept[axes][first], [(0, 0), (1, 0)], constant_values=True),
-                np.ascontiguousarray(own[..., :-1]), np.ascontiguousarray(own[..., -1]), span, known,
+                own[..., :-1].copy(), own[..., -1].copy(), span, known,
                 by_wave, np.where(np.isnan(static[persons]), of_static.mean, static[persons]),
                 weight, of_static, at_start,
             )

@@ -23,7 +23,7 @@ def paths(fit: FittedModel) -> Figure:
             )
             low, high = (own[end].fill_null(own["mean"]) for end in ("low", "high"))
             axes.fill_between(own["time"], low, high, color=colour, alpha=0.15, linewidth=0)
-            name = filter(None, (group is not None and group_name(fit, group), subgroup))
+            name = filter(None, (None if group is None else group_name(fit, group), subgroup))
             [lines[", ".join(name)]] = axes.plot(own["time"], own["mean"], color=colour)
         axes.set(xlabel=text(fit.facts.options["time"]), ylabel="Mean θ")
     legend(figure, list(lines.values()), list(lines))

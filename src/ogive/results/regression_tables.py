@@ -114,7 +114,7 @@ class VisitTables(PopulationTables):
             [
                 plain(responses.groups).gather(group).alias("group"),
                 pl.Series("subgroup", subgroup, pl.String),
-                pl.Series("dimension", responses.dimensions, pl.String).gather(scale),
+                pl.Series("dimension", responses.dimensions, pl.String).gather(list(scale)),
                 pl.Series("time", time, pl.Float64),
                 *with_error("mean", mean, error),
                 numbers("low", mean - margin),

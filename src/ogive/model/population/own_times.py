@@ -28,15 +28,15 @@ class OwnTimes(Growth):
         self._basis[: len(of_slopes)] += of_slopes * covariates.covariance[np.ix_(time, time)]
 
         self.members, self._shares = member @ place, self._times @ place / self._span
-        self._terms = slice(count * (count + 1) // 2, len(of_slopes))  # those that meet the times
+        self._timed = slice(count * (count + 1) // 2, len(of_slopes))  # those that meet the times
         basis = place.T @ self._basis @ place
-        self._average = basis[self._terms]
+        self._average = basis[self._timed]
         # (terms, T²) reads the slopes' variances and covariances off the average covariance.
-        self._slope_terms = np.linalg.pinv(basis.reshape(len(basis), -1).T)[self._terms]
+        self._slope_terms = np.linalg.pinv(basis.reshape(len(basis), -1).T)[self._timed]
 
     def departures(self, average: Floats, centred: Floats) -> Floats:
         """(n, T, T) the covariances of persons with these centred variables, less the average."""
         slopes = self.members * (centred[:, None, self._variables] / self._span + self._shares)
         loadings = np.concatenate([np.broadcast_to(self.members, slopes.shape), slopes], axis=1)
-        products = symmetric_products(loadings, self._terms) - self._average
+        products = symmetric_products(loadings, self._timed) - self._average
         return np.tensordot(products, self._slope_terms @ average.ravel(), (1, 0))

@@ -106,7 +106,7 @@ class RandomGrowth(PopulationModel):
         among = covariance[np.ix_(first, first)]
         growth = block_diag(_LASTING * among, _SLOPES * among)
         spread = self.terms.parameters(growth, (1 - _LASTING) * among, 1e-12)
-        return np.r_[effects, spread, self.latent.start if self.latent else []]
+        return np.concatenate([effects, spread, self.latent.start if self.latent else []])
 
     def parameters_of(self, coefficients: Floats, growth: Floats, residual: Floats) -> Floats:
         """The inverse of `parts`, where no mean or SD is fixed. Any shape is at its start."""
@@ -115,7 +115,7 @@ class RandomGrowth(PopulationModel):
         kept = self.visits.kept.ravel()
         effects = np.linalg.solve(self._basis[kept], centred.ravel()[kept])
         spread = self.terms.parameters(growth, residual, 1e-12 * growth.max() + 1e-100)
-        return np.r_[effects, spread, self.latent.start if self.latent else []]
+        return np.concatenate([effects, spread, self.latent.start if self.latent else []])
 
     def at(self, values: Floats) -> "GrowingPopulation":
         return GrowingPopulation(self, values, *self.attenders(values), *self.parts(values))
@@ -141,6 +141,11 @@ class GrowingPopulation(Population):
     def padded_residual(self) -> Floats:
         lasting = self.growth.diagonal()[: len(self.residual)] + self.residual.diagonal()
         return np.asarray(self.residual + np.diag(_RESIDUAL_RIDGE * (lasting + 0.01)))
+
+    @cached_property
+    def precision(self) -> Floats:
+        """(S, S) of a visit's residuals."""
+        return np.asarray(np.linalg.inv(self.padded_residual), float)
 
     def _standard(self, times: Floats) -> Floats:
         covariance = self.family.on_axes(self.growth, self.padded_residual, times)
