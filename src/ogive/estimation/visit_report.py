@@ -14,7 +14,6 @@ from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.visit_sampling import VisitSampling
 from ogive.model.identification import Identification
 from ogive.model.model import Point
-from ogive.model.population.growth_terms import at_boundary
 from ogive.model.population.known_regression import KnownRegression, known_growth
 from ogive.model.population.patterned import directional_derivatives
 from ogive.model.population.random_growth import GrowingPopulation
@@ -128,10 +127,9 @@ class VisitReport:
 
         at = np.append(self._at, np.zeros(2 * scales))
         rows = directional_derivatives(flat, at, np.eye(len(at))).T
-        names, first = own.family.terms.names, 2 * own.family.axes
-        rows[
-            first + np.flatnonzero(at_boundary(names, self._values["structure"][: len(names)]))
-        ] = np.nan
+        terms, first = own.family.terms, 2 * own.family.axes
+        described = self._values["structure"][: len(terms.names)]
+        rows[first + np.flatnonzero(terms.at_boundary(described, self._visits.span))] = np.nan
         shape = np.pad(own.shape_jacobian(), [(0, 0), (0, len(at) - size)])
         rows = np.vstack([rows[:first], shape, rows[first:]])
         frames = np.vstack([sampling.shift[self._dimension], sampling.stretch[self._dimension]])

@@ -50,6 +50,7 @@ def with_regressors(
         values = visit_terms(coding, responses)[0][..., 1:-1]
     kept = estimable(design, coding, values, workers)
     notes = list(_constant_terms(design, coding, kept))
+    notes += _under_real_time(coding) if options.time else ()
     kept &= ~design.specific_axes[:, None]  # a specific factor has mean 0 for everybody
     if options.time is not None:
         visits = group_visits(design, coding, kept, workers)
@@ -90,6 +91,24 @@ def _constant_terms(design: Design, coding: TermCoding, kept: Flags) -> Iterator
                 "so it has no effect to estimate. Leave it out of --regress."
             )
         yield Finding.note("constant_term", text, [term.name])
+
+
+def _under_real_time(coding: TermCoding) -> Iterator[Finding]:
+    if coding.common:
+        yield Finding.note("idle_option", "--common changes nothing: under --time all terms are.")
+    if coding.after_baseline and coding.start:
+        yield Finding.note(
+            "equal_baselines",
+            f"The arms are equal at {coding.time} = {coding.start:.4g}, the mean of the first "
+            "visits, so their terms count time from there.",
+        )
+    time = str(coding.time).casefold()
+    if changing := [c for c in coding.columns if c not in coding.fixed and c.casefold() != time]:
+        yield Finding.note(
+            "changing_covariates",
+            f"Mean paths and slopes hold {listing(changing)} as at each person's first visit.",
+            changing,
+        )
 
 
 def variables_of(values: Floats, waves: Ints, variable: Ints) -> Floats:

@@ -31,12 +31,6 @@ def inner_root(matrix: Floats, least: float) -> Floats:
     return root
 
 
-def at_boundary(names: Sequence[str], values: Floats) -> Flags:
-    """An SD of 0 or a correlation of ±1, which has no standard error."""
-    is_sd = np.array([name.endswith("_sd") for name in names], bool)
-    return np.where(is_sd, values < 1e-3, np.abs(values) > 1 - 1e-5)
-
-
 class GrowthTerms:
     """S scales' intercepts and then slopes have the covariance FFᵀ, and one wave's residuals GGᵀ.
 
@@ -110,3 +104,8 @@ class GrowthTerms:
             correlation[..., count + one, count + other],
         ]
         return np.concatenate(parts, axis=-1)[..., self._shown]
+
+    def at_boundary(self, described: Floats, span: float) -> Flags:
+        """An SD of 0 or a correlation of ±1. A slope counts over `span`, whatever time's unit."""
+        is_sd, is_slope = (np.char.endswith(self.names, end) for end in ("_sd", "slope_sd"))
+        return np.where(is_sd, described * span**is_slope < 1e-3, np.abs(described) > 1 - 1e-5)

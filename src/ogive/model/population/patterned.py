@@ -15,7 +15,6 @@ from ogive.arrays import Flags, Floats, Ints, Numbers
 from ogive.model.population.growth_terms import (
     GrowthTerms,
     angles_of,
-    at_boundary,
     inner_root,
     on_sphere,
 )
@@ -63,7 +62,7 @@ class Patterned(ABC):
 
     def at_boundary(self, described: Floats) -> Flags:
         """An SD of 0 or a correlation of ±1, which has no standard error."""
-        return at_boundary(self.names, described)
+        return np.asarray(np.abs(described) > 1 - 1e-5)
 
     def jacobian(self, parameters: Floats) -> Floats:
         return directional_derivatives(self.covariance, parameters, np.eye(self.size))
@@ -204,6 +203,9 @@ class Growth(Patterned):
         terms = [each[..., *np.tril_indices(each.shape[-1])] for each in both]
         return np.tensordot(np.concatenate(terms, axis=-1), self._basis, 1)
 
+    def at_boundary(self, described: Floats) -> Flags:
+        return self._terms.at_boundary(described, self._span)
+
     def described(self, parameters: Numbers) -> Numbers:
         return self._terms.described(*self._terms.covariances(parameters), self._span)
 
@@ -257,6 +259,9 @@ class BesideSpecific(Patterned):
 
     def described(self, parameters: Numbers) -> Numbers:
         return self._traits.described(parameters[..., : self._traits.size])
+
+    def at_boundary(self, described: Floats) -> Flags:
+        return self._traits.at_boundary(described)
 
 
 PATTERNS: dict[str, type[Patterned]] = {

@@ -49,9 +49,8 @@ class LatentRegression(PopulationModel):
 
     def whitened(self, coefficients: Floats) -> Floats:
         """Their parameters, from the coefficients (T, terms)."""
-        return np.asarray(
-            np.linalg.solve(self.covariates.to_terms, coefficients[self.covariates.kept])
-        )
+        own = self.covariates
+        return np.asarray(np.linalg.solve(own.to_terms, coefficients[own.kept]) @ self.ties)
 
     def at(self, values: Floats) -> "RegressedPopulation":
         raw, effects = super().at(values), self.ties @ values[self.effects]
