@@ -266,6 +266,7 @@ def _unchecked(fit: FittedModel) -> Iterator[Finding]:
     due = ["item_fit", "person_fit", "residual_correlations", "reliability"]
     due += ["drift", "anchor_sensitivity", "repeat_correlations"] * (len(fit.calibration.waves) > 1)
     due += ["dif"] * (len(fit.calibration.groups) > 1)
+    due = [name for name in due if name != "anchor_sensitivity" or not fit.calibration.real_time]
     lacking: dict[str, list[str]] = {}
     for name in due:
         if fit.diagnostics.get(name) is None:

@@ -174,6 +174,8 @@ class _Suite:
     def anchor_sensitivity(self) -> pl.DataFrame:
         if len(self._design.responses.waves) == 1:
             raise NotApplicable("There is one wave.")
+        if self._design.has_real_time:  # its one-step moves are those of free means
+            raise NotApplicable("Under --time, fit again with --free ITEM:wave to see the change.")
         return anchor_sensitivity(
             self._analysis, self._over_waves.as_fitted.verdicts, self._workers
         )

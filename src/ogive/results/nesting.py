@@ -17,6 +17,7 @@ from ogive.data.responses import REPEAT_SD, Item
 from ogive.model.design import specific_scales
 from ogive.model.items.registry import item_model
 from ogive.results.fitted_model import FittedModel
+from ogive.results.term_tests import held_equal
 
 Symbol = Hashable  # a float, or a label
 
@@ -254,7 +255,10 @@ def _restrict_covariates(small: FittedModel, large: FittedModel, nesting: Nestin
     less, more = _terms(small), _terms(large)
     _require(small.facts.options.get("time") == large.facts.options.get("time"))
     _require(all(term in more and np.allclose(less[term], more[term]) for term in less))
-    if len(less) < len(more):
+    _require(bool(small.calibration.real_time) == bool(large.calibration.real_time))
+    tight, loose = (held_equal(fit, less) for fit in (small, large))
+    _require(tight >= loose)
+    if len(less) < len(more) or tight > loose:
         nesting.names.append("covariates")
 
 

@@ -1,7 +1,7 @@
 """Wald tests that all the coefficients of a term are 0."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ from scipy.special import chdtrc, fdtrc
 
 from ogive.data.covariates.selection import by_source, named_terms
 from ogive.data.covariates.terms import TermCoding
+from ogive.data.labels import split_option
 from ogive.errors import InputError
 from ogive.results.fitted_model import FittedModel
 from ogive.results.joint_covariance import JointCovariance, LazyCovariance
@@ -43,6 +44,19 @@ def joint_test(fit: FittedModel, terms: str | Sequence[str]) -> pl.DataFrame:
     if table.is_empty():
         raise InputError(f"{label} has no coefficient in this fit, so there is nothing to test.")
     return table
+
+
+def held_equal(fit: FittedModel, among: Container[Hashable]) -> set[Hashable]:
+    """What --common and --equal-baselines impose on the groups, and on terms with these factors."""
+    coding, options = fit.calibration.coding, fit.facts.options
+    arms, groups = (map(str.casefold, split_option(options.get(n))) for n in ("equal_baselines", "group"))
+    found: set[Hashable] = {*arms} & {*groups}
+    if coding:
+        common = () if fit.calibration.real_time else coding.common
+        for kind, names in (("common", common), ("later", coding.after_baseline)):
+            terms = (frozenset(term.factors) for term in coding.terms if term.name in names)
+            found |= {(kind, term) for term in terms if term in among}
+    return found
 
 
 def _tests(
