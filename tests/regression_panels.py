@@ -75,7 +75,7 @@ def regression_means(fit, rows):
     means = []
     for row in rows:
         terms = {"Intercept": 1.0, f"region[T.{row.get('region')}]": 1.0, **row}
-        own = fit.tables["regression"].filter(pl.col("wave") == row["wave"])
+        own = fit.tables["regression"].filter(pl.col("wave").fill_null(row["wave"]) == row["wave"])
         means.append(sum(terms.get(t, 0.0) * c for t, c in own["term", "coefficient"].rows()))
     return np.array(means)
 

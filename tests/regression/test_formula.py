@@ -142,7 +142,7 @@ def test_options_that_exclude_a_regression(options, message):
     [
         (TIMED, {"method": "pairwise"}, "use --method ml"),
         (TIMED, {"structure": "ar1"}, "--structure growth"),
-        (TIMED, {"waves": "1,2"}, "needs 3 waves"),
+        (TIMED, {"waves": "1,2"}, "persons with 3 visits"),
         (TIMED.with_columns(-pl.col("age")), {}, "falls from"),
         (TIMED.with_columns(pl.col("age").min().over("person")), {}, "never changes"),
     ],

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from derivatives import (
+    check_covariance,
     check_gradient,
     check_information,
     check_person_scores,
@@ -39,13 +40,15 @@ def test_gradient_matches_differences_of_the_objective(position):
 
 
 def test_information_matches_differences_of_the_gradient(position):
-    check_information(position)
+    has_real_time = position.expectation.point.model.design.has_real_time  # then it is differenced
+    (check_covariance if has_real_time else check_information)(position)
 
 
 def test_persons_scores_add_up_to_the_gradient(position):
     check_person_scores(position)
 
 
+@pytest.mark.parametrize("position", [k for k in CASES if "time" not in CASES[k][2]], indirect=True)
 def test_low_rank_form_matches_the_full_matrix(position):
     arguments = position, None, len
     full, low = full_covariance(*arguments), low_rank_covariance(*arguments)

@@ -84,16 +84,22 @@ def test_the_truth_is_found_when_leaving_depends_on_a_covariate():
 
 
 def test_the_true_growth_is_found_at_own_times():
-    data, theta = timed_panel(5000, 4, items=16)
+    data = timed_panel(5000, 4, items=16)[0]
     table = ogive.fit(data, time="age").table("structure")
-    truth = np.array([*GROWTH.values(), 0.4]) / theta[:, 0].std() ** np.array([1, 1, 0, 1, 1])
+    # The truth is stated at age 8, and the fit at the mean age of first visits.
+    (level, slope, correlation, residual), since = GROWTH.values(), table["estimate"][5] - 8
+    moved = np.sqrt(level**2 + 2 * correlation * level * slope * since + (slope * since) ** 2)
+    truth = np.array([moved, slope, (correlation * level + slope * since) / moved, residual, 0.4])
+    truth /= np.hypot(moved, residual) ** np.array([1, 1, 0, 1, 1])
     assert table["parameter"].to_list() == [*GROWTH, "mean_slope", "intercept_time"]
     assert (np.abs(table["estimate"][:5] - truth) < 3 * table["estimate_se"][:5]).all()
 
 
 def test_times_that_everybody_shares_give_the_plain_growth_structure():
+    """A cubic gives each of four waves its own mean. Everybody starts in the first."""
     data = timed_panel(400, 4, spread=0)[0].with_columns(pl.col("age") ** 2)
-    own = ogive.fit(data, time="age")
+    data = data.filter(pl.col("age").min().over("person") == 64)
+    own = ogive.fit(data, time="age", regress="bs(age, 3)")
     shared = ogive.fit(data, ignore="age", structure="growth", wave_times=[64, 81, 100, 121])
     assert own.loglik == pytest.approx(shared.loglik, abs=0.01)
     assert_frame_equal(own.table("structure")[:4], shared.table("structure"), rel_tol=0.005)

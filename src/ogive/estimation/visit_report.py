@@ -7,7 +7,7 @@ import numpy as np
 from ogive.arrays import Floats, Numbers
 from ogive.compute.threads import Workers
 from ogive.engine.likelihood import Expectation
-from ogive.engine.visit_part import person_terms
+from ogive.engine.person_terms import person_terms
 from ogive.estimation.estimates import GroupEstimates, VisitEstimates
 from ogive.estimation.population_report import CONSTANT, PopulationReport
 from ogive.inference.covariate_sampling import CovariateSampling

@@ -27,8 +27,12 @@ def took_place(design: Design) -> Flags:
 def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ()) -> pl.DataFrame:
     """`terms` has the result of person_terms for each group that has axes."""
     every = [design.visits(group) for group in range(len(design.group_axes))]
+    # A person who missed the first wave has no time there, and so no change since then.
+    kept = pl.Series(took_place(design))
+    began = pl.lit(kept).first().over("person", "dimension")
+    table = table.with_columns(pl.when(began).then(pl.col("change", "change_se")))
     if not design.regressors:
-        return table.filter(took_place(design))
+        return table.filter(kept)
 
     def column(name: str, by_group: Sequence[Floats]) -> pl.Series:
         values = iter(by_group)
@@ -42,7 +46,7 @@ def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ())
     for at, name in enumerate(("level", "level_se", "slope", "slope_se") if terms else ()):
         values = [own[at][:, visits.scale] for own, visits in zip(terms, groups, strict=True)]
         table = table.with_columns(column(name, values))
-    return table.filter(took_place(design))
+    return table.filter(kept)
 
 
 def fitted_visits(
