@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,11 @@ _SLACK = 0.02  # see Propagation
 
 
 class VisitBatch(Batch):
-    """Its posteriors are kept as the kernel has them, and `curvature` is left unwritten."""
+    """Its posteriors are kept as the kernel has them, and `curvature` is NaN."""
+
+    def __init__(self, *fields: Any) -> None:
+        super().__init__(*fields)
+        object.__setattr__(self, "curvature", np.broadcast_to(np.nan, self.curvature.shape))
 
     @property
     def population(self) -> GrowingPopulation:
