@@ -14,6 +14,7 @@ from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
 from ogive.estimation.population_report import singular_residuals
+from ogive.estimation.straightness import curved_paths
 from ogive.estimation.visit_report import VisitReport, group_reports
 from ogive.findings import Finding
 from ogive.inference.delta_method import delta_method
@@ -97,6 +98,7 @@ def report_estimates(
             *[FEW_ANSWERS] * shrinks,
             *_dragged_scales(job, groups),
             *singular_residuals(point),
+            *curved_paths(expectation),
         ),
         item_notes=_item_notes(position),
         integration=integration(position.expectation, position.correction, is_whole),

@@ -10,7 +10,7 @@ from ogive.compute.threads import Shard, Workers, start_workers
 from ogive.data.labels import split_option
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
-from ogive.engine.visit_part import person_terms
+from ogive.engine.person_terms import person_terms
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.results.columns import plain
