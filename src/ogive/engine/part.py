@@ -57,7 +57,7 @@ class PatternTable:
 
 
 class Part:
-    batch_kind = Batch
+    batch_kind: type[Batch] = Batch
 
     def __init__(
         self,

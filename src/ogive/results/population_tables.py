@@ -49,7 +49,7 @@ class PopulationTables:
         self._collapsed = self._variance < _BOUNDARY * self._variance.max().clip(max=1.0).clip(1e-3)
 
     def _variance_rows(self) -> Ints:
-        return self._rows["covariance"].take(np.cumsum(self._within + 1) - 1)
+        return np.asarray(self._rows["covariance"][np.cumsum(self._within + 1) - 1])
 
     def _errors(self, *terms: Term) -> Floats:
         if self._estimates.covariance is None:
