@@ -2,6 +2,8 @@
 
 The visit times are the columns ID and time of a CSV file, or else drawn like those of a patient
 register. θ has SD 1 at the mean time of first visits, and seven items rate it from 0 to 3.
+Many answers lie at the floor, which shrinks the WLE's slope and adds a little to it, so the ratio
+of the errors depends on the true slope.
 """
 
 import argparse
@@ -17,11 +19,11 @@ SLOPE, LEVEL_SD, SLOPE_SD, RESIDUAL_SD = 0.008, 0.9, 0.02, 0.19**0.5
 OPTIONS = {"time": "time", "model": "graded", "threads": 1, "progress": False}
 
 
-def answers(rng, person, times, slope=SLOPE, slope_sd=SLOPE_SD):
+def answers(rng, person, times, slope=SLOPE):
     """Persons are numbered from 0, with their visits in order."""
     since = times - times[np.unique(person, return_index=True)[1]].mean()
     level, own = rng.normal(size=(2, person.max() + 1))[:, person]
-    theta = LEVEL_SD * level + (slope + slope_sd * own) * since
+    theta = LEVEL_SD * level + (slope + SLOPE_SD * own) * since
     theta += RESIDUAL_SD * rng.normal(size=len(times))
     a, b = np.linspace(1.2, 2.4, 7), np.linspace(0.2, 1.2, 7)[[3, 0, 5, 1, 6, 2, 4], None]
     drawn = theta[:, None] + rng.logistic(size=(len(times), 7)) / a
@@ -49,7 +51,7 @@ def mixed_model(person, times, score):
     return slope / times.std(), np.sqrt(variance) / times.std()
 
 
-def accuracy(rng, runs, file):
+def accuracy(rng, runs, file, slope):
     if file:
         table = pl.read_csv(file).sort("ID", "time")
         person, times = table["ID"].rank("dense").to_numpy() - 1, table["time"].to_numpy()
@@ -60,7 +62,7 @@ def accuracy(rng, runs, file):
     found, failed = [], 0
     for _ in range(runs):
         try:
-            fit = ogive.fit(answers(rng, person.astype(int), times), **OPTIONS)
+            fit = ogive.fit(answers(rng, person.astype(int), times, slope), **OPTIONS)
         except ogive.InputError:
             failed += 1
             continue
@@ -70,13 +72,14 @@ def accuracy(rng, runs, file):
         found.append(
             [own.row(0), mixed_model(*(scores[n].to_numpy() for n in ("person", "time", "theta")))]
         )
-    errors, se = np.array(found)[..., 0] - SLOPE, np.array(found)[..., 1]
+    errors, se = np.array(found)[..., 0] - slope, np.array(found)[..., 1]
     rmse, covered = np.sqrt((errors**2).mean(axis=0)), (np.abs(errors) < 1.96 * se).mean(axis=0)
-    power = (np.abs(errors + SLOPE) > 1.96 * se).mean(axis=0)
+    power = (np.abs(errors + slope) > 1.96 * se).mean(axis=0)
     print(f"{runs} data sets of {len(times):,} visits; refused or not converged: {failed}")
     for at, name in enumerate(("--time", "mixed model on WLE")):
         print(
-            f"{name:>20}: bias {errors[:, at].mean():+.5f}, RMSE {rmse[at]:.5f}, "
+            f"{name:>20}: bias {errors[:, at].mean():+.5f}, SD {errors[:, at].std():.5f}, "
+            f"RMSE {rmse[at]:.5f}, "
             f"coverage {covered[at]:.1%}, power {power[at]:.1%}"
         )
     print(f"ratio of RMSEs {rmse[0] / rmse[1]:.3f}")
@@ -101,8 +104,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=300, help="0 measures only the cost")
     parser.add_argument("--times", help="a CSV file with the columns ID and time")
+    parser.add_argument("--slope", type=float, default=SLOPE, help="the true mean slope")
     asked = parser.parse_args()
     generator = np.random.default_rng(asked.seed)
     if asked.runs:
-        accuracy(generator, asked.runs, asked.times)
+        accuracy(generator, asked.runs, asked.times, asked.slope)
     cost(generator)

@@ -5,12 +5,15 @@ import polars as pl
 import pytest
 from derivatives import check_covariance, check_gradient, check_person_scores, maximum
 from polars.testing import assert_frame_equal
+from shards import on_shards
 from visit_panels import plain_posterior, visits
 
 import ogive
 from ogive.compute.threads import ALONE
 from ogive.engine.likelihood import whole_groups
 from ogive.engine.visit_part import VisitPropagation
+from ogive.options import Options
+from ogive.pipeline import fit_data
 
 OPTIONS = {"time": "months", "regress": "arm * months + age", "items": "q*", "threads": 1}
 DATA = visits(300, 8)[0]
@@ -43,12 +46,16 @@ def test_it_equals_a_plain_likelihood(most):
     fit = ogive.fit(data, **OPTIONS, repeats="independent", se=False)
     (a, b), values, loglik = fit.items["a", "b"].to_numpy().T, stated(fit), 0.0
     start = values["intercept_time"]
-    for rows, own in zip(data.partition_by("person"), fit.scores.partition_by("person"), strict=True):
+    for rows, own in zip(
+        data.partition_by("person"), fit.scores.partition_by("person"), strict=True
+    ):
         answers, since = rows.select("^q.*$").to_numpy(), rows["months"].to_numpy() - start
         value, mean, sd = plain_posterior(answers, a, b, mean_at(fit, rows), since, values)
         level, later = (mean_at(fit, rows.with_columns(months=start + k))[0] for k in (0, 1))
         mean[-2:] += level, later - level
-        np.testing.assert_allclose(np.r_[own["theta"], own["level", "slope"].row(0)], mean, atol=5e-3)
+        np.testing.assert_allclose(
+            np.r_[own["theta"], own["level", "slope"].row(0)], mean, atol=5e-3
+        )
         errors = np.r_[own["theta_se"], own["level_se", "slope_se"].row(0)]
         np.testing.assert_allclose(errors, sd, rtol=0.02)
         loglik += value
@@ -95,7 +102,11 @@ def test_the_scale_is_set_at_the_mean_time_of_first_visits(fit):
 
 def test_paths_average_over_the_other_covariates(fit):
     first = DATA.unique("person", keep="first")
-    assert fit.paths["subgroup"].unique(maintain_order=True).to_list() == [None, "arm = 0", "arm = 1"]
+    assert fit.paths["subgroup"].unique(maintain_order=True).to_list() == [
+        None,
+        "arm = 0",
+        "arm = 1",
+    ]
     for subgroup, time, mean in fit.paths["subgroup", "time", "mean"].rows()[::7]:
         arm = pl.col("arm") if subgroup is None else int(subgroup[-1])
         assert mean == pytest.approx(mean_at(fit, first.with_columns(months=time, arm=arm)).mean())
@@ -111,21 +122,29 @@ def test_a_plain_path_has_the_slopes_error():
 
 def test_the_covariates_sampling_error_matches_that_of_fixed_waves():
     """At common times and with one coefficient, the two describe nearly the same model."""
-    data = visits(500, 4)[0].with_columns(wave=VISIT, months=VISIT).filter(pl.len().over("person") > 1)
+    data = (
+        visits(500, 4)[0].with_columns(wave=VISIT, months=VISIT).filter(pl.len().over("person") > 1)
+    )
     real = ogive.fit(data, time="months", regress="age", items="q*")
     waves = ogive.fit(data, regress="age", common="age", structure="growth", items="q*")
     errors = [each.regression.filter(term="age")["coefficient_se"][0] for each in (real, waves)]
     assert errors[0] == pytest.approx(errors[1], rel=0.02)
-    assert real.population["r_squared_se"][0] == pytest.approx(waves.population["r_squared_se"][0], rel=0.03)
+    assert real.population["r_squared_se"][0] == pytest.approx(
+        waves.population["r_squared_se"][0], rel=0.03
+    )
 
 
 def test_order_of_rows_long_form_and_units_of_time_do_not_matter(fit):
     keys = ["person", "months", "arm", "age"]
     long = DATA.unpivot(index=keys, variable_name="item", value_name="response")
-    other = long.sample(fraction=1, shuffle=True, seed=0).with_columns(months=9e4 + 3e3 * pl.col("months"))
+    other = long.sample(fraction=1, shuffle=True, seed=0).with_columns(
+        months=9e4 + 3e3 * pl.col("months")
+    )
     again = ogive.fit(other, **OPTIONS)
     assert again.loglik == pytest.approx(fit.loglik, abs=0.01)
-    own, theirs = (each.table("structure").filter(parameter="slope_sd").row(0)[2:] for each in (fit, again))
+    own, theirs = (
+        each.table("structure").filter(parameter="slope_sd").row(0)[2:] for each in (fit, again)
+    )
     np.testing.assert_allclose(np.multiply(theirs, 3e3), own, rtol=0.01)
 
 
@@ -136,7 +155,9 @@ def test_a_last_visit_at_the_floor_is_not_refused():
 
 def test_a_saved_fit_scores_more_visits_than_it_had(fit, tmp_path):
     fit.save(tmp_path / "fit")
-    assert "intervals at each time" in (tmp_path / "fit" / "report.html").read_text(encoding="utf-8")
+    assert "intervals at each time" in (tmp_path / "fit" / "report.html").read_text(
+        encoding="utf-8"
+    )
     loaded = ogive.load(tmp_path / "fit")
     for some in (pl.col("person") == 3, pl.col("person") < 40):
         assert_frame_equal(loaded.score(DATA.filter(some)), fit.scores.filter(some), abs_tol=2e-3)
@@ -158,10 +179,42 @@ def test_arms_with_equal_baselines_start_together(arms):
     assert lines[1][0] - lines[0][0] == pytest.approx(0.2, abs=0.13)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {
+            "time": "months",
+            "group": "arm",
+            "regress": "bs(age, 4) + half * months",
+            "cluster": "site",
+        },
+        {"regress": "arm + age", "common": "age", "equal_baselines": "arm", "wave": "visit"},
+    ],
+)
+def test_shards_reach_the_fit_of_one_machine(options):
+    """The first shard has one arm, and the last one person."""
+    person = pl.col("person")
+    data = visits(150, 5)[0].with_columns(visit=VISIT, site=person % 40, half=person // 2 % 2)
+    data = data.with_columns(person=person + 1000 * pl.col("arm")).sort("person", "months")
+    options = {"items": "q*", "threads": 1, "repeats": "independent", **options}
+    parts = data.with_columns(shard=(person > 60) + (person == 1149))
+    fits = on_shards(
+        lambda part, workers: fit_data(part, Options(**options), workers, lambda status: None),
+        parts.partition_by("shard", include_key=False),
+    )
+    expected = ogive.fit(data, **options)
+    for name in {"regression", "paths", "term_tests", "population"} & set(expected.tables):
+        assert_frame_equal(fits[-1].tables[name], expected.tables[name], rel_tol=0.01, abs_tol=2e-3)
+    scores = pl.concat(each.tables["scores"] for each in fits)
+    assert_frame_equal(scores, expected.scores, abs_tol=2e-3)
+
+
 def test_a_curved_path_is_noticed(fit):
     curved = DATA.with_columns(months=(2 * pl.col("months")).exp() / 300)
     assert "curved_path" not in fit.findings["kind"]
-    assert "curved_path" in ogive.fit(curved, time="months", items="q*", report=False).findings["kind"]
+    assert (
+        "curved_path" in ogive.fit(curved, time="months", items="q*", report=False).findings["kind"]
+    )
 
 
 @pytest.mark.parametrize(

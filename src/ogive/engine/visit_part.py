@@ -142,5 +142,3 @@ class VisitPart(Part):
 
     def moment_gradient(self, sums: Sums) -> Floats:
         return np.asarray(sums.tally)
-
-

@@ -49,8 +49,10 @@ def joint_test(fit: FittedModel, terms: str | Sequence[str]) -> pl.DataFrame:
 def held_equal(fit: FittedModel, among: Container[Hashable]) -> set[Hashable]:
     """What --common and --equal-baselines impose on the groups, and on terms with these factors."""
     coding, options = fit.calibration.coding, fit.facts.options
-    arms, groups = (map(str.casefold, split_option(options.get(n))) for n in ("equal_baselines", "group"))
-    found: set[Hashable] = {*arms} & {*groups}
+    arms, groups = (
+        map(str.casefold, split_option(options.get(n))) for n in ("equal_baselines", "group")
+    )
+    found = set[Hashable](arms).intersection(groups)
     if coding:
         common = () if fit.calibration.real_time else coding.common
         for kind, names in (("common", common), ("later", coding.after_baseline)):

@@ -54,7 +54,9 @@ class GrowthTerms:
 
         self.prefixes = [f"{label}: " * (count > 1) for label in labels]
         self._pairs = other, one = np.tril_indices(count, -1)
-        between = [f"{labels[x]}, {labels[y]}" for x, y in zip(one.tolist(), other.tolist(), strict=True)]
+        between = [
+            f"{labels[x]}, {labels[y]}" for x, y in zip(one.tolist(), other.tolist(), strict=True)
+        ]
         own = ("intercept_sd", "slope_sd", "intercept_slope_correlation", "residual_sd")
         names = [
             *(prefix + name for name in own for prefix in self.prefixes),
