@@ -8,7 +8,7 @@ from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import group_name
 
 
-def paths(fit: FittedModel) -> Figure:
+def mean_paths(fit: FittedModel) -> Figure:
     """Mean θ along time with 95% bands: for each subgroup if there are any, or else each group."""
     table = needed(fit, "paths")
     if table["subgroup"].count():

@@ -29,8 +29,9 @@ def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ())
     every = [design.visits(group) for group in range(len(design.group_axes))]
     # A person who missed the first wave has no time there, and so no change since then.
     kept = pl.Series(took_place(design))
-    began = pl.lit(kept).first().over("person", "dimension")
-    table = table.with_columns(pl.when(began).then(pl.col("change", "change_se")))
+    began = pl.col("kept").first().over("person", "dimension")
+    changes = pl.when(began).then(pl.col("change", "change_se"))
+    table = table.with_columns(kept=kept).with_columns(changes).drop("kept")
     if not design.regressors:
         return table.filter(kept)
 
