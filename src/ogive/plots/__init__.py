@@ -2,7 +2,6 @@
 
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
 from ogive.plots.measurement import information, person_item_map
-from ogive.plots.paths import paths
 from ogive.plots.population import correlations, growth, trajectories
 
 __all__ = [
@@ -14,7 +13,6 @@ __all__ = [
     "growth",
     "information",
     "item_curves",
-    "paths",
     "person_item_map",
     "trajectories",
 ]

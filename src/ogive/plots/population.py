@@ -18,6 +18,7 @@ from ogive.plots.canvas import (
     split,
     text,
 )
+from ogive.plots.paths import mean_paths
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import group_name, table_of, wave_labels
 
@@ -25,7 +26,12 @@ _MOST_NUMBERED = 13  # axes in a matrix whose cells show their values
 
 
 def growth(fit: FittedModel) -> Figure:
-    """Means with 95% intervals, over waves and by group. With one wave, the groups side by side."""
+    """Means with 95% intervals, over waves and by group. With one wave, the groups side by side.
+
+    Under --time, the mean paths with their bands.
+    """
+    if fit.calibration.real_time:
+        return mean_paths(fit)
     population, waves = fit.tables["population"], wave_labels(fit)
     population = population.with_columns(margin=_multiplier(fit) * pl.col("mean_se").fill_null(0))
     scales = split(population, "dimension", MOST_PANELS)

@@ -97,7 +97,9 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
 
 def _paths(fit: FittedModel) -> Iterator[Block]:
     bands = ", with 95% intervals at each time" * (fit.facts.standard_errors is not None)
-    yield picture(plots.paths, fit, f"Mean θ{bands}. Other covariates are averaged over the group.")
+    yield picture(
+        plots.growth, fit, f"Mean θ{bands}. Other covariates are averaged over the group."
+    )
     yield _table(fit, "regression", "The latent regression, one for all visits.")
     yield _table(fit, "term_tests", _TESTS)
     yield _table(fit, "paths", "The mean paths.")
