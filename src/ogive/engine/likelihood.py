@@ -19,6 +19,7 @@ from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.engine.propagation import Propagation
 from ogive.engine.quadrature import Quadrature
 from ogive.engine.response_patterns import ResponsePatterns
+from ogive.engine.schools import SchoolLayer, SchoolPass
 from ogive.engine.scores import Posteriors, summarise
 from ogive.engine.sums import Sums
 from ogive.errors import InputError
@@ -31,6 +32,9 @@ _USABLE_COARSENESS = 1.25  # a pass on a grid coarser than this is done again
 _MOST_REGRIDS = 4
 _STALE_WINDOWS = 0.15  # how far things may move, in standard units, before windows are refitted
 _THREADED_TABLE = 1 << 16  # below this many values, threads only fight over the GIL
+# Schools have settled when they move this little, in posterior SDs or, unless precision is asked
+# for, as a share of their first move.
+_SETTLED, _SLACK, _MOST_ROUNDS = 1e-6, 0.02, 30
 
 
 def whole_groups(
@@ -51,10 +55,11 @@ def whole_groups(
             f"Dependent repeats or items on several dimensions would need {too_many}. "
             "Use --repeats independent and one dimension for each item, or fit fewer items."
         )
+    own_priors = design.regressors or any(family.is_nested for family in model.families)
     for run in design.group_axes:
         axes, terms = range(run.start, run.stop), 0 if sites.are_axes else sites.variable.shape[1]
         integrator: Integrator = Propagation(terms)
-        if not (terms or design.regressors) and len(axes) <= (1 if even_nodes else 2 + exact):
+        if not (terms or own_priors) and len(axes) <= (1 if even_nodes else 2 + exact):
             integrator = product_grid(len(axes))
         parts += [Part(model, axes, integrator, workers, response_patterns)] if axes else []
     return MarginalLikelihood(model, parts, workers, response_patterns)
@@ -106,6 +111,7 @@ class MarginalLikelihood:
         self._layout: CurveLayout | None = None
         self._adapted_at = np.empty(0)
         self.passes = 0
+        self._schools = SchoolLayer(model) if any(f.is_nested for f in model.families) else None
 
     def evaluate(self, point: Point, precise: bool = False) -> "Expectation":
         grids = self._grids(point, leeway=1.0)
@@ -164,6 +170,26 @@ class MarginalLikelihood:
         return Tables(self, workers, point, layout, table, curves, offsets, list(patterns))
 
     def _expect(self, tables: "Tables", precise: bool, adapting: bool) -> "Expectation":
+        if self._schools is None:
+            return self._pass(tables, precise, adapting)
+        schools = SchoolPass.at(self._schools, tables.point)
+
+        def listen(task: tuple[Part, PersonBlock, PatternTable]) -> None:
+            for batch in task[0].batches(*task[1:], precise):
+                schools.hear(task[0].group, batch)
+
+        # The terms are those of the last point, so a first pass does nothing but renew them.
+        self.workers.run(listen, tables.under(schools).blocks)
+        schools, first = schools.following()
+        enough = _SETTLED if precise else max(_SETTLED, _SLACK * min(first, 3.0))
+        for _ in range(_MOST_ROUNDS):
+            expectation = self._pass(tables.under(schools), precise, adapting)
+            schools, moved = schools.following()
+            if moved <= enough:
+                break
+        return expectation
+
+    def _pass(self, tables: "Tables", precise: bool, adapting: bool) -> "Expectation":
         self.passes += 1
         results = self.workers.map(
             lambda t: t[0].expect(t[1], t[2], precise, adapting), tables.blocks
@@ -187,6 +213,13 @@ class Tables:
     curves: list[tuple[Floats, Floats]]  # for each chunk, derivatives and θ
     offsets: list[Ints]  # for each part, where its rows lie in `items`
     patterns: list[PatternTable]  # for each part
+
+    @property
+    def schools(self) -> SchoolPass | None:
+        return self.patterns[0].schools
+
+    def under(self, schools: SchoolPass) -> "Tables":
+        return replace(self, patterns=[replace(own, schools=schools) for own in self.patterns])
 
     @property
     def blocks(self) -> list[tuple[Part, PersonBlock, PatternTable]]:
@@ -233,7 +266,8 @@ class Expectation:
     @property
     def loglik(self) -> float:
         linear = self.tables.likelihood.linear @ self.tables.point.item_values
-        return float(sum(sums.loglik[0] for sums in self.sums) + linear)
+        schools = self.tables.schools.loglik if self.tables.schools else 0.0
+        return float(sum(sums.loglik[0] for sums in self.sums) + linear + schools)
 
     @pooling_property
     def posteriors(self) -> Posteriors:
@@ -252,7 +286,10 @@ class Expectation:
     def gradient(self) -> Floats:
         """In the engine's parameters."""
         pairs = zip(self.moment_gradients, self.point.populations, strict=True)
-        return np.concatenate([self.item_gradient(), *(g @ p.standard_jacobian for g, p in pairs)])
+        groups = np.concatenate([g @ p.standard_jacobian for g, p in pairs])
+        if schools := self.tables.schools:
+            groups += schools.gradient()
+        return np.concatenate([self.item_gradient(), groups])
 
     def item_gradient(self) -> Floats:
         tables, gradient = self.tables, self.tables.likelihood.linear.copy()

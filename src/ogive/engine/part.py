@@ -16,10 +16,12 @@ from ogive.engine.knots import knots_needed
 from ogive.engine.missing_patterns import find_missing_patterns
 from ogive.engine.quadrature import Quadrature, quadrature_for
 from ogive.engine.response_patterns import ResponsePatterns
+from ogive.engine.schools import SchoolPass
 from ogive.engine.sums import Sums
 from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
 from ogive.model.model import Model, Point
+from ogive.model.population.nested import Levels
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
@@ -54,6 +56,7 @@ class PatternTable:
     offset: Ints  # (patterns,) where each pattern's nodes begin in `values`
     values: Floats  # log probabilities
     refine: Callable[[Batch], None] | None = None  # integrates again, more exactly
+    schools: SchoolPass | None = None
 
 
 class Part:
@@ -146,7 +149,8 @@ class Part:
             information, most = np.minimum(answers, 100) * steepest**2 / 4, _FIRST_NODES
         else:
             information, most = self._information * sd**2, MOST_NODES
-        among_sites = links.correlation(correlation) if links else correlation
+        narrowest = Levels(population).within if self._family.is_nested else correlation
+        among_sites = links.correlation(narrowest) if links else narrowest
         precision, sheared = self.integrator.resolution(among_sites, information)
         finer = _INTERPOLATED * np.sqrt(self._most_steps) if interpolated else 1.0
         spacing = np.maximum(widest_spacing(precision, steepest * finer), 2 * self._reach / most)
@@ -220,12 +224,14 @@ class Part:
         for first in range(0, persons, size):
             n = min(size, persons - first)
             span = slice(first, first + n)
+            own = block.cells.persons[span]
+            cavity = table.schools.cavity(self.group, own) if table.schools else None
             batch = Batch(
-                table.grid, block.cells.persons[span], np.empty((n, axes)),
+                table.grid, own, np.empty((n, axes)),
                 np.empty((n, axes, axes)), block.weight[span],
                 block.cells.start[first * sites : (first + n) * sites + 1], block.cells.pattern,
                 block.present[span], block.low[span], block.high[span], block.memory[span], place,
-                likelihood[:n], weights[:n], np.empty(n),
+                likelihood[:n], weights[:n], np.empty(n), cavity=cavity,
             )  # fmt: skip
             pending, cells = every_person[:n].copy(), every_cell[:n]
             while len(pending):
@@ -258,6 +264,8 @@ class Part:
                     weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
             sums.add_normal_terms(batch, block.missing_pattern[done:])
             sums.tally += self.tally(batch)
+            if table.schools:
+                table.schools.hear(self.group, batch)
             if not self._are_axes:
                 sums.loadings += np.tensordot(batch.weight, batch.loading_scores(), 1)
             if adapting:  # last, since it moves the windows

@@ -11,6 +11,7 @@ from ogive.data.covariates.terms import TermCoding
 from ogive.data.responses import Item
 from ogive.errors import InputError
 from ogive.estimation.estimates import Estimates
+from ogive.estimation.school_report import SchoolEstimates
 from ogive.model.design import Design
 from ogive.model.population.known_regression import KnownRegression
 
@@ -23,6 +24,15 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class KnownSchools:
+    """A school's effects on one group's axes are the loadings times standard normal variables."""
+
+    loadings: tuple[tuple[float, ...], ...]  # (T, K)
+    first_group: int  # of those that schools in common link to this one
+    count: int  # the schools of all those groups
+
+
+@dataclass(frozen=True)
 class GroupCalibration:
     persons: int
     axes: tuple[Axis, ...]
@@ -30,6 +40,22 @@ class GroupCalibration:
     covariance: tuple[tuple[float, ...], ...]
     shape: dict[str, float] = field(default_factory=dict)
     regression: KnownRegression | None = None  # `mean` and `covariance` stay the totals
+    schools: KnownSchools | None = None  # and the regression's residual holds both levels
+
+    @property
+    def residual(self) -> Floats:
+        """(T, T) the covariance given any covariates."""
+        own = self.regression.residual_covariance if self.regression else self.covariance
+        return np.reshape(own, (len(self.axes),) * 2)
+
+    def has_coherent_schools(self, nested: str | None) -> bool:
+        if self.schools is None or nested is None:
+            return self.schools is None and nested is None
+        rows, size = self.schools.loadings, len(self.axes)
+        if len(rows) != size or len(set(map(len, rows))) > 1 or not 0 < len(rows[0]) <= size:
+            return False
+        within = self.residual - np.array(rows) @ np.array(rows).T
+        return bool(np.isfinite(within).all() and np.linalg.eigvalsh(within)[0] > -1e-6)
 
 
 @dataclass(frozen=True)
@@ -41,6 +67,7 @@ class Calibration:
     groups: tuple[GroupCalibration, ...]
     latent: str = "normal"
     coding: TermCoding | None = None  # of the regression's terms
+    nested: str | None = None  # the column of schools
 
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""
@@ -83,6 +110,7 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
             design.axis_dimension, design.axis_wave, design.axis_slots, strict=True
         )
     ]
+    schools = _known_schools(estimates)
     groups = tuple(
         GroupCalibration(
             int(design.group_sizes[number]),
@@ -91,6 +119,7 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
             tuple(map(tuple, group.covariance.tolist())),
             dict(group.shape),
             group.regression,
+            schools[number],
         )
         for number, (group, own) in enumerate(zip(estimates.groups, design.group_axes, strict=True))
     )
@@ -99,4 +128,21 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
         for series in (responses.waves, responses.groups)
     )
     coding = design.regressors.coding if design.regressors else None
-    return Calibration(tuple(items), responses.dimensions, waves, labels, groups, latent, coding)
+    nested = responses.schools.name if responses.schools else None
+    return Calibration(
+        tuple(items), responses.dimensions, waves, labels, groups, latent, coding, nested
+    )
+
+
+def _known_schools(estimates: Estimates) -> list[KnownSchools | None]:
+    known: list[KnownSchools | None] = [None] * len(estimates.groups)
+    own = {at: group.schools for at, group in enumerate(estimates.groups) if group.schools}
+    while own:
+        first, linked = min(own), dict[int, SchoolEstimates]()
+        schools = set(own[first].schools.tolist())
+        while more := [at for at in own if not schools.isdisjoint(own[at].schools.tolist())]:
+            linked |= {at: own.pop(at) for at in more}
+            schools.update(*(linked[at].schools.tolist() for at in more))
+        for at, each in linked.items():
+            known[at] = KnownSchools(tuple(map(tuple, each.loadings.tolist())), first, len(schools))
+    return known

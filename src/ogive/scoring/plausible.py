@@ -2,6 +2,7 @@
 
 Each draw is the end of its own Metropolis chain, which starts from the normal approximation and
 has the true posterior as its target. Likelihoods are interpolated between the engine's nodes.
+Under --nested a draw first takes every school's effect from its posterior, and then the persons'.
 """
 
 from itertools import islice
@@ -18,13 +19,26 @@ from ogive.scoring.site_target import SiteTarget
 # A cycle proposes twice from a t, whose tails reach a posterior's, and then takes a local step.
 _CYCLES, _TAIL_DF, _MEMORY = 8, 4.0, 0.7
 _MOST_VALUES = 1 << 16
+# The prior's mean (n, count or 1, T) and covariance, and the score and curvature under it.
+_Given = tuple[Floats, Floats, Floats, Floats]
 
 
 def draw_plausible(sample: Sample, count: int, seed: int) -> list[Floats]:
     """For each group, (count, persons, axes)."""
     expectation = sample.posteriors(even_nodes=True)
     point, tasks = expectation.point, expectation.tables.blocks
-    shard = own_number(sample.workers)
+    shard, schools = own_number(sample.workers), expectation.tables.schools
+    effects = schools.draw(count, np.random.default_rng([seed, len(tasks), 0])) if schools else None
+
+    def given(batch: Batch) -> _Given:
+        if schools is None or effects is None or (cavity := batch.cavity) is None:
+            mean, covariance = batch.priors
+            return mean[:, None], covariance, batch.score[:, None], batch.curvature
+        (mean, covariance), loadings = batch.grid.priors(batch.persons), cavity.loadings
+        own = effects[schools.layer.school[batch.persons], :, : loadings.shape[1]] @ loadings.T
+        score, curvature = cavity.given_school(batch.score, batch.curvature)
+        within = covariance - loadings @ loadings.T
+        return mean[:, None] + own, within, score[:, None] - own @ curvature, curvature
 
     def draw(number: int) -> Floats:
         part, block, table = tasks[number]
@@ -32,7 +46,8 @@ def draw_plausible(sample: Sample, count: int, seed: int) -> list[Floats]:
         most = max(1, _MOST_VALUES // (count * len(part.sites)))
         axes = part.axes
         standard = [np.zeros((0, count, len(axes)))]  # a shard may have nobody in this group
-        standard += (_chains(b, count, rng) for b in part.batches(block, table, True, most))
+        for batch in part.batches(block, table, True, most):
+            standard.append(_chains(batch, given(batch), count, rng))
         return np.asarray(point.mean[axes] + point.sd[axes] * np.concatenate(standard))
 
     results = sample.workers.map(draw, range(len(tasks)))
@@ -42,13 +57,13 @@ def draw_plausible(sample: Sample, count: int, seed: int) -> list[Floats]:
     return draws
 
 
-def _chains(batch: Batch, count: int, rng: np.random.Generator) -> Floats:
+def _chains(batch: Batch, given: _Given, count: int, rng: np.random.Generator) -> Floats:
     """Draws (n, count, T) in standard units."""
-    (mean, covariance), (persons, axes) = batch.priors, batch.score.shape
-    mean, factor = mean[:, None, :], np.linalg.cholesky(covariance)
+    (mean, covariance, score, curvature), (persons, axes) = given, batch.score.shape
+    factor = np.linalg.cholesky(covariance)
     # The approximate posterior of e, where θ = mean + factor @ e, is regular if the prior is not.
-    centre = batch.score[:, None, :] @ factor
-    values, vectors = np.linalg.eigh(np.eye(axes) - factor.mT @ batch.curvature @ factor)
+    centre = score @ factor
+    values, vectors = np.linalg.eigh(np.eye(axes) - factor.mT @ curvature @ factor)
     root = (vectors * np.sqrt(values.clip(1e-12))[:, None, :]).swapaxes(1, 2)
 
     sites = SiteTarget(batch, count, rng) if batch.grid.links else None

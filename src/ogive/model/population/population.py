@@ -48,8 +48,16 @@ class PopulationModel:
         self.shapes = len(latent.start) if latent else 0
         edges = list(accumulate([len(self.free_means), structure.size, effects, self.shapes]))
         self.spread, self.effects, self.shape = map(slice, edges, edges[1:])
-        self.size = edges[-1]
+        # A structure in two levels ends with the parameters of the schools' effects.
+        self.schools = slice(edges[1] - getattr(structure, "between", 0), edges[1])
+        self.size, self.is_nested = edges[-1], self.schools.stop > self.schools.start
         self.moments = self.axes + self.axes**2 + effects + self.shapes
+
+    @property
+    def of_persons(self) -> tuple[Structure, slice]:
+        """The structure within any schools, and where its parameters lie."""
+        structure = getattr(self.structure, "persons", self.structure)
+        return structure, slice(self.spread.start, self.schools.start)
 
     def parameters(self, mean: Floats, covariance: Floats) -> Floats:
         """With no coefficients, and a shape at its start."""
@@ -152,7 +160,11 @@ class Population:
 
     def distance(self, other: "Population") -> float:
         """How far apart the two are in all but their means and covariances."""
-        return float(np.abs(self.values - other.values)[self.family.shape].max(initial=0.0))
+        moved, unit = np.abs(self.values - other.values), self.sd.max(initial=0.1)
+        return float(
+            moved[self.family.shape].max(initial=0.0)
+            + moved[self.family.schools].max(initial=0.0) / unit
+        )
 
     @property
     def shape(self) -> dict[str, float]:

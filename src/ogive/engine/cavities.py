@@ -1,0 +1,111 @@
+"""What the rest of a school says of its effect z, as each person's prior sees it.
+
+Persons lie on the last axis here, so that the algebra of their small matrices is vectorised.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints
+
+# As a share of z's prior precision. Only negative terms or very uneven weights come near it.
+_LEAST_PRECISION = 0.1
+
+
+def times(left: Floats, right: Floats) -> Floats:
+    """Each person's matrix (a, b, n) times their matrix (b, c, n) or vector (b, n)."""
+    return np.asarray(np.einsum("abn,b...n->a...n", left, right))
+
+
+def inverted(matrices: Floats, least: float) -> tuple[Floats, Floats]:
+    """The inverses and log determinants of symmetric (K, K, n), with no pivot below `least`."""
+    swept, log_determinant = matrices.copy(), np.zeros(matrices.shape[2])
+    for at in range(len(swept)):
+        pivot = np.maximum(swept[at, at], least)
+        column = swept[at] / pivot
+        swept -= swept[at][:, None] * column
+        swept[at] = swept[:, at] = column
+        swept[at, at] = -1 / pivot
+        log_determinant += np.log(pivot)
+    return -swept, log_determinant
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """Normal densities of z, or terms that multiply one, by their natural parameters."""
+
+    precision: Floats  # (K, K, n)
+    shift: Floats  # (K, n)
+
+    def __sub__(self, other: "Normals") -> "Normals":
+        return Normals(self.precision - other.precision, self.shift - other.shift)
+
+    def of(self, rows: Ints, size: int) -> "Normals":
+        """Some of them, on their first `size` coordinates."""
+        return Normals(self.precision[:size, :size].take(rows, 2), self.shift[:size].take(rows, 1))
+
+    @cached_property
+    def _inverted(self) -> tuple[Floats, Floats]:
+        return inverted(self.precision, _LEAST_PRECISION)
+
+    @property
+    def covariance(self) -> Floats:
+        return self._inverted[0]
+
+    @cached_property
+    def mean(self) -> Floats:
+        return times(self.covariance, self.shift)
+
+    @cached_property
+    def log_partition(self) -> Floats:
+        return np.asarray(((self.mean * self.shift).sum(axis=0) - self._inverted[1]) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Cavity:
+    """For n persons of one group, in standard units. `score` (n, T) and `curvature` (n, T, T) are
+    always those of their log-likelihoods under this cavity."""
+
+    loadings: Floats  # (T, K)
+    effect: Normals  # given everybody else in the school
+
+    @cached_property
+    def offsets(self) -> tuple[Floats, Floats]:
+        """What it adds to the prior mean (n, T) and covariance (n, T, T) of a lone person."""
+        loadings, covariance = self.loadings, self.effect.covariance
+        spread = covariance.reshape(-1, covariance.shape[2]).T @ np.kron(loadings, loadings).T
+        spread -= (loadings @ loadings.T).ravel()
+        return self.effect.mean.T @ loadings.T, spread.reshape(-1, len(loadings), len(loadings))
+
+    def _carried(self, curvature: Floats) -> Floats:
+        """Fᵀ × curvature, (K, T, n)."""
+        return np.tensordot(self.loadings, curvature.T, (0, 0))
+
+    def _gain(self, carried: Floats) -> tuple[Floats, Floats]:
+        """The curvature Q in the cavity's mean, and (V⁻¹ − Q)⁻¹ for its covariance V."""
+        bend = self.loadings.T @ carried
+        return bend, inverted(self.effect.precision - bend, 1e-3)[0]
+
+    def terms(self, score: Floats, curvature: Floats) -> Normals:
+        """Those with which the cavity has the moments that it has times the person's likelihood."""
+        (bend, gain), pull = self._gain(self._carried(curvature)), self.loadings.T @ score.T
+        growth = times(bend, gain)
+        precision = bend + times(growth, bend)
+        return Normals(precision, pull + times(growth, pull) + times(precision, self.effect.mean))
+
+    def given_school(self, score: Floats, curvature: Floats) -> tuple[Floats, Floats]:
+        """The score and curvature under the prior of a school whose effect is known to be 0."""
+        carried = self._carried(curvature)
+        growth = times(carried.swapaxes(0, 1), self._gain(carried)[1])
+        known = curvature + times(growth, carried).T
+        moved = times(growth, self.loadings.T @ score.T) + times(known.T, self.offsets[0].T)
+        return score + moved.T, known
+
+    def loading_scores(self, score: Floats, curvature: Floats) -> Floats:
+        """(T × K, n) the derivatives in F, while the covariance of both levels stands still."""
+        effect, pull = self.effect, self.loadings.T @ score.T
+        spread = score.T[:, None] * pull - self._carried(curvature).swapaxes(0, 1)
+        scores = score.T[:, None] * effect.mean + times(spread, effect.covariance) - spread
+        return np.asarray(scores.reshape(self.loadings.size, -1))
