@@ -109,6 +109,16 @@ class Fit(FittedModel):
         return self.table("contrasts")
 
     @cached_property
+    def variance(self) -> Any:
+        """Under --nested: the SD and share of each level, in each wave and in change."""
+        return self.table("variance")
+
+    @cached_property
+    def unit_scores(self) -> Any:
+        """Under --nested: each school's effect and its change, with their errors."""
+        return self.table("unit_scores")
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
         if self.analysis is None:
             return Diagnostics(self.tables, None)

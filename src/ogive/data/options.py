@@ -20,6 +20,9 @@ class ReadOptions:
     group: str | None = option(None, "Give each group in this column its own population.", "COLUMN")
     weight: str | None = option(None, "The column of sampling weights.", "COLUMN")
     cluster: str | None = option(None, "The column of sampling units, such as schools.", "COLUMN")
+    nested: str | None = option(
+        None, "The column of schools, clinics or families, which get random effects.", "COLUMN"
+    )
     jackknife_zone: str | None = option(None, "The column of jackknife zones.", "COLUMN")
     jackknife_half: str | None = option(None, "The column that halves each zone.", "COLUMN")
     replicate_weights: str | Sequence[str] | None = option(

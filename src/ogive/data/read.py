@@ -125,6 +125,7 @@ def read_table(
         covariate_doubts=covariate_doubts,
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
         replicates=read_replicates(table, options, records),
+        schools=records.schools,
         inferred_items=frozenset(compress(cells.names, (s.inferred for s in plan.schemes))),
     )
 

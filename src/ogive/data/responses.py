@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Floats
 from ogive.data.tables.frame_rows import FrameRows
+from ogive.data.tables.schools import Schools
 from ogive.findings import Finding
 
 REPEAT_SD = "repeat_sd"  # the name of the SD of an item's person-by-item effect
@@ -124,6 +125,7 @@ class Responses:
     covariate_doubts: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     replicates: Replicates | None = None
+    schools: Schools | None = None
     inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
 

@@ -55,4 +55,5 @@ def _only(responses: Responses, persons: Flags) -> Responses:
         cluster_count=0 if cluster is None else int(cluster.max()) + 1,
         covariates=covariates.filter(records) if covariates.width else covariates,
         replicates=replicates,
+        schools=None,  # a sample keeps few schoolmates, and the population as a whole still holds
     )

@@ -1,12 +1,13 @@
 """What an integrator reads and writes, and what it must provide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
+from ogive.engine.cavities import Cavity
 from ogive.engine.grid import Grid
 from ogive.engine.knots import Spans
 from ogive.engine.polynomials import Polynomials, fill_polynomials
@@ -20,10 +21,14 @@ class Summary:
     persons: Ints  # (n,) positions in Responses.persons
     score: Floats  # (n, T) in the standard means
     curvature: Floats  # (n, T, T) minus the second derivative
+    cavity: Cavity | None = field(default=None, kw_only=True)  # of the persons' schools
 
     @property
     def priors(self) -> tuple[Floats, Floats]:
-        return self.grid.priors(self.persons)
+        mean, covariance = self.grid.priors(self.persons)
+        if self.cavity is None:
+            return mean, covariance
+        return mean + self.cavity.offsets[0], covariance + self.cavity.offsets[1]
 
     def normal_scores(self) -> Floats:
         """(n, T + T²) the derivatives of loglik in each person's normal prior's moments."""

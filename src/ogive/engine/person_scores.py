@@ -44,6 +44,8 @@ class PersonScores:
         columns = np.arange(model.size, dtype=np.int32)[model.spans[part.group]]
         jacobian = self._point.populations[part.group].standard_jacobian[part.moments]
         dense = part.moment_scores(batch) @ jacobian
+        if schools := self._tables.schools:
+            dense += schools.person_scores(part.group, batch)
         if not model.sites.are_axes:
             # Where the slope is a loading of the site, the table's slope is no parameter.
             counts = ~np.isin(parameter, model.items.first[model.sites.own_slope])
@@ -56,6 +58,15 @@ class PersonScores:
             ScoreEntries(person.repeat(len(columns)), np.tile(columns, len(dense)), dense.ravel()),
             ScoreEntries(means.person, parameter[means.column], means.value),
         ]
+
+    def dense(self, part: Part, batch: Batch) -> Floats:
+        """(n, parameters), not weighted."""
+        size = self._point.model.size
+        scores = sum(
+            np.bincount(own.person * size + own.parameter, own.value, len(batch.weight) * size)
+            for own in self._within_batch(part, batch)
+        )
+        return np.reshape(scores, (-1, size))
 
     def map(self, function: Callable[[Part, Iterator[Batch]], Result]) -> Iterator[Result]:
         """Call the function on the batches of each block."""
@@ -73,13 +84,7 @@ class PersonScores:
         def products(part: Part, block: PersonBlock, table: PatternTable) -> Floats:
             whole = np.zeros((size, size))
             for batch in self._batches(part, block, table):
-                scores = sum(
-                    np.bincount(
-                        own.person * size + own.parameter, own.value, len(batch.weight) * size
-                    )
-                    for own in self._within_batch(part, batch)
-                )
-                rooted = np.reshape(scores, (-1, size)) * np.sqrt(batch.weight)[:, None]
+                rooted = self.dense(part, batch) * np.sqrt(batch.weight)[:, None]
                 whole += rooted.T @ rooted
             return whole
 

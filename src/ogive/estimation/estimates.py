@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ogive.arrays import Flags, Floats
 from ogive.estimation.draws import Draws
+from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
 from ogive.model.item_values import ItemValues
@@ -26,6 +27,7 @@ class GroupEstimates:
     theta_interval: Floats | None = None  # (2, n, T) from a sampler
     structure: Mapping[str, float] = field(default_factory=dict)  # of a pattern of covariances
     regression: KnownRegression | None = None
+    schools: SchoolEstimates | None = None
 
     @property
     def rows(self) -> dict[str, int]:
@@ -39,6 +41,7 @@ class GroupEstimates:
             "structure": len(self.structure),
             "coefficient": regressed * (1 + len(terms)),
             "r_squared": regressed,
+            "levels": axes * (axes + 1) * bool(self.schools),
         }
 
 

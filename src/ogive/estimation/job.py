@@ -9,6 +9,7 @@ from ogive.model.build import Specification, build_model
 from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.model import Model
+from ogive.model.schools import school_effects
 from ogive.options import Options
 
 
@@ -22,5 +23,6 @@ class Job:
 
     def model(self, paired: Flags | None = None) -> Model:
         """See build_model."""
-        stated = Specification(self.options.latent, self.options.structure, self.options.wave_times)
+        options, effects = self.options, school_effects(self.design)
+        stated = Specification(options.latent, options.structure, options.wave_times, effects)
         return build_model(self.design, self.identification, stated, self.workers, paired)

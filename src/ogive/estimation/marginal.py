@@ -82,6 +82,7 @@ def _pointed(job: Job, start: Point) -> Point:
 def _climb(job: Job, start: Point, ascend: Ascent = quasi_newton) -> tuple[Objective, Convergence]:
     # A sandwich, and the outer product, need each person's own score.
     alone = needs_sandwich(job.design.responses) or start.model.sites.are_many
+    alone |= job.design.responses.schools is not None
     response_patterns = None if alone else find_response_patterns(job.design, job.workers)
     likelihood = whole_groups(
         start.model, job.workers, job.options.method == "exact", response_patterns

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.estimation.school_report import level_moments
 from ogive.findings import Finding
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.model.model import Point
@@ -50,6 +51,10 @@ class PopulationReport:
         ]
         if isinstance(own, RegressedPopulation):
             rows += [self._coefficients(own), self._r_squared(own)]
+        if own.family.is_nested:
+            values, jacobian, axes = level_moments(own)
+            levels = self._rows(values, jacobian)  # in the units of two axes each
+            rows.append(self._in_units(self._in_units(levels, axes[0]), axes[1]))
         stacked, end = np.vstack(rows), 1 + own.family.size
         return [stacked[:, 1:end], stacked[:, end:]]
 

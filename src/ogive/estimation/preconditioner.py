@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 from ogive.arrays import Floats, Ints
 from ogive.compute.matrices import positive
 from ogive.engine.likelihood import Expectation
+from ogive.estimation.school_steps import with_schools
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_blocks import ItemBlock
 from ogive.model.model import Point
@@ -44,8 +45,17 @@ class Preconditioner:
         self._groups = []
         for group, information in enumerate(_moment_information(expectation)):
             population, axes = point.populations[group], model.design.group_axes[group]
-            jacobian, equivalent = population.standard_jacobian, population.shifts_and_stretches()
-            bend = population.hessian_term(expectation.moment_gradients[group])
+            gradient, schools = expectation.moment_gradients[group], expectation.tables.schools
+            if schools and population.family.is_nested:
+                information, jacobian, equivalent, bend = with_schools(
+                    schools, group, information, gradient
+                )
+            else:
+                jacobian, equivalent = (
+                    population.standard_jacobian,
+                    population.shifts_and_stretches(),
+                )
+                bend = population.hessian_term(gradient)
             # At a boundary the information vanishes and the Hessian term is all there is.
             own_information = positive(jacobian.T @ information @ jacobian) + positive(bend, 0.0)
             inverse = np.asarray(np.linalg.inv(own_information))

@@ -14,6 +14,7 @@ from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
 from ogive.estimation.population_report import PopulationReport, singular_residuals
+from ogive.estimation.school_report import level_boundaries, school_estimates
 from ogive.findings import Finding
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.delta_method import delta_method
@@ -23,6 +24,7 @@ from ogive.model.item_prior import LARGEST_FREE_SD
 from ogive.model.item_values import item_values
 from ogive.model.model import Point
 from ogive.model.population.population import complete_covariance
+from ogive.model.schools import between_freedom
 from ogive.model.stated_prior import FEW_ANSWERS, parse_prior
 from ogive.model.structures import wave_times
 
@@ -57,9 +59,9 @@ def report_estimates(
         values = point.values.copy()
         for own, pairs, span in zip(point.populations, unknown, model.spans, strict=True):
             if pairs.any():
-                structure = own.family.structure
-                filled = complete_covariance(structure.covariance(own.spread), ~pairs)
-                values[span][own.family.spread] = structure.parameters(filled)
+                structure, place = own.family.of_persons
+                filled = complete_covariance(structure.covariance(own.values[place]), ~pairs)
+                values[span][place] = structure.parameters(filled)
         expectation = scoring.evaluate(model.at(values))
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
@@ -81,6 +83,7 @@ def report_estimates(
             undetermined=unknown[group],
             structure=reports[group].structure,
             regression=reports[group].regression(population.covariance),
+            schools=school_estimates(expectation, group),
         )
         for group, population in enumerate(expectation.point.populations)
     )
@@ -96,6 +99,7 @@ def report_estimates(
             *[FEW_ANSWERS] * shrinks,
             *_dragged_scales(job, groups),
             *singular_residuals(point),
+            *level_boundaries(point),
         ),
         item_notes=_item_notes(position),
         integration=integration(position.expectation, position.correction, is_whole),
@@ -110,7 +114,7 @@ def report_estimates(
         estimates,
         covariance=delta_method(point, errors.parameters, block_diag(*jacobians), covariates),
         se_method=errors.method,
-        degrees_of_freedom=errors.degrees_of_freedom,
+        degrees_of_freedom=min([errors.degrees_of_freedom, *between_freedom(job.design).tolist()]),
         findings=(*estimates.findings, *_undetermined(point, errors)),
         effective_parameters=errors.parameters.effective_parameters,
         ratio_weights=ratio_weights(

@@ -18,6 +18,7 @@ from ogive.model.design import Design, build_design
 from ogive.model.identification import Identification, identify, standard_population
 from ogive.model.items.registry import MODELS
 from ogive.model.regressors import with_regressors
+from ogive.model.schools import with_schools
 from ogive.model.stated_prior import parse_prior
 from ogive.model.ties import with_ties
 from ogive.options import Options
@@ -50,4 +51,4 @@ def identified(design: Design, options: Options, workers: Workers) -> tuple[Desi
         design, options.reference_group, options.unit_variance, options.method == "ml"
     )
     formula = parse_formula(options.regress, options.time)
-    return with_regressors(design, formula, options.time, workers), identification
+    return with_schools(with_regressors(design, formula, options.time, workers)), identification

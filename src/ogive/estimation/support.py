@@ -16,6 +16,7 @@ from ogive.options import Options
 
 _ONE_PARAMETER = ("cadem", "gibbs")
 _MARGINAL = ("ml", "exact", "pairwise", "pairwise-average", "concurrent")
+_APART_FROM_SCHOOLS = ("latent", "time", "scheduler")
 
 
 def _all_but(method: str) -> tuple[str, ...]:
@@ -51,6 +52,7 @@ FEATURES = (
         in_design=lambda design, _: design.most_axes > MOST_AXES,
     ),
     Feature("covariates", ("ml",), ("regress", "time")),
+    Feature("random effects of schools", ("ml",), ("nested",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(
@@ -92,6 +94,12 @@ FEATURES = (
 def refuse_unsupported_options(options: Options) -> None:
     if options.repeats == "dependent" and options.method != "ml":
         raise _refusal(options.method, "--repeats dependent", FEATURES[-1])
+    for name in _APART_FROM_SCHOOLS if options.nested else ():
+        if _is_given(options, name):
+            raise InputError(
+                f"--nested cannot be used with --{name}. Leave that out, or use --cluster "
+                f"{options.nested} in place of --nested."
+            )
     for feature in FEATURES:
         for name in feature.options:
             if _is_given(options, name) and options.method not in feature.methods:

@@ -13,6 +13,7 @@ from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores, ScoreEntries
 from ogive.inference.differences import Maximum, beyond_louis, differences
 from ogive.inference.information import InformationPass, Share
+from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.model import Model
@@ -70,6 +71,7 @@ class _MissingInformation:
 def uses_outer_product(model: Model) -> bool:
     responses = model.design.responses
     many = model.sites.are_many and responses.answer_count * model.size > _MOST_CELLS
+    many &= responses.schools is None  # whose persons' scores are not independent
     return many and responses.person_count > _PERSONS_PER_PARAMETER * model.size
 
 
@@ -163,6 +165,8 @@ def observed_information(
     (direct + prior).add_to(information)
     for span, bend in zip(visit.model.spans, visit.hessian_terms(), strict=True):
         information[span, span] -= bend
+    if schools := visit.expectation.tables.schools:
+        information -= school_hessian(visit.expectation, schools)
     return information, np.concatenate([m.diagonal(0, 1, 2) for m in beyond.matrices], axis=None)
 
 

@@ -33,7 +33,7 @@ def standard_errors(
     whole = model.size <= MOST_FOR_FULL_MATRIX and (
         sandwich or model.size * filled <= _MOST_FOR_EACH_PERSON
     )
-    whole |= not (model.sites.are_axes and model.items.is_linear)
+    whole |= not (model.sites.are_axes and model.items.is_linear) or bool(responses.schools)
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
     keeps_rows = not (whole and visits_once)
     scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows) if sandwich else None
@@ -50,7 +50,8 @@ def standard_errors(
 
 
 def needs_sandwich(responses: Responses) -> bool:
-    design = responses.weight, responses.cluster, responses.replicates
+    implied = responses.schools and responses.schools.stand_for_clusters
+    design = responses.weight, None if implied else responses.cluster, responses.replicates
     return any(each is not None for each in design)
 
 

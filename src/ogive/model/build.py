@@ -14,6 +14,7 @@ from ogive.model.parameters import ParameterTable
 from ogive.model.population.latent import parse_latent
 from ogive.model.population.population import PopulationModel
 from ogive.model.population.regression import LatentRegression
+from ogive.model.schools import two_levels
 from ogive.model.sites import find_sites
 from ogive.model.structures import check_structure, covariance_structure, own_times, wave_times
 from ogive.model.tally import answered_together
@@ -26,6 +27,7 @@ class Specification:
     latent: str = "normal"
     structure: str = "unstructured"
     wave_times: object = None
+    school_effects: tuple[Flags, ...] = ()  # see model/schools.py
 
 
 def build_model(
@@ -56,6 +58,8 @@ def build_model(
         structure = covariance_structure(
             stated.structure, design, axes, times, fixed, observed, own
         )
+        if stated.school_effects and observed.size:
+            structure = two_levels(structure, stated.school_effects[group], design, axes, fixed)
         if covariates := design.covariates(group):
             scale = design.axis_dimension[axes]
             families.append(

@@ -38,6 +38,7 @@ def standard_population(design: Design, options: Options) -> Identification | No
     wanted = {
         "--regress": options.regress,
         "--time": options.time,
+        "--nested": options.nested,
         "--structure": options.structure != "unstructured",
         "--latent": options.latent != "normal",
         f"--method {options.method}": options.method != "ml" and design.most_axes > 1,

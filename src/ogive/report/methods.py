@@ -140,6 +140,11 @@ def _population(fit: FittedModel) -> Iterator[str]:
     yield f"{sentence}{', separately in each group' * (len(known.groups) > 1)}."
     if options.get("regress"):
         yield f"Its mean was regressed on {options['regress']} inside the likelihood."
+    if known.nested:
+        yield (
+            f"Persons with the same {known.nested} shared a normal random effect in each wave and "
+            "scale, with free covariances, which was integrated by expectation propagation."
+        )
     if options.get("time"):
         yield f"Its mean and its random slope followed each person's own {options['time']}."
 

@@ -83,6 +83,8 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
     yield _table(fit, "regression", "The latent regression.")
+    caption = "The variance at each level, given any covariates. Change is since the first wave."
+    yield _table(fit, "variance", caption)
     yield _table(fit, "population", "The distribution of θ. n counts the persons who answered.")
     caption = (
         "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."

@@ -23,6 +23,7 @@ from ogive.results.lazy_tables import LazyTables, Once
 from ogive.results.notes import notes_on
 from ogive.results.parameter_table import COLUMNS, parameter_rows
 from ogive.results.population_tables import PopulationTables
+from ogive.results.school_tables import unit_table, variance_table
 from ogive.results.score_table import score_table
 
 _STANDARD = Finding.note(
@@ -93,6 +94,9 @@ def _tables(analysis: Analysis, population: PopulationTables, workers: Workers) 
         makers["posterior"] = estimates.draws.summary.clone
     if any(group.structure for group in estimates.groups):
         makers["structure"] = population.structure
+    if design.responses.schools:
+        makers["variance"] = partial(variance_table, design, estimates)
+        makers["unit_scores"] = partial(unit_table, design, estimates)
     return LazyTables(makers)
 
 

@@ -176,7 +176,8 @@ def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | Non
         return None, ["No test: the larger model fits worse, so its fit is not at the maximum."]
     ratio, notes = max(ratio, 0.0), list(nesting.cautions)
     if nesting.on_boundary:
-        notes.append(f"A {REPEAT_SD} of 0 is a boundary, so the p-value is an upper bound.")
+        spread = "variance" if "schools" in nesting.names else REPEAT_SD
+        notes.append(f"A {spread} of 0 is a boundary, so the p-value is an upper bound.")
     test = partial(RatioTest, ratio, constraints, on_boundary=nesting.on_boundary)
     units = [[facts.options.get(name) for name in _SAMPLING_UNITS] for facts in (less, more)]
     if units[0] != units[1]:

@@ -40,6 +40,7 @@ def restrictions(small: FittedModel, large: FittedModel) -> Nesting | None:
         _restrict_items(less, more, nesting)
         _restrict_covariates(small, large, nesting)
         _restrict_distribution(small, large, nesting)
+        _restrict_schools(small, large, nesting)
     except _NotNested:
         return None
     if less.options["prior"] or more.options["prior"]:
@@ -248,6 +249,14 @@ def _restrict_groups(small: FittedModel, large: FittedModel, nesting: Nesting) -
     if less != more:
         _require(len(small.calibration.groups) == 1)
         nesting.names.append("one group")
+
+
+def _restrict_schools(small: FittedModel, large: FittedModel, nesting: Nesting) -> None:
+    less, more = small.calibration, large.calibration
+    if less.nested != more.nested:
+        _require(less.nested is None)
+        nesting.names.append("schools")
+        nesting.on_boundary = True
 
 
 def _restrict_covariates(small: FittedModel, large: FittedModel, nesting: Nesting) -> None:

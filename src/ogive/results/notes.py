@@ -8,6 +8,7 @@ import numpy as np
 from ogive.errors import listing
 from ogive.estimation.estimates import Estimates
 from ogive.findings import Finding
+from ogive.inference.standard_errors import needs_sandwich
 from ogive.model.design import Design
 
 _FEW_CLUSTERS = 30
@@ -39,11 +40,9 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
             f"{listing(names[negative])}.",
             names[negative],
         )
-    if estimates.degrees_of_freedom + 1 < _FEW_CLUSTERS:
+    if estimates.degrees_of_freedom + 1 < _FEW_CLUSTERS and needs_sandwich(design.responses):
         replicates = design.responses.replicates
-        units = (
-            replicates.name if replicates else f"{estimates.degrees_of_freedom + 1:.0f} clusters"
-        )
+        units = replicates.name if replicates else f"{design.responses.cluster_count} clusters"
         yield Finding.warning(
             "few_clusters",
             f"With only {units} the standard errors are themselves uncertain. "

@@ -31,7 +31,7 @@ FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
 _ALWAYS = ("items", "population", "correlations", "growth", "regression", "parameters", "scores")
 PERSON_TABLES = ("scores", "person_fit")  # these stay out of fit.json
-_FILE_ONLY = {*PERSON_TABLES, *DIAGNOSTICS}  # as do these, which can be long
+_FILE_ONLY = {*PERSON_TABLES, "unit_scores", *DIAGNOSTICS}  # as do these, which can be long
 _TYPES: dict[str, Any] = {
     str(dtype): dtype
     for dtype in (
@@ -74,6 +74,7 @@ def check_folder(
     inputs = [*data, options.get("item_table"), options.get("key")]
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
     tables = [*_ALWAYS, *[*DIAGNOSTICS, REMARKS] * report]
+    tables += ["variance", "unit_scores"] * bool(options.get("nested"))
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files
 
@@ -177,6 +178,8 @@ def _is_coherent(saved: SavedFit) -> bool:
         if size and np.linalg.eigvalsh(covariance)[0] < -1e-6 * covariance.max():
             return False
         if size and not is_coherent(group.regression, known.coding, size):
+            return False
+        if size and not group.has_coherent_schools(known.nested):
             return False
         if group.shape and known.latent == "normal":
             return False

@@ -119,7 +119,13 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")
     if fit.calibration.coding:
         tables["Regression"] = fit.tables["regression"].filter(pl.col("term") != "Intercept")
-    if "structure" in fit.tables:
+    if nested := fit.calibration.nested:
+        unsaid = "low", "high", "change_low", "change_high", "change_share"
+        title = "Variance at each level" + ", given the covariates" * bool(fit.calibration.coding)
+        tables[title] = fit.tables["variance"].drop(unsaid, strict=False)
+    if "structure" in fit.tables and not (
+        nested and fit.facts.options["structure"] == "unstructured"
+    ):
         tables["Covariance structure"] = fit.tables["structure"]
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
 

@@ -46,6 +46,9 @@ def new_sample(
     reading = replace(
         reading_options(fitted, options, data, covariates), one_population=not by_forms
     )
+    if options.nested and not calibration.nested:
+        raise InputError("The fit has no effects of schools. Leave --nested out, or fit with it.")
+    reading = reading if needs_population else replace(reading, nested=None)
     carried = covariates if needs_population else ()
     table = load_answers(data, reading, workers, carried, fitted.keys() - options.stated)
     reading = options_for(table, reading, options, [item.source for item in items])
@@ -175,6 +178,9 @@ def _in_every_wave(group: GroupCalibration, waves: int) -> GroupCalibration:
     mean = tuple(np.repeat(group.mean, waves).tolist())
     if group.regression:
         group = replace(group, regression=group.regression.in_every_wave(waves))
+    if group.schools:
+        loadings = tuple(map(tuple, np.kron(group.schools.loadings, np.eye(waves)).tolist()))
+        group = replace(group, schools=replace(group.schools, loadings=loadings))
     return replace(group, axes=axes, mean=mean, covariance=tuple(map(tuple, covariance.tolist())))
 
 
@@ -186,4 +192,5 @@ def _without_population(responses: Responses, known: Calibration) -> Calibration
     group = _in_every_wave(
         GroupCalibration(0, axes, (0.0,) * len(axes), unit), len(responses.waves)
     )
-    return replace(known, groups=(group,) * len(responses.groups), latent="normal", coding=None)
+    groups = (group,) * len(responses.groups)
+    return replace(known, groups=groups, latent="normal", coding=None, nested=None)

@@ -13,6 +13,7 @@ from ogive.model.build import Specification, build_model, with_repeat_effects
 from ogive.model.design import Design, Regressors
 from ogive.model.identification import Identification
 from ogive.model.model import Model, Point
+from ogive.model.population.nested import TwoLevels
 from ogive.model.population.regression import LatentRegression, RegressedPopulation
 from ogive.model.regressors import variables_of
 from ogive.results.calibration import Calibration
@@ -56,11 +57,15 @@ class Sample:
         return self.design.answer_counts()
 
     def prior(self, group: int, rows: slice) -> Prior:
-        """That of some of a group's persons, given their covariates."""
+        """That of some of a group's persons, given their covariates and their schoolmates."""
         population = self.expectation.point.populations[group]
-        if not isinstance(population, RegressedPopulation):
+        schools = self.expectation.tables.schools
+        if not (schools or isinstance(population, RegressedPopulation)):
             return self.priors[group]
         (mean, covariance), sd = population.priors(rows), population.sd
+        if schools:
+            offsets = schools.cavity(group, self.design.group_persons[group][rows]).offsets
+            mean, covariance = mean + offsets[0], covariance + offsets[1]
         covariance = covariance[0] if len(covariance) == 1 else covariance
         return prior_with(
             population.mean + sd * mean, covariance * np.outer(sd, sd), self.priors[group].latent
@@ -81,9 +86,11 @@ class Sample:
         """With `even_nodes`, no axis is sheared, so that likelihoods can be interpolated."""
         design, free = self.design, np.zeros(len(self.design.axis_group), bool)
         unconstrained = Identification(np.zeros(0, int), free, free)
-        model = build_model(
-            design, unconstrained, Specification(self.calibration.latent), self.workers
-        )
+        groups = self.calibration.groups if self.calibration.nested else ()
+        shapes = (np.shape(own.schools.loadings if own.schools else []) for own in groups)
+        effects = tuple(np.ones(shape, bool) for shape in shapes if design.responses.schools)
+        stated = Specification(self.calibration.latent, school_effects=effects)
+        model = build_model(design, unconstrained, stated, self.workers)
         if self.bank.effect_sd.any():
             model = with_repeat_effects(model, self.bank.effect_sd > 0)
         likelihood = whole_groups(model, self.workers, self.exact, even_nodes=even_nodes)
@@ -110,6 +117,11 @@ class Sample:
             prior, saved = self.priors[group], self.calibration.groups[group].regression
             covariance = np.array(saved.residual_covariance) if saved else prior.covariance
             values[span] = family.parameters(prior.mean, covariance)
+            known = self.calibration.groups[group].schools
+            if known and isinstance(family.structure, TwoLevels):
+                loadings = np.array(known.loadings)
+                within = covariance - loadings @ loadings.T
+                values[span][family.spread] = family.structure.joined(within, loadings)
             if saved and isinstance(family, LatentRegression):
                 values[span][family.effects] = family.whitened(np.array(saved.coefficients))
             if prior.latent and family.shapes:

@@ -61,6 +61,9 @@ def score(
         names = [fit.calibration.items[item].name for item in np.flatnonzero(absent)]
         text = f"Items of the fit that nobody here answered: {listing(names)}."
         notes.append(Finding.note("absent_items", text, names))
+    if (nested := sample.calibration.nested) and not sample.design.responses.schools:
+        text = f"The data have no column {nested}, so everybody is scored without schoolmates."
+        notes.append(Finding.note("absent_units", text))
     if infinite:
         notes.append(
             Finding.warning(
@@ -104,6 +107,10 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     if len(fit.calibration.groups) > 1:
         group = plain(responses.groups).gather(responses.group[person])
         covariates.append(group.alias(",".join(split_option(fit.facts.options["group"])) or "form"))
+    if schools := responses.schools:
+        covariates.append(
+            plain(schools.labels).gather(schools.of_person[person]).alias(schools.name)
+        )
     roles = {"weight": responses.weight, "cluster": responses.cluster}
     sampling = {name: values[person] for name, values in roles.items() if values is not None}
     by_name = {column.name: column for column in covariates}

@@ -20,6 +20,7 @@ from ogive.results.saved_fit import load_fit, write_table
 from ogive.scoring.bank import Bank
 from ogive.simulation.draws import clustered, draw_theta
 from ogive.simulation.options import SimulationOptions
+from ogive.simulation.schools import draw_schools
 from ogive.simulation.stated_design import stated_calibration
 
 _MOST_CELLS = 10**9
@@ -86,9 +87,17 @@ def _draw(
     edges = np.round(persons * shares / shares[-1]).astype(int) + 1
     groups, waves = _typed(known.group_labels), _typed(known.waves)
     bank, rows, thetas, population = Bank(known.items), [], [], []
-    for number, group in enumerate(known.groups):
+    schools = draw_schools(known, np.diff(edges), rng)
+    for number, (group, (within, school, effect)) in enumerate(
+        zip(known.groups, schools, strict=True)
+    ):
         person = np.arange(edges[number], edges[number + 1])
-        theta, units = draw_theta(group, known.latent, len(person), rng), {"person": person}
+        theta, units = (
+            draw_theta(within, known.latent, len(person), rng) + effect,
+            {"person": person},
+        )
+        if known.nested and school is not None:
+            units[known.nested] = school
         if stated.clusters:
             cluster = np.arange(len(person)) * stated.clusters // max(len(person), 1)
             theta = clustered(group, theta, cluster, stated.intraclass, rng)

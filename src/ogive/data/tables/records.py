@@ -14,6 +14,7 @@ from ogive.data.tables.factorise import Codes, Factor, number_pairs
 from ogive.data.tables.label_columns import check_spelling, read_joined, read_labels
 from ogive.data.tables.persons import check_leading_zeros, of_persons, read_persons
 from ogive.data.tables.roles import Roles
+from ogive.data.tables.schools import Schools, read_schools
 from ogive.data.tables.table import Table
 from ogive.data.tables.wave_order import natural_order
 from ogive.findings import Finding
@@ -33,6 +34,7 @@ class Records:
     first_row: Codes  # (records,)
     of_row: Codes  # (rows,)
     findings: tuple[Finding, ...]
+    schools: Schools | None = None
 
 
 def _absent(role: str) -> pl.Series:
@@ -106,6 +108,7 @@ def read_records(
         clusters = read_joined(table, roles.cluster, "cluster", missing)
         cluster = of_persons(table, "cluster", roles.cluster, clusters.codes, persons)
         cluster_count = len(clusters.labels)
+    schools = read_schools(table, roles.nested, persons, waves, missing) if roles.nested else None
     return Records(
         persons=persons,
         waves=waves.labels.alias("wave"),
@@ -119,4 +122,5 @@ def read_records(
         first_row=first_row,
         of_row=of_row,
         findings=findings,
+        schools=schools,
     )

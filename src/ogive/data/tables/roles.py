@@ -30,17 +30,19 @@ class Roles:
     item: str | None  # with `response`, for a row per response
     response: str | None
     others: tuple[str, ...]  # the columns that could be items
+    nested: tuple[str, ...] = ()
 
     @property
     def of_records(self) -> list[str]:
-        named = (*self.person, self.wave, *self.group, self.weight, *self.cluster)
+        named = (*self.person, self.wave, *self.group, self.weight, *self.cluster, *self.nested)
         return [name for name in named if name is not None]
 
 
 def label_columns(options: ReadOptions) -> set[str]:
     """Return the case-folded names of the columns whose spelling must be kept, as in 007."""
     asked = (options.person, options.wave, options.item, options.group, options.cluster)
-    names = [part for name in asked if name for part in (str(name), *split_option(name))]
+    given = filter(None, (*asked, options.nested))
+    names = [part for name in given for part in (str(name), *split_option(name))]
     return {name.casefold() for name in (*names, "person", "id", "wave", "item")}
 
 
@@ -60,7 +62,7 @@ def without_absent_roles(table: Table, options: ReadOptions) -> ReadOptions:
     """Return the options less any role whose column new data lack."""
     folded = set(table.folded)
     absent: dict[str, Any] = {}
-    for role in (*_OWN_NAMES, "group"):
+    for role in (*_OWN_NAMES, "group", "nested"):
         asked = getattr(options, role)
         if folded.isdisjoint(name.casefold() for name in (str(asked), *split_option(asked))):
             absent[role] = None
@@ -86,6 +88,7 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
         asked = None if role == "item" and options.transpose else getattr(options, role)
         found[role] = None if asked is None else find_column(table, asked, f"--{role}")
     person, group, cluster = (_joined(table, options, r) for r in ("person", "group", "cluster"))
+    nested = _joined(table, options, "nested")
     carried = [find_column(table, name, "a covariate") for name in covariates]
 
     ignored = split_option(options.ignore)
@@ -113,13 +116,15 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
             f"column '{found[has]}' suggests a row per response, but no column holds the {lacks}. "
             f"Name it with --{lacks}; if the rows are not responses, {cure}."
         )
-    taken = {*person, *group, *cluster, *carried, *found.values()}
+    taken = {*person, *group, *cluster, *nested, *carried, *found.values()}
     reserved = {"wave", *_OWN_NAMES["person"], *_ONLY_WHEN_ASKED}
     reserved.update(map(str.casefold, table.set_aside))
     others = [
         c for c, f in zip(columns, folded, strict=True) if c not in taken and f not in reserved
     ]
-    return Roles(person=person, group=group, cluster=cluster, others=tuple(others), **found)
+    return Roles(
+        person=person, group=group, cluster=cluster, nested=nested, others=tuple(others), **found
+    )
 
 
 def _joined(table: Table, options: ReadOptions, role: str) -> tuple[str, ...]:
