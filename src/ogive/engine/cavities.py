@@ -19,6 +19,11 @@ def times(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("abn,b...n->a...n", left, right))
 
 
+def _mapped(matrix: Floats, values: Floats) -> Floats:
+    """One matrix (a, b) times each person's values (b, ..., n). BLAS is slow at these sizes."""
+    return np.asarray(np.einsum("ab,b...->a...", matrix, np.ascontiguousarray(values)))
+
+
 def inverted(matrices: Floats, least: float) -> tuple[Floats, Floats]:
     """The inverses and log determinants of symmetric (K, K, n), with no pivot below `least`."""
     swept, log_determinant = matrices.copy(), np.zeros(matrices.shape[2])
@@ -74,23 +79,23 @@ class Cavity:
     @cached_property
     def offsets(self) -> tuple[Floats, Floats]:
         """What it adds to the prior mean (n, T) and covariance (n, T, T) of a lone person."""
-        loadings, covariance = self.loadings, self.effect.covariance
-        spread = covariance.reshape(-1, covariance.shape[2]).T @ np.kron(loadings, loadings).T
-        spread -= (loadings @ loadings.T).ravel()
-        return self.effect.mean.T @ loadings.T, spread.reshape(-1, len(loadings), len(loadings))
+        loadings, effect = self.loadings, self.effect
+        spread = _mapped(loadings, _mapped(loadings, effect.covariance).swapaxes(0, 1))
+        return _mapped(loadings, effect.mean).T, spread.T - loadings @ loadings.T
 
     def _carried(self, curvature: Floats) -> Floats:
         """Fᵀ × curvature, (K, T, n)."""
-        return np.tensordot(self.loadings, curvature.T, (0, 0))
+        return _mapped(self.loadings.T, curvature.T)
 
     def _gain(self, carried: Floats) -> tuple[Floats, Floats]:
         """The curvature Q in the cavity's mean, and (V⁻¹ − Q)⁻¹ for its covariance V."""
-        bend = self.loadings.T @ carried
+        bend = _mapped(self.loadings.T, carried.swapaxes(0, 1))
         return bend, inverted(self.effect.precision - bend, 1e-3)[0]
 
     def terms(self, score: Floats, curvature: Floats) -> Normals:
         """Those with which the cavity has the moments that it has times the person's likelihood."""
-        (bend, gain), pull = self._gain(self._carried(curvature)), self.loadings.T @ score.T
+        bend, gain = self._gain(self._carried(curvature))
+        pull = _mapped(self.loadings.T, score.T)
         growth = times(bend, gain)
         precision = bend + times(growth, bend)
         return Normals(precision, pull + times(growth, pull) + times(precision, self.effect.mean))
@@ -100,12 +105,12 @@ class Cavity:
         carried = self._carried(curvature)
         growth = times(carried.swapaxes(0, 1), self._gain(carried)[1])
         known = curvature + times(growth, carried).T
-        moved = times(growth, self.loadings.T @ score.T) + times(known.T, self.offsets[0].T)
+        moved = times(growth, _mapped(self.loadings.T, score.T)) + times(known.T, self.offsets[0].T)
         return score + moved.T, known
 
     def loading_scores(self, score: Floats, curvature: Floats) -> Floats:
         """(T × K, n) the derivatives in F, while the covariance of both levels stands still."""
-        effect, pull = self.effect, self.loadings.T @ score.T
+        effect, pull = self.effect, _mapped(self.loadings.T, score.T)
         spread = score.T[:, None] * pull - self._carried(curvature).swapaxes(0, 1)
         scores = score.T[:, None] * effect.mean + times(spread, effect.covariance) - spread
         return np.asarray(scores.reshape(self.loadings.size, -1))

@@ -1,6 +1,7 @@
 """The E-step: the marginal log-likelihood, summed over parts, and its gradient."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import islice
@@ -112,6 +113,14 @@ class MarginalLikelihood:
         self._adapted_at = np.empty(0)
         self.passes = 0
         self._schools = SchoolLayer(model) if any(f.is_nested for f in model.families) else None
+
+    def for_scores(self) -> "MarginalLikelihood":
+        """Scores use no sampling weights, so there every schoolmate counts alike."""
+        if self._schools is None or np.allclose(self._schools.within, 1.0):
+            return self
+        even = copy(self)
+        even._schools = SchoolLayer(self.model, weighted=False)
+        return even
 
     def evaluate(self, point: Point, precise: bool = False) -> "Expectation":
         grids = self._grids(point, leeway=1.0)

@@ -24,10 +24,11 @@ from ogive.model.population.nested import Levels, TwoLevels
 class SchoolLayer:
     """Who is in which school, and the terms that the last pass left."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, weighted: bool = True) -> None:
         responses = model.design.responses
         assert responses.schools is not None
-        self.school, weight = responses.schools.of_person, responses.weight_or_ones
+        self.school = responses.schools.of_person
+        weight = responses.weight_or_ones if weighted else np.ones(len(self.school))
         self.weight = np.bincount(self.school, weight) / np.bincount(self.school)  # (schools,)
         self.within = weight / self.weight[self.school]  # (persons,)
         structures = (family.structure for family in model.families)

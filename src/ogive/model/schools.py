@@ -123,12 +123,19 @@ def _checked(design: Design, schools: Schools) -> Iterator[Finding]:
                 f"share a {schools.name}, so the two levels cannot be told apart. Name a column "
                 "of larger units, or leave out --nested."
             )
+        together, first = (own.T > 0) @ (own > 0), design.group_axes[group].start
+        for pair in np.argwhere(~together).tolist():
+            raise InputError(
+                f"No {schools.name} has persons in both "
+                f"{' and '.join(design.axis_name(first + axis) for axis in pair)}, so {flag} "
+                f"cannot relate them. Fit them apart, or {instead}."
+            )
     freedom = between_freedom(design)
     where = design.axis_name(int(freedom.argmin()))
     if freedom.min() < 1:
         raise InputError(
-            f"In {where}, {schools.name} has no more values than the mean and its own terms in "
-            "--regress need, so its variance has no estimate. Use fewer groups or terms, or leave "
+            f"In {where}, there are too few values of {schools.name} for a variance, once the mean "
+            "and any of its own terms in --regress are fitted. Use fewer groups or terms, or leave "
             "out --nested."
         )
     if freedom.min() < _FEW_SCHOOLS - 1:
