@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.compute.jit import kernel
 from ogive.engine.answer_scores import answer_scores
 from ogive.engine.batch import Batch
 from ogive.engine.likelihood import Expectation
@@ -61,12 +62,10 @@ class PersonScores:
 
     def dense(self, part: Part, batch: Batch) -> Floats:
         """(n, parameters), not weighted."""
-        size = self._point.model.size
-        scores = sum(
-            np.bincount(own.person * size + own.parameter, own.value, len(batch.weight) * size)
-            for own in self._within_batch(part, batch)
-        )
-        return np.reshape(scores, (-1, size))
+        scores = np.zeros((len(batch.weight), self._point.model.size))
+        for own in self._within_batch(part, batch):
+            _add_entries(own.person, own.parameter, own.value, scores)
+        return scores
 
     def map(self, function: Callable[[Part, Iterator[Batch]], Result]) -> Iterator[Result]:
         """Call the function on the batches of each block."""
@@ -89,3 +88,9 @@ class PersonScores:
             return whole
 
         return self._tables.sum_over_persons(products)
+
+
+@kernel
+def _add_entries(row: Ints, column: Ints, value: Floats, matrix: Floats) -> None:
+    for entry in range(len(value)):
+        matrix[np.uint64(row[entry]), np.uint64(column[entry])] += value[entry]

@@ -63,6 +63,8 @@ def report_estimates(
                 filled = complete_covariance(structure.covariance(own.values[place]), ~pairs)
                 values[span][place] = structure.parameters(filled)
         expectation = scoring.evaluate(model.at(values))
+    if (even := scoring.for_scores()) is not scoring:
+        expectation = even.evaluate(expectation.point, precise=True)
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
     if is_whole := position.expectation.tables.likelihood is scoring:

@@ -25,7 +25,7 @@ def refuse_unidentified(start: Point) -> None:
         columns = [*block.loadings, 1]
         checked[block.index[:, columns]] = block.own.diagonal(axis1=1, axis2=2)[:, columns] == 1
     for family, span in zip(model.families, model.spans, strict=True):
-        checked[span][: family.spread.stop] = True
+        checked[span][: family.schools.start] = True  # schoolmates identify the rest
 
     ties = items.shared[:, (np.abs(items.shared[is_loading]) > _FLAT).any(axis=0)]
     probes = _probes(point, rng, checked.sum() + ties.shape[1] + 20)

@@ -94,7 +94,7 @@ class Sample:
         if self.bank.effect_sd.any():
             model = with_repeat_effects(model, self.bank.effect_sd > 0)
         likelihood = whole_groups(model, self.workers, self.exact, even_nodes=even_nodes)
-        point = self._point(model)
+        likelihood, point = likelihood.for_scores(), self._point(model)
         likelihood.evaluate(point)  # finds how fine the grids must be
         return likelihood.evaluate(point, precise=True)
 
