@@ -63,6 +63,7 @@ def variance_intervals(fit):
 def trials(seed: int, runs: int, schools: int) -> None:
     found, unconverged = defaultdict(list), 0
     options = {"nested": "school", "model": "rasch", "repeats": "independent", "threads": 1}
+    options |= {"progress": False}
     for run in range(runs):
         data = draw(np.random.default_rng([seed, run]), schools)
         arms, term = (
