@@ -37,6 +37,11 @@ def children():
     )
 
 
+def trial():
+    table = answers(waves=2, clusters=20).rename({"cluster": "school"})
+    return table.with_columns(treated=pl.col("school") % 2, female=pl.col("person") % 2)
+
+
 def timss():
     person = pl.col("person")
     design = {"TOTWGT": 1 + person % 3, "JKCZONE": person % 25, "JKCREP": person % 2}
@@ -81,6 +86,7 @@ def write_files(code):
         "2024.csv": lambda: year(2),
         "2025.csv": lambda: year(3),
         "children.csv": children,
+        "trial.csv": trial,
         "timss.csv": timss,
         "pisa.csv": pisa,
         "models.csv": language_models,

@@ -64,9 +64,10 @@ class Propagation:
         variables = axes + bool(links and links.has_effects)
         priors = np.zeros((len(mean), variables + 2, LANES * -(-variables // LANES)))
         priors[:, :axes, :axes], priors[:, variables, :axes] = covariance, mean
+        slack = 1e9 if len(sites[0]) == 1 else self._slack * (not precise)  # one sweep is exact
         _propagate(persons, grid.plan.start, grid.nodes, grid.plan.spacing, *sites, priors,
                    np.empty_like(priors[0]),
-                   np.empty((axes + 1, axes + 1)), self._slack * (not precise), batch.present,
+                   np.empty((axes + 1, axes + 1)), slack, batch.present,
                    batch.low, batch.high, batch.memory, batch.likelihood, batch.weights,
                    batch.loglik, batch.score, batch.curvature)  # fmt: skip
 

@@ -95,7 +95,8 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
 def _correlations(fit: FittedModel) -> Iterator[Block]:
     yield picture(plots.correlations, fit, "Correlations of θ, free of measurement error.")
     yield _table(fit, "correlations", "The same, with standard errors.")
-    yield _table(fit, "structure", "Parameters of the covariance structure.")
+    if table_of(fit, "correlations") is not None:  # or it holds only the schools' one SD
+        yield _table(fit, "structure", "Parameters of the covariance structure.")
 
 
 def _design(fit: FittedModel) -> Iterator[Block]:
