@@ -37,7 +37,7 @@ class Twin:
     def __init__(self, data, kind, a, b, kinds, weight=None, nodes=(41, 25)):
         """`kinds` has (mean, loadings, root) for each value of `kind`, which is one a pupil."""
         waves = len(kinds[0][0])
-        answers = data.select("^q.*$").to_numpy().reshape(-1, waves * len(a))
+        answers = data.select("^q.*$").fill_null(-1).to_numpy().reshape(-1, waves * len(a))
         self.school = data["school"].to_numpy()[::waves]
         (self.z, log_prior), (e, log_mass) = (_normal_grid(waves, count) for count in nodes)
         log_given = np.empty((len(answers), len(self.z)))
@@ -46,7 +46,8 @@ class Twin:
             patterns, row = np.unique(answers[kind == number], axis=0, return_inverse=True)
             theta = mean + (self.z @ loadings.T)[:, None] + e @ root.T  # (z, e, waves)
             eta = (a * (theta[..., None] - b)).reshape(*theta.shape[:2], -1)
-            joint = np.exp(eta @ patterns.T + (log_expit(-eta).sum(axis=2) + log_mass)[..., None])
+            log = eta @ (patterns == 1).T + log_expit(-eta) @ (patterns >= 0).T
+            joint = np.exp(log + log_mass[:, None])
             given = joint.sum(axis=1).T
             log_given[kind == number] = np.log(given)[row]
             for power in (1, 2):

@@ -104,6 +104,25 @@ def test_two_waves_equal_nested_quadrature():
     assert_allclose(found.variance.filter(wave=2)["change_sd"], spreads)
 
 
+def test_very_uneven_weights_within_small_schools():
+    """Without a pupil who weighs little, their school's posterior is then no density."""
+    data = pupils(4, 80, 2, items=8, school_sd=2.0)
+    heavy = pl.col("person") % 2 == 0
+    silent = pl.when(~heavy | (pl.col("school") > 5)).then(pl.col("^q.*$"))
+    data = data.with_columns(silent, w=pl.when(heavy).then(5.0).otherwise(1.0))
+    found = fit(data, model="rasch", weight="w")
+
+    def twin(values):
+        kinds, weight = [one_wave(0.0, *values[:2])], data["w"].to_numpy()
+        return Twin(data, np.zeros(160), np.ones(8), values[2:], kinds, weight).by_school
+
+    step, covariance, scores = newton(twin, np.r_[found.variance["sd"], found.items["b"]])
+    errors = np.sqrt((covariance @ scores.T @ scores @ covariance).diagonal())
+    assert found.converged
+    assert np.abs(step / errors).max() < 0.2
+    assert_allclose(found.variance["sd_se"], errors[:2], rtol=0.1)
+
+
 def scales(*names):
     return pl.DataFrame({"item": [f"q{at}" for at in range(len(names))], "dimension": names})
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 
-# As a share of z's prior precision. Only negative terms or very uneven weights come near it.
+# A cavity's, where z's prior has 1. Only very uneven weights come near it.
 _LEAST_PRECISION = 0.1
+_LEAST_PIVOT = 1e-3
 
 
 def times(left: Floats, right: Floats) -> Floats:
@@ -24,17 +25,20 @@ def _mapped(matrix: Floats, values: Floats) -> Floats:
     return np.asarray(np.einsum("ab,b...->a...", matrix, np.ascontiguousarray(values)))
 
 
-def inverted(matrices: Floats, least: float) -> tuple[Floats, Floats]:
-    """The inverses and log determinants of symmetric (K, K, n), with no pivot below `least`."""
+def inverted(matrices: Floats, least: float = _LEAST_PIVOT) -> tuple[Floats, Floats, Floats]:
+    """The inverses and log determinants of symmetric (K, K, n), and what had to be added to their
+    diagonals (K, n) for no pivot to fall below `least`."""
     swept, log_determinant = matrices.copy(), np.zeros(matrices.shape[2])
+    added = np.empty(matrices.shape[1:])
     for at in range(len(swept)):
         pivot = np.maximum(swept[at, at], least)
+        added[at] = pivot - swept[at, at]
         column = swept[at] / pivot
         swept -= swept[at][:, None] * column
         swept[at] = swept[:, at] = column
         swept[at, at] = -1 / pivot
         log_determinant += np.log(pivot)
-    return -swept, log_determinant
+    return -swept, log_determinant, added
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,9 @@ class Normals:
     precision: Floats  # (K, K, n)
     shift: Floats  # (K, n)
 
+    def __add__(self, other: "Normals") -> "Normals":
+        return Normals(self.precision + other.precision, self.shift + other.shift)
+
     def __sub__(self, other: "Normals") -> "Normals":
         return Normals(self.precision - other.precision, self.shift - other.shift)
 
@@ -52,8 +59,8 @@ class Normals:
         return Normals(self.precision[:size, :size].take(rows, 2), self.shift[:size].take(rows, 1))
 
     @cached_property
-    def _inverted(self) -> tuple[Floats, Floats]:
-        return inverted(self.precision, _LEAST_PRECISION)
+    def _inverted(self) -> tuple[Floats, Floats, Floats]:
+        return inverted(self.precision)
 
     @property
     def covariance(self) -> Floats:
@@ -75,6 +82,18 @@ class Cavity:
 
     loadings: Floats  # (T, K)
     effect: Normals  # given everybody else in the school
+    surplus: Floats | float = 0.0  # (n,) what making it proper added to the school's log partition
+
+    @staticmethod
+    def without(loadings: Floats, school: Normals, own: Normals) -> "Cavity":
+        """A person who weighs little in their school and says much of it can leave an improper
+        one. It then gets a term at the school's mean, which only narrows it."""
+        effect = school - own
+        if effect.covariance.diagonal().max() * _LEAST_PRECISION < 1:
+            return Cavity(loadings, effect)
+        added = inverted(effect.precision, _LEAST_PRECISION)[2]
+        lift = Normals(np.eye(len(added))[:, :, None] * added, added * school.mean)
+        return Cavity(loadings, effect + lift, (school + lift).log_partition - school.log_partition)
 
     @cached_property
     def offsets(self) -> tuple[Floats, Floats]:
@@ -90,7 +109,7 @@ class Cavity:
     def _gain(self, carried: Floats) -> tuple[Floats, Floats]:
         """The curvature Q in the cavity's mean, and (V⁻¹ − Q)⁻¹ for its covariance V."""
         bend = _mapped(self.loadings.T, carried.swapaxes(0, 1))
-        return bend, inverted(self.effect.precision - bend, 1e-3)[0]
+        return bend, inverted(self.effect.precision - bend)[0]
 
     def terms(self, score: Floats, curvature: Floats) -> Normals:
         """Those with which the cavity has the moments that it has times the person's likelihood."""

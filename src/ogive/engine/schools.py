@@ -80,7 +80,7 @@ class SchoolPass:
         # Groups with fewer effects share no school with the others, so the rest of z is idle.
         loadings = self.of_group(group).standard
         school = self.posterior.of(self.layer.school[persons], loadings.shape[1])
-        return Cavity(loadings, school - self._terms.of(persons, loadings.shape[1]))
+        return Cavity.without(loadings, school, self._terms.of(persons, loadings.shape[1]))
 
     def hear(self, group: int, batch: Batch) -> None:
         """Threads may call this at once, for different persons."""
@@ -124,7 +124,7 @@ class SchoolPass:
         total = self.layer.weight @ whole
         for group in range(len(self.levels)):
             for summary, cavity in self.heard(group):
-                gaps = cavity.effect.log_partition - whole[school[summary.persons]]
+                gaps = cavity.effect.log_partition - whole[school[summary.persons]] - cavity.surplus
                 total += self.weights(summary.persons) @ gaps
         return float(total)
 

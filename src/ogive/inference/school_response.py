@@ -97,26 +97,28 @@ class _Response:
         self._weights = np.empty_like(batch.weights)
 
     def _moved(self, cavity: Cavity) -> tuple[Batch, Floats]:
-        """The batch under another cavity, and the derivatives (n, parameters) of its scores."""
+        """The batch under another cavity, and its scores (n, parameters) there."""
         own = self._batch
         moved = replace(
             own, cavity=cavity, weights=self._weights, memory=own.memory.copy(),
             loglik=own.loglik.copy(), score=own.score.copy(), curvature=own.curvature.copy(),
         )  # fmt: skip
         self._part.integrator.integrate(moved, np.arange(len(own.weight)), True)
-        return moved, (self._persons.dense(self._part, moved) - self._scores) / _STEP
+        return moved, self._persons.dense(self._part, moved)
 
     def add_loadings(self, hessian: Floats, span: slice) -> None:
         """The second derivatives that involve F, of which only the symmetric part counts."""
         levels, batch = self._schools.of_group(self._part.group), self._batch
         jacobian, loadings = levels.standard_jacobian, self._cavity.loadings
-        before = self._cavity.loading_scores(batch.score, batch.curvature)
         for move in levels.structure.moves:
-            cavity = Cavity(loadings + _STEP * move, self._cavity.effect)
-            moved, slopes = self._moved(cavity)
-            within = (cavity.loading_scores(moved.score, moved.curvature) - before) @ batch.weight
-            row = 2 * batch.weight @ slopes
-            row[span] -= within @ jacobian / _STEP  # or F with F would count twice
+            # Central differences, since F's information is a small difference of large terms.
+            row = np.zeros(len(hessian))
+            for sign in (1, -1):
+                cavity = Cavity(loadings + sign * _STEP * move, self._cavity.effect)
+                moved, scores = self._moved(cavity)
+                within = cavity.loading_scores(moved.score, moved.curvature) @ batch.weight
+                row += sign * (batch.weight @ scores) / _STEP
+                row[span] -= sign * within @ jacobian / (2 * _STEP)  # or F with F would count twice
             hessian[span] += np.outer(move.ravel() @ jacobian, row)
 
     def add_cavities(self, hessian: Floats) -> Sums:
@@ -128,9 +130,10 @@ class _Response:
         slopes = np.empty((len(batch.weight), len(directions), len(hessian)))
         covariance = np.empty((len(directions), len(directions), len(batch.weight)))
         for at, (term, _) in enumerate(directions):
-            step = Normals(-_STEP * term.precision, -_STEP * term.shift)
-            cavity = Cavity(self._cavity.loadings, effect - step)
-            moved, slopes[:, at] = self._moved(cavity)
+            step = Normals(_STEP * term.precision, _STEP * term.shift)
+            cavity = Cavity(self._cavity.loadings, effect + step)
+            moved, scores = self._moved(cavity)
+            slopes[:, at] = (scores - self._scores) / _STEP
             change = cavity.terms(moved.score, moved.curvature) - before
             covariance[at] = [
                 (reader.precision * change.precision).sum(axis=(0, 1))
@@ -138,9 +141,7 @@ class _Response:
                 for _, reader in directions
             ]
         identity = np.eye(len(directions))[:, :, None]
-        inverse = inverted(identity + (covariance + covariance.swapaxes(0, 1)) / (2 * _STEP), 1e-3)[
-            0
-        ]
+        inverse = inverted(identity + (covariance + covariance.swapaxes(0, 1)) / (2 * _STEP))[0]
         solved = np.ascontiguousarray(inverse.T) @ slopes
         hessian -= np.tensordot(slopes * batch.weight[:, None, None], solved, ([0, 1], [0, 1]))
         rows, pull = layer.by_school(batch.persons, solved)
