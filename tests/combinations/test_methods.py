@@ -28,6 +28,7 @@ USES = {
     "one wave": ({"waves": 1}, {}),
     "more than 3 waves × scales": ({"waves": 4}, {}),
     "covariates": ({}, {"regress": "z"}),
+    "random effects of schools": ({}, {"nested": "school"}),
     "covariance structures": ({}, {"structure": "ar1"}),
     "non-normal populations": ({"waves": 1}, {"latent": "t:8"}),
     "a non-normal population beyond one scale in one wave": ({}, {"latent": "t:8"}),
