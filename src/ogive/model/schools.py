@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Flags, Ints
+from ogive.data.responses import Responses
 from ogive.data.tables.schools import Schools
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
@@ -32,10 +33,9 @@ def two_levels(
     """One group's structure, around that of its persons."""
     responses, scale = design.responses, design.axis_dimension[axes]
     assert responses.schools is not None
-    labels = []
-    for dimension, wave in zip(scale.tolist(), design.axis_wave[axes].tolist(), strict=True):
-        keys = {"dimension": responses.dimensions[dimension], "wave": responses.waves[wave]}
-        labels.append(", ".join(f"{key}={own}" for key, own in keys.items() if own is not None))
+    waves = [f"wave {wave}" * (len(responses.waves) > 1) for wave in responses.waves]
+    places = zip(scale.tolist(), design.axis_wave[axes].tolist(), strict=True)
+    labels = [(responses.dimensions[dimension] or "", waves[wave]) for dimension, wave in places]
     return TwoLevels(persons, loaded, fixed.unit_sd[axes], scale, responses.schools.name, labels)
 
 
@@ -70,19 +70,25 @@ def between_freedom(design: Design) -> Ints:
 
 
 def with_schools(design: Design) -> Design:
-    """The design with notes on its schools, which are its sampling units unless it has others."""
+    """The design with notes on its schools. Refuses one that cannot be fitted."""
     responses, schools = design.responses, design.responses.schools
     if schools is None:
         return design
     responses = replace(responses, findings=(*_checked(design, schools), *responses.findings))
-    if responses.cluster is None and responses.replicates is None:
-        responses = replace(
-            responses,
-            schools=replace(schools, stand_for_clusters=True),
-            cluster=schools.of_person,
-            cluster_count=len(schools.labels),
-        )
-    return replace(design, responses=responses)
+    return replace(design, responses=clustered_by_school(responses))
+
+
+def clustered_by_school(responses: Responses) -> Responses:
+    """Any schools are the sampling units, unless the user named others."""
+    schools = responses.schools
+    if schools is None or responses.cluster is not None or responses.replicates:
+        return responses
+    return replace(
+        responses,
+        schools=replace(schools, stand_for_clusters=True),
+        cluster=schools.of_person,
+        cluster_count=len(schools.labels),
+    )
 
 
 def _checked(design: Design, schools: Schools) -> Iterator[Finding]:

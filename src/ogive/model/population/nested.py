@@ -8,6 +8,7 @@ F is triangular and may be singular, so a school variance of 0 is an ordinary ma
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -33,9 +34,10 @@ class TwoLevels(Patterned):
         unit_sd: Flags,
         scale: Ints,
         name: str,
-        labels: Sequence[str],
+        labels: Sequence[tuple[str, str]],
     ) -> None:
-        """`loaded` (T, K) marks F's free entries. `name` is the schools', `labels` the axes'."""
+        """`loaded` (T, K) marks F's free entries. `name` is the schools', and `labels` name each
+        axis's scale and wave, or are empty."""
         self.persons, self.loaded, self.undetermined = persons, loaded, persons.undetermined
         self.between = int(loaded.sum())
         self.size = persons.size + self.between
@@ -47,10 +49,12 @@ class TwoLevels(Patterned):
         self._pattern = persons if isinstance(persons, Patterned) else None
         traits = np.flatnonzero(loaded.any(axis=1))
         self._traits, self._pairs = traits, traits[np.array(np.triu_indices(len(traits), 1))]
+        axes = [" ".join(own).strip() for own in labels]
+        sds = (f"{of}{': ' * bool(of)}{wave}{' ' * bool(wave)}{name}_sd" for of, wave in labels)
         self.names = (
             *(self._pattern.names if self._pattern else ()),
-            *(f"{labels[at]}{': ' * bool(labels[at])}{name}_sd" for at in traits.tolist()),
-            *(f"{labels[i]} with {labels[j]}: {name}_correlation" for i, j in self._pairs.T),
+            *compress(sds, loaded.sum(axis=1)),
+            *(f"{axes[i]}, {axes[j]}: {name}_correlation" for i, j in self._pairs.T),
         )
         own = self._pattern.axes if self._pattern else traits[:0]
         self.axes = np.concatenate([own, traits, self._pairs[0]])
