@@ -18,6 +18,7 @@ from ogive.data.tallies import item_coverage
 from ogive.errors import InputError, listing
 from ogive.model.answer_scales import with_answer_scales
 from ogive.model.design import build_design
+from ogive.model.schools import clustered_by_school
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.posteriors import Sample, sample_under
@@ -53,7 +54,7 @@ def new_sample(
     table = load_answers(data, reading, workers, carried, fitted.keys() - options.stated)
     reading = options_for(table, reading, options, [item.source for item in items])
     responses = read_table(table, reading, carried, originals(items), calibration.dimensions)
-    responses = _labelled(responses, options)
+    responses = clustered_by_school(_labelled(responses, options))
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:
             responses = _on_their_forms(responses, calibration, workers)
