@@ -1,6 +1,6 @@
 """From any source to checked Responses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -19,6 +19,7 @@ from ogive.data.coding.omissions import drop_unseen, omission_codes
 from ogive.data.coding.recode import apply_plan, category_counts, plan_scoring, stand_in_notes
 from ogive.data.coding.release import release
 from ogive.data.covariates.columns import read_covariates
+from ogive.data.design_columns import read_design_columns
 from ogive.data.labels import split_option
 from ogive.data.limits import check_limit, within_memory
 from ogive.data.options import ReadOptions
@@ -37,6 +38,8 @@ from ogive.data.tables.roles import (
 from ogive.data.tables.selection import choose_rows, locate, read_cells
 from ogive.data.tables.sources import load_answers
 from ogive.data.tables.table import Table
+from ogive.data.tables.units import read_units
+from ogive.data.tables.weights import read_weights
 from ogive.data.usage import unused_columns, weight_notes
 from ogive.errors import listing
 from ogive.findings import Finding
@@ -56,12 +59,13 @@ def read_table(
     covariates: Sequence[str],
     known: Sequence[Item] | None = None,
     known_dimensions: Sequence[str | None] = (None,),
+    design: Mapping[str, Any] | None = None,
 ) -> Responses:
     """Return the scored and checked answers in a table that has been loaded.
 
     `known` holds a saved fit's items: the result then has exactly those items, in their order and
     scored their way, and the key, the item table and the checks of whether a column is an item do
-    not apply.
+    not apply. `design` holds options that name the design's columns, if `options` do not.
     """
     scoring, workers = known is not None, table.workers
     table, options = with_forms(with_person_column(table, options), options, covariates, scoring)
@@ -86,6 +90,7 @@ def read_table(
         declared = with_ordered_types(declared, [schema[roles.response or n] for n in cells.names])
     codings = [item.coding for item in declared.items]
     _check_design_size(table, records, declared)
+    units = read_units(table, roles, records, missing)
 
     cells, findings = gather_records(table, cells, records)
     findings += _meanings(table, [*roles.group, roles.wave, *covariates])
@@ -103,6 +108,11 @@ def read_table(
         for name, s, d in zip(cells.names, plan.schemes, declared.items, strict=True)
     ]  # fmt: skip
     covariate_values, covariate_doubts = read_covariates(table, covariates, records, missing)
+    weight, wave_factor = None, None
+    if roles.weight:
+        answered = np.diff(cells.start) > 0
+        weight, wave_factor = read_weights(table, roles.weight, records, answered, missing)
+    findings += units.findings
     responses = Responses(
         items=tuple(items),
         dimensions=declared.dimensions,
@@ -110,8 +120,8 @@ def read_table(
         groups=records.groups,
         persons=records.persons.labels.alias("person"),
         group=records.group,
-        weight=records.weight,
-        cluster=records.cluster,
+        weight=weight,
+        cluster=units.cluster,
         record_person=records.person,
         record_wave=records.wave,
         frame_rows=table.frame_rows and table.frame_rows[records.first_row],
@@ -120,7 +130,11 @@ def read_table(
         category=cells.symbol,
         person_count=row_count(workers, records.persons.labels),
         answer_count=row_count(workers, cells.item),
-        cluster_count=records.cluster_count,
+        cluster_count=units.cluster_count,
+        stratum=units.stratum,
+        stratum_count=units.stratum_count,
+        wave_factor=wave_factor,
+        design_columns=read_design_columns(table, design or vars(options), records),
         covariates=covariate_values,
         covariate_doubts=covariate_doubts,
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
@@ -138,7 +152,7 @@ def read_table(
     )
     if scoring:
         return review_new_data(responses, raw, table)
-    usage = (*unused_columns(table, roles, cells.names, carried), *weight_notes(records, workers))
+    usage = (*unused_columns(table, roles, cells.names, carried), *weight_notes(responses, workers))
     responses = replace(responses, usage=usage)
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]

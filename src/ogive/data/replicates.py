@@ -11,7 +11,7 @@ from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Replicates
 from ogive.data.tables.label_columns import read_labels
-from ogive.data.tables.persons import of_persons
+from ogive.data.tables.persons import earliest, of_persons
 from ogive.data.tables.records import Records
 from ogive.data.tables.roles import find_column, matching
 from ogive.data.tables.table import Table
@@ -20,6 +20,7 @@ from ogive.errors import InputError, listing
 # Under its own multiplier, any method changes a person's weight by a sum of squares near 1.
 # A finite population lowers that, and a wrong method moves it by a factor of 2 or more.
 _PLAUSIBLE_SQUARES = 0.35, 1.7
+_SAME_RATIO = 0.01  # allows for rounding
 
 
 def replicate_columns(table: Table, options: ReadOptions) -> list[str]:
@@ -39,6 +40,8 @@ def replicate_columns(table: Table, options: ReadOptions) -> list[str]:
             "--cluster, --jackknife-zone and --replicate-weights each describe the whole sampling "
             "design. Give one of them."
         )
+    if options.strata is not None and (zone is not None or pattern is not None):
+        raise InputError("Replicates allow for the strata already. Leave out --strata.")
     if zone is not None and half is not None:
         return [
             find_column(table, zone, "--jackknife-zone"),
@@ -91,20 +94,37 @@ def _from_zones(
     name = f"{count} jackknife zones"
     if method == "jk2-full":
         changes, name = hstack([changes, -changes], "csr"), f"{name} of two replicates"
-    return Replicates(changes * math.sqrt(multiplier or _method(method, count)[0]), name, count)
+    multiplier = multiplier or _method(method, count)[0]
+    return Replicates(changes * math.sqrt(multiplier), name, count, multiplier)
 
 
 def _from_weights(
     table: Table, options: ReadOptions, records: Records, columns: list[str]
 ) -> Replicates:
     def weights(column: str) -> Floats:
+        """(records,)"""
         values = table.unpacked(table.scalars(column)).cast(float, strict=False).to_numpy()
-        if len(bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))):
-            raise table.error(f"column '{column}' needs a weight of 0 or more here.", int(bad[0]))
-        return of_persons(table, "weight", [column], values, records.persons)
+        return of_persons(table, "weight", [column], values, records.persons, records.rows)
 
-    full = weights(find_column(table, str(options.weight), "--weight"))
-    ratios = np.column_stack([weights(column) for column in columns]) / full[:, None]
+    by_record = weights(find_column(table, str(options.weight), "--weight"))
+    counted = by_record > 0
+    first = earliest(records.person, records.wave, ~counted)
+
+    def ratio(column: str) -> Floats:
+        """(persons,) to the full sample's weight, which may change by wave while this may not."""
+        own = weights(column) / np.where(counted, by_record, np.nan)
+        if (bad := counted & ~(np.isfinite(own) & (own >= 0))).any():
+            row = records.first_row[bad].min()
+            raise table.error(f"column '{column}' needs a weight of 0 or more here.", row)
+        if (changed := np.abs(own - own[first][records.person]) > _SAME_RATIO).any():
+            raise table.error(
+                f"column '{column}' is another multiple of the weight here than in this person's "
+                "first wave. Give every wave the same multiple, or use --cluster and --strata.",
+                records.first_row[changed].min(),
+            )
+        return np.asarray(own[first])
+
+    full, ratios = by_record[first], np.column_stack([ratio(column) for column in columns])
     totals, [total] = cross_products(table.workers, ratios, full), column_sums(table.workers, full)
     if not totals.all():
         raise table.error(f"column '{columns[totals.argmin()]}' is 0 throughout. Leave it out.")
@@ -120,7 +140,8 @@ def _from_weights(
     name = " ".join(filter(None, [str(count), name, "replicate weights"]))
     name += f" with the multiplier {multiplier:g}" if multiplier else ""
     freedom = max(count - max(lost, mirrored), 1)
-    return Replicates(csr_array(math.sqrt(multiplier or factor) * changes), name, freedom)
+    factor = multiplier or factor
+    return Replicates(csr_array(math.sqrt(factor) * changes), name, freedom, factor)
 
 
 def _mirrored_pairs(products: Floats) -> int:

@@ -13,6 +13,7 @@ from ogive.data.tables.frame_rows import FrameRows
 from ogive.findings import Finding
 
 REPEAT_SD = "repeat_sd"  # the name of the SD of an item's person-by-item effect
+LEAST_FACTOR = 1e-6  # stands in for a wave's weight of 0, so that its answers are still scored
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Replicates:
     changes: Any
     name: str
     degrees_of_freedom: int
+    multiplier: float  # that factor
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Responses:
     persons: pl.Series  # in order of first appearance
 
     group: NDArray[np.int32]  # (persons,)
-    weight: Floats | None  # (persons,) positive, with mean 1
+    weight: Floats | None  # (persons,) positive, with mean 1; the first, if it changes by wave
     cluster: NDArray[np.int32] | None  # (persons,) numbered from 0
 
     record_person: NDArray[np.int32]  # (records,)
@@ -124,6 +126,10 @@ class Responses:
     covariate_doubts: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     replicates: Replicates | None = None
+    stratum: NDArray[np.int32] | None = None  # (persons,) numbered from 0, like the clusters
+    stratum_count: int = 0
+    wave_factor: Floats | None = None  # (records,) its weight over its person's, if any differ
+    design_columns: pl.DataFrame = field(default_factory=pl.DataFrame)  # as given; a row per record
     inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
 

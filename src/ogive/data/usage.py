@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive.compute.statistics import group_maxima, group_sums
 from ogive.compute.threads import Workers
-from ogive.data.tables.records import Records
+from ogive.data.responses import Responses
 from ogive.data.tables.roles import Roles, find_column
 from ogive.data.tables.table import Table
 from ogive.errors import InputError, listing
@@ -36,13 +36,21 @@ def unused_columns(
         )
 
 
-def weight_notes(records: Records, workers: Workers) -> Iterator[Finding]:
+def weight_notes(responses: Responses, workers: Workers) -> Iterator[Finding]:
     """Give Kish's effective sample size, and name the groups in which a few persons decide."""
-    if (weight := records.weight) is None:
+    if (weight := responses.weight) is None:
         return
-    groups = len(records.groups)
-    count, total, squares = group_sums(workers, records.group, groups, np.vander(weight, 3, True)).T
-    share = group_maxima(workers, records.group, groups, weight) / total
+    if responses.wave_factor is not None:
+        yield Finding.note(
+            "wave_weights",
+            "The weights change between waves. Each wave's answers, given the earlier ones, count "
+            "with that wave's weight. The checks of the items use each person's first weight.",
+        )
+    groups = len(responses.groups)
+    count, total, squares = group_sums(
+        workers, responses.group, groups, np.vander(weight, 3, True)
+    ).T
+    share = group_maxima(workers, responses.group, groups, weight) / total
     yield Finding.note(
         "weights",
         f"Under the weights, the effective sample size is {total.sum() ** 2 / squares.sum():,.0f} "
@@ -54,8 +62,8 @@ def weight_notes(records: Records, workers: Workers) -> Iterator[Finding]:
     )
     if extreme.any():
         worst = int(np.argmax(share * extreme))
-        where = f" in group {listing(records.groups.filter(extreme))}" if groups > 1 else ""
-        own = f"group {records.groups[worst]}'s" if groups > 1 else "the"
+        where = f" in group {listing(responses.groups.filter(extreme))}" if groups > 1 else ""
+        own = f"group {responses.groups[worst]}'s" if groups > 1 else "the"
         problem = (
             f"The weights are extreme{where}: one person holds {share[worst]:.1%} of {own} weight, "
             f"and {count[worst]:,.0f} persons count as {effective[worst]:,.0f}."

@@ -24,6 +24,7 @@ _CURES = {
     "wave": "Fill it in, delete the row, or list the waves to use with --waves.",
     "group": "Give such persons a group of their own, or delete their rows.",
     "cluster": "Give such persons a cluster of their own, or delete their rows.",
+    "stratum": "Give such persons a stratum of their own, or delete their rows.",
 }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ogive.arrays import Flags, Ints
 from ogive.compute.statistics import row_count
 from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.labels import composed
@@ -20,6 +21,7 @@ from ogive.data.tables.table import Table
 from ogive.errors import InputError
 from ogive.findings import Finding
 
+ROUNDING = 1e-6  # of a weight, which two files may round differently
 _NOT_A_PERSON = re.compile(r"((grand )?totals?|sum|mean|average|(answer )?key):?", re.IGNORECASE)
 
 
@@ -111,31 +113,50 @@ def check_leading_zeros(table: Table, persons: Factor, waves: Factor) -> tuple[F
     )
 
 
+def earliest(person: Ints, wave: Ints, passed_over: Flags | Ints) -> Ints:
+    """Return each person's first record, among those that are least `passed_over`."""
+    if len(person) == person.max(initial=-1) + 1:  # one each
+        return np.argsort(person, kind="stable")
+    order = np.lexsort((wave, passed_over, person))
+    return np.asarray(order[np.flatnonzero(np.diff(person[order], prepend=-1))])
+
+
 def of_persons(
-    table: Table, role: str, columns: Sequence[str], values: NDArray[Any], persons: Factor
+    table: Table,
+    role: str,
+    columns: Sequence[str],
+    values: NDArray[Any],
+    persons: Factor,
+    records: Factor | None = None,
 ) -> NDArray[Any]:
-    """Return the value in each person's first row, and refuse another in a later row."""
-    own = values[persons.first]
+    """Return the value in each person's first row, and refuse another in a later row. With
+    `records`, it is the value of each of those, and may change from wave to wave."""
+    owners = records or persons
+    own = values[owners.first]
     if len(own) == len(values):
         return own
     for piece in pieces(len(values)):
-        expected = own[persons.codes[piece]]
-        # A weight may be rounded differently in two files.
-        allowed = 1e-6 * expected if role == "weight" else 0
+        expected = own[owners.codes[piece]]
+        allowed = ROUNDING * expected if role == "weight" else 0
         if len(changed := np.flatnonzero(np.abs(values[piece] - expected) > allowed)):
             row = piece.start + int(changed[0])
             person = int(persons.codes[row])
-            first, column = int(persons.first[person]), ",".join(columns)
+            first, column = int(owners.first[owners.codes[row]]), ",".join(columns)
             here, there = (
                 "/".join(str(table.frame[c][at]) for c in columns) for at in (row, first)
             )
             restart = (
                 f"If ids restart in each {role}, pass --person {column},{persons.labels.name}. "
             )
+            cure = (
+                " in a wave"
+                if records
+                else ": use the same in every wave, such as the first wave's"
+            )
             raise table.error(
                 f"person {persons.labels[person]} has {role} {here} here, but {there} at "
                 f"{table.place(first)}. {'' if role == 'weight' else restart}"
-                f"A person has one {role}: use the same in every wave, such as the first wave's.",
+                f"A person has one {role}{cure}.",
                 row,
             )
     return own

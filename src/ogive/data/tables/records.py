@@ -1,12 +1,10 @@
-"""Who answered when: persons, waves, groups, weights and clusters, checked against each other."""
+"""Who answered when: persons, waves and groups, checked against each other."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats
-from ogive.compute.statistics import column_maxima, column_sums, row_count
 from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.labels import label_text
 from ogive.data.limits import check_limit
@@ -25,14 +23,16 @@ class Records:
     waves: pl.Series
     groups: pl.Series
     group: Codes  # (persons,)
-    weight: Floats | None  # (persons,)
-    cluster: Codes | None  # (persons,)
-    cluster_count: int
     person: Codes  # (records,)
     wave: Codes  # (records,)
     first_row: Codes  # (records,)
     of_row: Codes  # (rows,)
     findings: tuple[Finding, ...]
+
+    @property
+    def rows(self) -> Factor:
+        """The rows by record. Its labels are the persons'."""
+        return Factor(self.persons.labels, self.of_row, self.first_row)
 
 
 def _absent(role: str) -> pl.Series:
@@ -52,27 +52,6 @@ def _read_waves(
         return waves.reordered(natural_order(table, waves.labels))
     labels, wanted = (list(map(label_text, each)) for each in (waves.labels, listed))
     return waves.reordered([labels.index(label) for label in wanted if label in labels])
-
-
-def _read_weights(table: Table, column: str, persons: Factor, missing: MissingCodes) -> Floats:
-    raw = table.scalars(column)
-    numbers = raw if raw.dtype.is_numeric() else raw.cast(pl.String).str.strip_chars()
-    weights = numbers.cast(pl.Float64, strict=False).to_numpy()
-    if missing.of(column):
-        weights = np.where(missing.marks(numbers, column), np.nan, weights)
-    bad = np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))
-    if len(bad):
-        value = raw[int(bad[0])]
-        raise table.error(
-            f"the weight, in column '{column}', is {'blank' if value is None else repr(value)} "
-            f"(rows without a positive weight: {len(bad):,}). Give every person a positive weight, "
-            "or fit without --weight. Leaving those persons out could bias the results.",
-            bad[0],
-        )
-    own = of_persons(table, "weight", [column], weights, persons)
-    own = own / column_maxima(table.workers, own)  # their sum could overflow
-    [total] = column_sums(table.workers, own)
-    return np.asarray(own / (total / row_count(table.workers, own)))
 
 
 def _read_groups(
@@ -101,19 +80,11 @@ def read_records(
         person, wave = persons.codes[first_row], waves.codes[first_row]
 
     groups, group = _read_groups(table, roles.group, persons, missing)
-    cluster, cluster_count = None, 0
-    if roles.cluster:
-        clusters = read_joined(table, roles.cluster, "cluster", missing)
-        cluster = of_persons(table, "cluster", roles.cluster, clusters.codes, persons)
-        cluster_count = len(clusters.labels)
     return Records(
         persons=persons,
         waves=waves.labels.alias("wave"),
         groups=groups,
         group=group,
-        weight=_read_weights(table, roles.weight, persons, missing) if roles.weight else None,
-        cluster=cluster,
-        cluster_count=cluster_count,
         person=person,
         wave=wave,
         first_row=first_row,

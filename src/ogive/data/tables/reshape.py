@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ogive.data.design_columns import named_columns
 from ogive.data.limits import check_limit, check_size
 from ogive.data.options import ReadOptions
 from ogive.data.tables.frames import check_distinct_names
@@ -78,7 +80,13 @@ def stack_waves(table: Table, options: ReadOptions) -> Table:
     """Read a column per item and wave. Other columns describe the person, and are not items."""
     pattern = _compile(str(options.wave_pattern))
     table = with_person_column(table.without_blank_rows() if table.untyped else table, options)
-    roles = find_roles(table, replace(options, wave=None), ())
+    # These may have a column for each wave, like an item.
+    by_wave: dict[str, Any] = {
+        role: None
+        for role in ("weight", "cluster", "strata")
+        if not named_columns(table.columns, role, getattr(options, role))
+    }
+    roles = find_roles(table, replace(options, wave=None, **by_wave), ())
     if roles.wave or roles.item:
         raise table.error(
             f"--wave-pattern is for a row per person, but there is a column "

@@ -27,19 +27,21 @@ class Roles:
     group: tuple[str, ...]  # several columns are joined, as for persons and clusters
     weight: str | None
     cluster: tuple[str, ...]
+    strata: tuple[str, ...]
     item: str | None  # with `response`, for a row per response
     response: str | None
     others: tuple[str, ...]  # the columns that could be items
 
     @property
     def of_records(self) -> list[str]:
-        named = (*self.person, self.wave, *self.group, self.weight, *self.cluster)
+        named = (*self.person, self.wave, *self.group, self.weight, *self.cluster, *self.strata)
         return [name for name in named if name is not None]
 
 
 def label_columns(options: ReadOptions) -> set[str]:
     """Return the case-folded names of the columns whose spelling must be kept, as in 007."""
-    asked = (options.person, options.wave, options.item, options.group, options.cluster)
+    units = options.group, options.cluster, options.strata
+    asked = (options.person, options.wave, options.item, *units)
     names = [part for name in asked if name for part in (str(name), *split_option(name))]
     return {name.casefold() for name in (*names, "person", "id", "wave", "item")}
 
@@ -86,6 +88,7 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
         asked = None if role == "item" and options.transpose else getattr(options, role)
         found[role] = None if asked is None else find_column(table, asked, f"--{role}")
     person, group, cluster = (_joined(table, options, r) for r in ("person", "group", "cluster"))
+    strata = _joined(table, options, "strata")
     carried = [find_column(table, name, "a covariate") for name in covariates]
 
     ignored = split_option(options.ignore)
@@ -113,13 +116,15 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
             f"column '{found[has]}' suggests a row per response, but no column holds the {lacks}. "
             f"Name it with --{lacks}; if the rows are not responses, {cure}."
         )
-    taken = {*person, *group, *cluster, *carried, *found.values()}
+    taken = {*person, *group, *cluster, *strata, *carried, *found.values()}
     reserved = {"wave", *_OWN_NAMES["person"], *_ONLY_WHEN_ASKED}
     reserved.update(map(str.casefold, table.set_aside))
     others = [
         c for c, f in zip(columns, folded, strict=True) if c not in taken and f not in reserved
     ]
-    return Roles(person=person, group=group, cluster=cluster, others=tuple(others), **found)
+    return Roles(
+        person=person, group=group, cluster=cluster, strata=strata, others=tuple(others), **found
+    )
 
 
 def _joined(table: Table, options: ReadOptions, role: str) -> tuple[str, ...]:
