@@ -37,8 +37,10 @@ class Bundles:
     blocks: list[PersonPatterns]
 
 
-def find_bundles(design: Design, axes: Ints, persons: Ints, workers: Workers) -> Bundles:
-    """Recode the answers of some persons of one group, on some of its axes."""
+def find_bundles(
+    design: Design, axes: Ints, persons: Ints, workers: Workers, last_wave: int | None = None
+) -> Bundles:
+    """Recode the answers of some persons of one group, on some of its axes, up to `last_wave`."""
     responses, record_of = design.responses, design.record_of
     share = len(persons) / max(len(design.group_persons[design.axis_group[axes[0]]]), 1)
     runs = [design.axis_slots[axis] for axis in axes]
@@ -69,6 +71,8 @@ def find_bundles(design: Design, axes: Ints, persons: Ints, workers: Workers) ->
 
     def encode(block: Ints) -> PersonPatterns:
         records = np.ascontiguousarray(record_of[block][:, waves])
+        if last_wave is not None:
+            records[:, waves > last_wave] = -1
         present = records[records >= 0]
         answers = (responses.start[present + 1] - responses.start[present]).sum()
         start = np.zeros(len(block) * len(axes) + 1, np.int64)

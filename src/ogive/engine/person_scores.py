@@ -32,9 +32,9 @@ class PersonScores:
 
     def entries(self, part: Part, batch: Batch) -> list[ScoreEntries]:
         """Weighted, and by position in Responses.persons."""
-        persons = batch.persons.astype(np.int32)
+        persons, weight = batch.persons.astype(np.int32), part.sign * batch.weight
         return [
-            ScoreEntries(persons[own.person], own.parameter, own.value * batch.weight[own.person])
+            ScoreEntries(persons[own.person], own.parameter, own.value * weight[own.person])
             for own in self._within_batch(part, batch)
         ]
 
@@ -81,6 +81,6 @@ class PersonScores:
                 )
                 rooted = np.reshape(scores, (-1, size)) * np.sqrt(batch.weight)[:, None]
                 whole += rooted.T @ rooted
-            return whole
+            return part.sign * whole
 
         return self._tables.sum_over_persons(products)

@@ -39,7 +39,7 @@ def repeat_residuals(tables: Tables) -> RepeatResiduals:
     def visit(part: Part, block: PersonBlock, table: PatternTable) -> tuple[Floats, Floats]:
         sums, moments, first = np.zeros((len(recurs), 4)), np.zeros(2), first_row[part]
         earlier = np.empty((len(recurs), len(design.responses.waves), 3))
-        for batch in part.batches(block, table, precise=False):
+        for batch in part.batches(block, table, precise=False) if part.last_wave is None else ():
             by_person = np.zeros(len(batch.weight))
             sizes, weights = batch.grid.plan.table_sizes, batch.table_weights()
             _add_products(sizes.cumsum() - sizes, batch.grid.table_points, batch.start,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers, add_up
-from ogive.data.responses import Responses
+from ogive.data.responses import LEAST_FACTOR, Responses
 
 Takers = NDArray[np.uint64]  # equal where the same persons answered
 
@@ -30,6 +30,8 @@ def tally(responses: Responses, weight: Floats, workers: Workers) -> Tally:
         np.int32
     )
     record_weight = weight[responses.record_person]
+    if responses.wave_factor is not None:
+        record_weight *= responses.wave_factor.clip(LEAST_FACTOR)
 
     def count(run: tuple[int, int]) -> tuple[Floats, Takers]:
         counts, takers = np.zeros(shape), np.zeros(shape[:2], np.uint64)

@@ -24,7 +24,7 @@ def fit_pairwise(job: Job) -> Estimates:
     paired = paired_axes(design, waves)
     shared = PairwiseLikelihood(job, paired)
     # Where no group has more than one pair, nothing is gained by sharing nodes.
-    several = paired.sum(axis=1).max() > 1
+    several = paired.sum(axis=1).max() > 1 and design.responses.wave_factor is None
     likelihood = shared if several and options.accelerate else shared.separate
 
     position, convergence = ascend(job, likelihood)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
-from ogive.compute.threads import pooling_property
+from ogive.compute.threads import Workers, pooling_property
 from ogive.engine.likelihood import Expectation, MarginalLikelihood, product_grid
 from ogive.engine.pairs import PairedPart
 from ogive.engine.part import Part
+from ogive.engine.wave_weights import weights_in
 from ogive.estimation.job import Job
 from ogive.model.design import Design
-from ogive.model.model import Point
+from ogive.model.model import Model, Point
 
 _HIGHEST_CORRELATION = 0.99  # beyond it a pair's posterior is too thin for shared nodes
 
@@ -26,7 +27,7 @@ class PairwiseLikelihood(MarginalLikelihood):
             PairedPart(model, self._pairs[group == own], job.workers) for own in np.unique(group)
         ]
         alone = np.flatnonzero(~paired.any(axis=1))
-        self._alone = [Part(model, [a], product_grid(1), job.workers) for a in alone.tolist()]
+        self._alone = [_part(model, [a], job.workers) for a in alone.tolist()]
         model.times_counted = _times_counted(design, paired.sum(axis=1).clip(1))
         super().__init__(model, parts + self._alone, job.workers)
 
@@ -34,7 +35,7 @@ class PairwiseLikelihood(MarginalLikelihood):
     def separate(self) -> MarginalLikelihood:
         """The same sum with a grid for each pair, which can follow a correlation up to ±1."""
         model, workers = self.model, self.workers
-        parts = [Part(model, pair, product_grid(2), workers) for pair in self._pairs.tolist()]
+        parts = [_part(model, pair, workers) for pair in self._pairs.tolist()]
         return MarginalLikelihood(self.model, parts + self._alone, workers)
 
     def evaluate(self, point: Point, precise: bool = False) -> Expectation:
@@ -55,6 +56,12 @@ class PairwiseLikelihood(MarginalLikelihood):
         return max(
             (abs(point.populations[g].correlation[i, j]) for g, (i, j) in pairs), default=0.0
         )
+
+
+def _part(model: Model, axes: list[int], workers: Workers) -> Part:
+    """Where weights change by wave, a pair has those of its later wave."""
+    weight = weights_in(model.design, int(model.design.axis_wave[axes].max()))
+    return Part(model, axes, product_grid(len(axes)), workers, weight=weight)
 
 
 def _times_counted(design: Design, entries: Ints) -> Floats:
