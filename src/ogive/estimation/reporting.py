@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
 from ogive.engine.likelihood import Expectation, MarginalLikelihood
+from ogive.engine.wave_weights import WaveWeighted
 from ogive.errors import listing
 from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
@@ -63,9 +64,11 @@ def report_estimates(
         expectation = scoring.evaluate(model.at(values))
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
-    if is_whole := position.expectation.tables.likelihood is scoring:
+    fitted = position.expectation.tables.likelihood
+    if is_whole := fitted is scoring or isinstance(fitted, WaveWeighted):
         covered = position.correction.parts if position.correction else False
-        loglik += float(np.where(covered, 0.0, found.second_order).sum())
+        lacking = (found if fitted is scoring else position.expectation.posteriors).second_order
+        loglik += float(np.where(covered, 0.0, lacking) @ [part.sign for part in fitted.parts])
     sampling = None
     if errors and model.design.regressors:
         sampling = CovariateSampling(point, job.identification, job.workers)
@@ -108,7 +111,9 @@ def report_estimates(
     covariates = (sampling, np.vstack(moves)) if sampling else None
     return replace(
         estimates,
-        covariance=delta_method(point, errors.parameters, block_diag(*jacobians), covariates),
+        covariance=delta_method(
+            point, errors.parameters, block_diag(*jacobians), covariates, errors.freedom
+        ),
         se_method=errors.method,
         degrees_of_freedom=errors.degrees_of_freedom,
         findings=(*estimates.findings, *_undetermined(point, errors)),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.inference.covariate_sampling import CovariateSampling
+from ogive.inference.freedom import Freedom
 from ogive.inference.full_covariance import ParameterCovariance
 from ogive.model.item_values import ItemRows, ItemValues, reporting_jacobian
 from ogive.model.model import Point
@@ -23,6 +24,7 @@ class SamplingCovariance:
     groups: Floats  # over the rows of each GroupEstimates in turn
     # Over the rows of those blocks and then the groups'. None where only the blocks are known.
     whole: Callable[[], Floats] | None = None
+    freedom: Freedom | None = None  # of the groups' rows. None where all have the design's.
 
     def item_errors(self, values: ItemValues) -> ItemValues:
         """The standard errors of these values."""
@@ -40,6 +42,7 @@ def delta_method(
     covariance: ParameterCovariance,
     by_groups: Floats,
     covariates: tuple[CovariateSampling, Floats] | None = None,
+    freedom: Freedom | None = None,
 ) -> SamplingCovariance:
     """`by_groups` has the derivatives of the groups' rows in their parameters. Under a regression,
     `covariates` has those in the sampled moments too, whose error is independent and adds."""
@@ -58,12 +61,12 @@ def delta_method(
         groups += moves @ sampling.covariance @ moves.T
         added = by_frame, frames, moves, sampling.covariance
     rows = [ItemRows(k.items, k.names, own) for k, own in zip(table.blocks, blocks, strict=True)]
+    freedom = freedom and freedom.carried(by_groups.__matmul__)
     if covariance.whole is None or len(covariance.whole) > MOST_FOR_WHOLE:
-        return SamplingCovariance(rows, groups)
+        return SamplingCovariance(rows, groups, None, freedom)
     by_items = table.matrix(jacobians).__matmul__
-    return SamplingCovariance(
-        rows, groups, partial(_whole, covariance.whole, by_items, by_groups, added)
-    )
+    whole = partial(_whole, covariance.whole, by_items, by_groups, added)
+    return SamplingCovariance(rows, groups, whole, freedom)
 
 
 def _whole(

@@ -34,6 +34,7 @@ class ParameterCovariance:
     # Of a sandwich J⁻¹KJ⁻¹: J⁻¹, and tr(J⁻¹K).
     naive: Floats | None = None
     effective_parameters: float | None = None
+    bread: Floats | None = None  # the groups' rows of J⁻¹
 
 
 class _MissingInformation:
@@ -55,6 +56,8 @@ class _MissingInformation:
                 population += terms.moment_information()
             self.entries += share.entries(terms) if sandwich else []
         self._border, self._population = border @ jacobian, jacobian.T @ population @ jacobian
+        for own_sums in (self._half, self._border, self._population) * (share.sign < 0):
+            own_sums *= -1
 
     def take_from(self, half: Floats) -> None:
         """`half` plus its transpose will be the information."""
@@ -129,6 +132,8 @@ def outer_information(expectation: Expectation, prior: BlockMatrix) -> Floats:
     """The outer product of the persons' scores with the prior's, in the optimiser's parameters."""
     point, model = expectation.point, expectation.point.model
     information = PersonScores(expectation).outer_product()
+    if any(part.sign < 0 for part in expectation.tables.likelihood.parts):
+        information = positive(information, 0.0)  # a difference of sums of squares need not be
     prior.add_to(information)
     information = point.pull_back(point.pull_back(information).T)
     # Scores vanish at a boundary. There the curvature of the parameterisation is all there is.
@@ -206,7 +211,10 @@ def full_covariance(
             covariance = covariance @ meat @ covariance
     groups = slice(model.items.size, model.spans[-1].stop)
     blocks = BlockMatrix.diagonal_of(model.items.blocks, covariance)
-    return ParameterCovariance(blocks, covariance[groups, groups], covariance, naive, effective)
+    bread = None if naive is None else naive[groups]
+    return ParameterCovariance(
+        blocks, covariance[groups, groups], covariance, naive, effective, bread
+    )
 
 
 def _project(model: Model, matrix: Floats) -> Floats:

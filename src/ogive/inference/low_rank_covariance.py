@@ -82,8 +82,9 @@ def low_rank_covariance(
     along = basis[: items.size].T @ shared
     core += along @ along.T  # the directions that items share, which `blocks` leaves out
     among_groups, right = population_root @ population_root, unwhiten(basis)
-    left = right @ core / 2
+    left, bread = right @ core / 2, None
     if scores:
+        bread = np.pad(among_groups, [(0, 0), (items.size, 0)]) + 2 * left[items.size :] @ right.T
         matrix, spread = scores.matrix(), right @ core
         prior = item_prior.information(values).scaled(visit.model.times_counted)
         filled = scores.over_units(matrix.T @ (matrix @ spread))
@@ -102,7 +103,7 @@ def low_rank_covariance(
     own, groups = slice(items.size), slice(items.size, None)
     whole = blocks.plus(left[own], right[own]).plus(right[own], left[own])
     half = left[groups] @ right[groups].T
-    return ParameterCovariance(whole.diagonal(), among_groups + half + half.T)
+    return ParameterCovariance(whole.diagonal(), among_groups + half + half.T, bread=bread)
 
 
 def _inverse_root(matrices: Floats) -> Floats:
@@ -117,7 +118,7 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats
         for terms in share.terms():
             own += terms.moment_information()
             entries += share.entries(terms) if scores else []
-        return share, share.jacobian.T @ own @ share.jacobian, entries
+        return share, share.sign * share.jacobian.T @ own @ share.jacobian, entries
 
     size = visit.model.items.size
     band, population = visit.empty_band(), np.zeros((visit.model.size - size,) * 2)
@@ -146,7 +147,7 @@ def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
             by_group += np.tensordot(cross, low, ([0, 1, 2], [0, 1, 2]))
             low[:] = np.einsum("nacbd,dnbv->cnav", coupling, low, optimize=True) + cross @ group
             by_column += terms.coefficients.transposed_times(moved)
-        return share, by_column, share.jacobian.T @ by_group
+        return share, share.sign * by_column, share.sign * share.jacobian.T @ by_group
 
     product = np.zeros(vectors.shape)
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from ogive.data.responses import Responses
 from ogive.inference.differences import Maximum
+from ogive.inference.freedom import Freedom
 from ogive.inference.full_covariance import ParameterCovariance, full_covariance, uses_outer_product
+from ogive.inference.leverage import cluster_leverage
 from ogive.inference.low_rank_covariance import low_rank_covariance
+from ogive.inference.strata import design_freedom
 from ogive.inference.unit_scores import UnitScores
 
 MOST_FOR_FULL_MATRIX = 5000  # parameters
@@ -18,7 +21,8 @@ _MOST_FOR_EACH_PERSON = 1500  # that a person's answers touch; the matrix costs 
 class StandardErrors:
     parameters: ParameterCovariance
     method: str
-    degrees_of_freedom: float
+    degrees_of_freedom: float  # of the design
+    freedom: Freedom | None = None  # of each of the groups' parameters, where clusters are few
 
 
 def standard_errors(
@@ -36,7 +40,10 @@ def standard_errors(
     whole |= not (model.sites.are_axes and model.items.is_linear)
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
     keeps_rows = not (whole and visits_once)
-    scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows) if sandwich else None
+    leverage, scores = cluster_leverage(maximum.expectation), None
+    if sandwich:
+        rescale = leverage.rescaled if leverage else None
+        scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows, rescale)
     if whole:
         covariance = full_covariance(maximum, scores, progress)
         form = "outer product of scores" if uses_outer_product(model) else "full matrix"
@@ -46,18 +53,24 @@ def standard_errors(
             "item blocks plus low rank",
         )
     kind, freedom = sandwich_units(responses) if scores else ("observed information", math.inf)
-    return StandardErrors(covariance, f"{kind} ({form})", freedom)
+    if leverage is None or covariance.bread is None:
+        return StandardErrors(covariance, f"{kind} ({form})", freedom)
+    kind = "bias-reduced " * (responses.stratum is None) + kind
+    return StandardErrors(
+        covariance, f"{kind} ({form})", freedom, leverage.freedom(covariance.bread)
+    )
 
 
 def needs_sandwich(responses: Responses) -> bool:
-    design = responses.weight, responses.cluster, responses.replicates
+    design = responses.weight, responses.cluster, responses.stratum, responses.replicates
     return any(each is not None for each in design)
 
 
 def sandwich_units(responses: Responses) -> tuple[str, float]:
     """What a sandwich sums over, in words, and the degrees of freedom of its intervals."""
-    if responses.cluster is None and responses.replicates is None:
-        return "sandwich over persons", math.inf
-    scores = UnitScores(responses, 0)
-    units = responses.replicates.name if responses.replicates else f"{scores.units} clusters"
-    return f"sandwich over {units}", scores.degrees_of_freedom
+    if responses.replicates:
+        return f"sandwich over {responses.replicates.name}", design_freedom(responses)
+    strata = "" if responses.stratum is None else f" in {responses.stratum_count} strata"
+    if responses.cluster is None:
+        return f"sandwich over persons{strata}", design_freedom(responses) if strata else math.inf
+    return f"sandwich over {responses.cluster_count} clusters{strata}", design_freedom(responses)

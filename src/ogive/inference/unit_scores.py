@@ -1,16 +1,18 @@
 """The sandwich's meat: weighted scores, summed within each independent sampling unit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, issparse
 
 from ogive.arrays import Floats
 from ogive.compute.threads import ALONE, Workers
 from ogive.data.responses import Responses
 from ogive.engine.person_scores import ScoreEntries
+from ogive.inference.strata import Strata, design_freedom
 
-_MOST_DENSE_VALUES = 1 << 26
+MOST_DENSE_VALUES = 1 << 26
 _DENSE_SHARE = 0.05  # of a matrix that is filled, above which BLAS is quicker
 
 
@@ -27,9 +29,10 @@ class UnitScores:
         parameters: int,
         workers: Workers = ALONE,
         keeps_rows: bool = True,
+        rescale: Callable[[Floats], Floats] | None = None,
     ) -> None:
         """Unless it `keeps_rows`, only `cross_product` may be used, and each person's entries must
-        come in one call of `add`."""
+        come in one call of `add`. `rescale` takes the bias out of the clusters' scores."""
         cluster, self._workers = responses.cluster, workers
         self._unit = np.arange(len(responses.persons)) if cluster is None else cluster
         self.units = responses.person_count if cluster is None else responses.cluster_count
@@ -37,13 +40,20 @@ class UnitScores:
         self._replicates = replicates = responses.replicates
         # A person lies in one shard, but a cluster or a replicate may span several.
         self._spans_shards = cluster is not None or replicates is not None
-        self.degrees_of_freedom = replicates.degrees_of_freedom if replicates else self.units - 1
+        self.degrees_of_freedom = design_freedom(responses)
         self._unbiasing = self.units / max(self.units - 1, 1)
-        folds = not (keeps_rows or self._spans_shards)
+        self._strata = None if responses.stratum is None else Strata(responses, workers)
+        folds = not (keeps_rows or self._spans_shards or self._strata)
         self._product = np.zeros((parameters, parameters)) if folds else None
-        small = not folds and self.units * parameters <= _MOST_DENSE_VALUES
+        small = not folds and self.units * parameters <= MOST_DENSE_VALUES
         self._dense = np.zeros(self._shape) if small else None
         self._entries: list[ScoreEntries] = []
+        self._rescale = rescale
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether the rows of `matrix` are free of the mean score."""
+        return bool(self._replicates or (self._strata and self._dense is not None))
 
     def add(self, entries: list[ScoreEntries]) -> None:
         if self._product is not None:
@@ -60,8 +70,10 @@ class UnitScores:
         """Dense or sparse, and scaled so that its cross-product is unbiased with few units."""
         if self._replicates:
             return self._workers.pooled(_dense(self._replicates.changes.T @ self._sums()))
-        scaled = self._sums() * np.sqrt(self._unbiasing)
-        return self._workers.pooled(scaled) if self._spans_shards else scaled
+        sums = self._workers.pooled(self._sums()) if self._spans_shards else self._sums()
+        if self._strata:
+            return self._strata.deviations(sums)
+        return self._rescale(sums) if self._rescale else sums * np.sqrt(self._unbiasing)
 
     def over_units(self, summed: Floats) -> Floats:
         """Complete a sum over the rows of `matrix`, which may hold only this shard's persons."""
@@ -71,7 +83,10 @@ class UnitScores:
         if self._product is not None:
             return self.over_units(self._product * self._unbiasing)
         matrix = self.matrix()
-        return self.over_units(_dense(matrix.T @ matrix))
+        product = self.over_units(_dense(matrix.T @ matrix))
+        return (
+            product - self._strata.between(matrix) if self._strata and issparse(matrix) else product
+        )
 
     def _sums(self) -> Any:
         if self._dense is not None:

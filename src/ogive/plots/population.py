@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy.special import stdtrit
 
 from ogive.errors import InputError
 from ogive.plots.canvas import (
@@ -18,7 +19,7 @@ from ogive.plots.canvas import (
     split,
 )
 from ogive.results.fitted_model import FittedModel
-from ogive.results.wording import group_name, table_of, wave_labels
+from ogive.results.wording import group_name, wave_labels
 
 _MOST_NUMBERED = 13  # axes in a matrix whose cells show their values
 
@@ -26,7 +27,9 @@ _MOST_NUMBERED = 13  # axes in a matrix whose cells show their values
 def growth(fit: FittedModel) -> Figure:
     """Means with 95% intervals, over waves and by group. With one wave, the groups side by side."""
     population, waves = fit.tables["population"], wave_labels(fit)
-    population = population.with_columns(margin=_multiplier(fit) * pl.col("mean_se").fill_null(0))
+    population = population.with_columns(
+        margin=(_multiplier(population) * population["mean_se"]).fill_null(0)
+    )
     scales = split(population, "dimension", MOST_PANELS)
     groups = population["group"].unique(maintain_order=True).to_list()
     titles = [scale for scale, _ in scales]
@@ -57,17 +60,9 @@ def growth(fit: FittedModel) -> Figure:
     return figure
 
 
-def _multiplier(fit: FittedModel) -> float:
+def _multiplier(rows: pl.DataFrame) -> pl.Series | float:
     """Standard errors in half an interval: more than 1.96 with few clusters."""
-    for table, name in (
-        (table_of(fit, "growth"), "change"),
-        (table_of(fit, "contrasts"), "difference"),
-    ):
-        if table is not None:
-            ratios = ((table["high"] - table[name]) / table[f"{name}_se"]).drop_nulls()
-            if len(ratios):
-                return float(ratios[0])
-    return 1.96
+    return pl.Series(stdtrit(rows["mean_df"].to_numpy(), 0.975)) if "mean_df" in rows else 1.96
 
 
 def trajectories(fit: FittedModel, persons: int = 40, seed: int = 0) -> Figure:

@@ -1,5 +1,6 @@
 """The tables of the populations, with their errors from the covariance of the groups' rows."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import polars as pl
 from scipy.special import stdtr, stdtrit
 
 from ogive.arrays import Flags, Floats, Ints
+from ogive.estimation.all_groups import equal_shares
 from ogive.estimation.estimates import Estimates
 from ogive.inference.delta_method import root
 from ogive.model.design import Design
@@ -39,6 +41,7 @@ class PopulationTables:
         self._mean = np.concatenate([group.mean for group in estimates.groups])
         self._variance = np.concatenate([g.covariance.diagonal() for g in estimates.groups])
         self._fixed, self._groups = fixed, estimates.groups
+        self._zero_mean = fixed.zero_mean & (design.specific_axes | (not fixed.all_groups))
         positions, first = defaultdict[str, list[int]](list), 0
         for kind, count in (each for group in self._groups for each in group.rows.items()):
             positions[kind] += range(first, first := first + count)
@@ -53,7 +56,27 @@ class PopulationTables:
             return np.full(len(terms[0][0]), np.nan)
         covariance = self._estimates.covariance.groups
         products = [covariance[i, j] * left * right for i, left in terms for j, right in terms]
-        return root(np.sum(products, axis=0))
+        errors, freedom = root(np.sum(products, axis=0)), self._estimates.covariance.freedom
+        if freedom and freedom.has_lone_cluster:
+            errors[np.isnan(self.degrees(*terms))] = np.nan
+        return errors
+
+    def degrees(self, *terms: Term) -> Floats:
+        """The degrees of freedom of each estimate's t interval. NaN where it has none."""
+        covariance = self._estimates.covariance
+        if covariance is None or covariance.freedom is None:
+            return np.full(len(terms[0][0]), float(self._estimates.degrees_of_freedom))
+        of_coefficients = np.isin(terms[0][0], self._rows["coefficient"]).any()
+        own = covariance.freedom.carried(
+            lambda rows: np.sum([rows[at] * np.reshape(by, (-1, 1)) for at, by in terms], axis=0)
+        ).degrees(totals=bool(self._design.regressors) and not of_coefficients)
+        return np.where(own > 0, own, np.nan)
+
+    def _degrees_column(self, name: str, *terms: Term) -> list[pl.Series]:
+        """Only for a fit whose design makes them finite."""
+        if math.isinf(self._estimates.degrees_of_freedom):
+            return []
+        return [numbers(name, self.degrees(*terms) + 0 * self._errors(*terms))]
 
     def _columns(self, name: str, of: Linearised) -> list[pl.Series]:
         return with_error(name, of.values, self._errors(*of.terms))
@@ -64,12 +87,14 @@ class PopulationTables:
         return [*own, self._coefficients(), self._structure()]
 
     def _means(self) -> Linearised:
-        return Linearised(self._mean, ((self._mean_row, 1.0),), ~self._fixed.zero_mean)
+        return Linearised(self._mean, ((self._mean_row, 1.0),), ~self._zero_mean)
 
     def _sds(self) -> Linearised:
         sd = np.sqrt(np.where(self._collapsed, np.nan, self._variance))
         return Linearised(
-            np.nan_to_num(sd), ((self._variance_row, 0.5 / sd),), ~self._fixed.unit_sd
+            np.nan_to_num(sd),
+            ((self._variance_row, 0.5 / sd),),
+            ~self._fixed.unit_sd | self._fixed.all_groups,
         )
 
     def _shapes(self) -> dict[str, Linearised]:
@@ -99,7 +124,7 @@ class PopulationTables:
             residual = np.concatenate([np.diagonal(own.residual_covariance) for own in known])
             share = (self._variance - residual) / self._variance.clip(1e-6)
             columns += with_error("r_squared", share, self._errors((self._rows["r_squared"], 1.0)))
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns + self._degrees_column("mean_df", *self._means().terms))
 
     @cached_property
     def _pairs(self) -> Ints:
@@ -160,7 +185,8 @@ class PopulationTables:
             [
                 *axis_labels(self._design, self._axes.repeat(len(self._terms))),
                 pl.Series("term", self._terms * len(self._axes), pl.String),
-                *self._columns("coefficient", self._coefficients()),
+                *self._columns("coefficient", coefficients := self._coefficients()),
+                *self._degrees_column("df", *coefficients.terms),
             ]
         )
 
@@ -188,24 +214,41 @@ class PopulationTables:
             pairs += [(waves[0], waves[-1])] if len(waves) > 2 else []
         return np.array(pairs * self._is_estimated, int).reshape(-1, 2).T
 
-    def _combination(self, name: str, *terms: Term) -> list[pl.Series]:
+    def _combination(self, name: str, *terms: Term, tested: bool = False) -> list[pl.Series]:
         """A sum of (axes, coefficients) of the means, with its interval and its effect size."""
         value = np.sum([self._mean[axes] * factor for axes, factor in terms], axis=0)
-        error = self._errors(*((self._mean_row[axes], factor) for axes, factor in terms))
-        margin = stdtrit(self._estimates.degrees_of_freedom, 0.975) * error
+        rows = [(self._mean_row[axes], factor) for axes, factor in terms]
+        error, degrees = self._errors(*rows), self.degrees(*rows)
+        margin = stdtrit(degrees, 0.975) * error
 
-        yardstick = self._reference[self._design.axis_dimension[terms[0][0]]]
-        per_sd = np.where(self._collapsed, np.nan, self._variance)[yardstick] ** -0.5
+        variance = self._yardstick(self._design.axis_dimension[terms[0][0]])
+        per_sd = variance.values**-0.5
         effect_error = self._errors(
-            *((self._mean_row[axes], factor * per_sd) for axes, factor in terms),
-            (self._variance_row[yardstick], -value * per_sd**3 / 2),
+            *((at, factor * per_sd) for at, factor in rows),
+            *((at, -factor * value * per_sd**3 / 2) for at, factor in variance.terms),
         )
         return [
             *with_error(name, value, error),
             numbers("low", value - margin),
             numbers("high", value + margin),
             *with_error("effect_size", value * per_sd, effect_error),
+            *[numbers("p", 2 * stdtr(degrees, -np.abs(value / error)))] * tested,
+            *self._degrees_column("df", *rows),
         ]
+
+    def _yardstick(self, scales: Ints) -> Linearised:
+        """The first wave's variance in the reference group, or in all groups together."""
+        if not self._fixed.all_groups:
+            axes = self._reference[scales]
+            variance = np.where(self._collapsed, np.nan, self._variance)[axes]
+            return Linearised(variance, ((self._variance_row[axes], 1.0),))
+        share = equal_shares(self._design)[scales]  # (estimates, axes)
+        away = self._mean - (share @ self._mean)[:, None]
+        terms: list[Term] = []
+        for axis in np.flatnonzero(share.any(axis=0)):
+            own, at = share[:, axis], np.full(len(scales), axis)
+            terms += [(self._variance_row[at], own), (self._mean_row[at], 2 * own * away[:, axis])]
+        return Linearised((share * (self._variance + away**2)).sum(axis=1), tuple(terms))
 
     def growth(self) -> pl.DataFrame:
         before, after = self._wave_pairs()
@@ -238,8 +281,8 @@ class PopulationTables:
         columns = self._combination(
             "difference",
             (after, 1.0), (before, -is_change), (their_after, -1.0), (their_before, is_change),
+            tested=True,
         )  # fmt: skip
-        ratio = np.abs((columns[0] / columns[1]).to_numpy())
         group, dimension, wave = axis_labels(design, after)
         return pl.DataFrame(
             [
@@ -250,6 +293,5 @@ class PopulationTables:
                 axis_labels(design, before)[2].alias("from_wave"),
                 wave.alias("to_wave"),
                 *columns,
-                numbers("p", 2 * stdtr(self._estimates.degrees_of_freedom, -ratio)),
             ]
         )

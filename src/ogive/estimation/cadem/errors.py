@@ -31,6 +31,7 @@ from ogive.estimation.one_parameter.output import difficulty_variances
 from ogive.estimation.one_parameter.stacks import times
 from ogive.inference.delta_method import SamplingCovariance
 from ogive.inference.standard_errors import needs_sandwich, sandwich_units
+from ogive.inference.strata import Strata, least_freedom
 
 MOST_EXACT_WORK = 3e10  # multiplications
 _CHUNK_ENTRIES = 2_000_000
@@ -88,7 +89,7 @@ def standard_errors(job: Job, layout: Layout, point: FixedPoint) -> Errors:
     covariance = SamplingCovariance(
         difficulty_variances(free, b_se), over_units(population_covariance)
     )
-    return Errors(covariance, method, freedom)
+    return Errors(covariance, method, min(freedom, least_freedom(responses, job.workers)))
 
 
 def _basis(layout: Layout, point: FixedPoint, information: Floats) -> tuple[Floats, bool]:
@@ -169,17 +170,19 @@ def _person_scores(
 def _units(job: Job, point: FixedPoint, by_person: Rows) -> tuple[Rows, Rows]:
     """A row for each sampling unit: those that only this shard has, and those that all have."""
     responses = job.design.responses
+    strata = None if responses.stratum is None else Strata(responses, job.workers)
     if responses.replicates:
         share = responses.replicates.changes
     elif responses.cluster is not None:
         count = responses.cluster_count
         share = sparse.eye_array(count, format="csr")[responses.cluster]
-        share = share * np.sqrt(count / max(count - 1, 1))
+        share = share * (1.0 if strata else np.sqrt(count / max(count - 1, 1)))
     else:
         return by_person, []
     blocks = zip(point.sweep.blocks, by_person, strict=True)
     summed: Any = sum(share[block.cells.persons].T @ rows for block, rows in blocks)
-    return [], [sparse.csr_array(job.workers.pooled(summed))]
+    summed = job.workers.pooled(summed)
+    return [], [sparse.csr_array(strata.deviations(summed.toarray()) if strata else summed)]
 
 
 def _made_up_units(layout: Layout, point: FixedPoint, information: Floats) -> sparse.csr_array:

@@ -23,6 +23,7 @@ from ogive.findings import Finding
 from ogive.inference.delta_method import delta_method
 from ogive.inference.full_covariance import ParameterCovariance, inverse_information
 from ogive.inference.standard_errors import sandwich_units
+from ogive.inference.strata import least_freedom
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.identification import fixed_items
@@ -182,7 +183,7 @@ def _with_errors(
         estimates,
         covariance=delta_method(point, parameters, np.eye(len(covariance) - size)),
         se_method=f"{method} (carried through the linking)",
-        degrees_of_freedom=freedom,
+        degrees_of_freedom=min(freedom, least_freedom(responses)),
         effective_parameters=effective,
     )
 
