@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import cast
 
 from ogive.errors import InputError
+from ogive.estimation.all_groups import on_all_groups
 from ogive.estimation.estimates import Estimates
 from ogive.estimation.job import Job
 
@@ -22,4 +23,5 @@ METHODS = {
 def estimator(method: str) -> Callable[[Job], Estimates]:
     if method not in METHODS:
         raise InputError(f"No method is called {method!r}. Use {', '.join(METHODS)}.")
-    return cast(Callable[[Job], Estimates], resolve_name(METHODS[method]))
+    estimate = cast(Callable[[Job], Estimates], resolve_name(METHODS[method]))
+    return lambda job: on_all_groups(job, estimate(job))

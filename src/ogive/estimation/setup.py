@@ -6,6 +6,7 @@ from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import parse_formula
 from ogive.data.responses import Responses
 from ogive.errors import InputError
+from ogive.estimation.all_groups import for_all_groups, names_all_groups
 from ogive.estimation.registry import estimator
 from ogive.estimation.repeats import CHOICES
 from ogive.estimation.support import (
@@ -46,8 +47,12 @@ def design_for(responses: Responses, options: Options, workers: Workers) -> Desi
 def identified(design: Design, options: Options, workers: Workers) -> tuple[Design, Identification]:
     """The design with its covariates, and what sets its scales. Refuses what cannot be fitted."""
     refuse_unsupported_design(design, options)
+    is_all = names_all_groups(options, design)
+    reference = None if is_all else options.reference_group
     identification = standard_population(design, options) or identify(
-        design, options.reference_group, options.unit_variance, options.method == "ml"
+        design, reference, options.unit_variance, options.method == "ml"
     )
+    if is_all and not identification.standard:
+        identification = for_all_groups(identification, design, options)
     formula = parse_formula(options.regress, options.time)
     return with_regressors(design, formula, options.time, workers), identification
