@@ -14,7 +14,7 @@ from ogive.new_files import FileSet
 from ogive.scoring.options import SETTLED, ScoreOptions
 
 
-@with_options(ScoreOptions, without=(*SETTLED, "weight", "cluster"))
+@with_options(ScoreOptions, without=(*SETTLED, "weight", "cluster", "strata"))
 def score(
     saved: Annotated[Path, typer.Argument(help="The folder of a saved fit.")],
     files: Annotated[list[Path], typer.Argument(help="The answers to score.")],

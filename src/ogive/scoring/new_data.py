@@ -10,6 +10,7 @@ import polars as pl
 from ogive.arrays import Ints
 from ogive.compute.threads import Workers
 from ogive.data.coding.release import originals, release_as
+from ogive.data.design_columns import design_options, present_design
 from ogive.data.labels import label_text
 from ogive.data.read import read_table
 from ogive.data.responses import Responses
@@ -33,8 +34,10 @@ def new_sample(
     options: ScoreOptions,
     workers: Workers,
     needs_population: bool,
+    pooled: bool = False,
 ) -> Sample:
-    """`fitted` holds the options of the fit."""
+    """`fitted` holds the options of the fit. Draws carry the columns of its sampling design, which
+    is read and checked only if they are to be `pooled`."""
     if isinstance(data, Mapping) and all(np.isscalar(v) or v is None for v in data.values()):
         data = pl.DataFrame([dict(data)])  # one person
     items = tuple(
@@ -47,9 +50,15 @@ def new_sample(
         reading_options(fitted, options, data, covariates), one_population=not by_forms
     )
     carried = covariates if needs_population else ()
-    table = load_answers(data, reading, workers, carried, fitted.keys() - options.stated)
+    sampling = design_options(fitted, options) if options.plausible else {}
+    table = load_answers(
+        data, replace(reading, **sampling), workers, carried, fitted.keys() - options.stated
+    )
     reading = options_for(table, reading, options, [item.source for item in items])
-    responses = read_table(table, reading, carried, originals(items), calibration.dimensions)
+    if pooled:
+        reading = replace(reading, **present_design(sampling, options, table.columns))
+    named = {**fitted, **sampling} if sampling else None
+    responses = read_table(table, reading, carried, originals(items), calibration.dimensions, named)
     responses = _labelled(responses, options)
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:

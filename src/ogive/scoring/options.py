@@ -26,6 +26,7 @@ def _unstated(name: str) -> Any:
 class ScoreOptions(ClusterOptions, ReadOptions):
     method: str = option("eap", "The estimate: eap, map, ml or wle.", "NAME")
     plausible: int = option(0, "Add this many plausible values, as pv1, pv2 ...", "N")
+    wide: bool = option(False, "Give each person one row, with columns for each scale and wave.")
     as_group: object = option(None, "Score everybody as members of this group of the fit.", "LABEL")
     as_wave: object = option(None, "The wave of the fit that the data belong to.", "LABEL")
     seed: int = option(0, "Seed for the plausible values.", "N")

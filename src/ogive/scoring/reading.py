@@ -24,6 +24,7 @@ _NOT_ITEMS = (
     "ignore",
     "weight",
     "cluster",
+    "strata",
     "jackknife_zone",
     "jackknife_half",
     "replicate_weights",
