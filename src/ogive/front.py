@@ -170,19 +170,27 @@ class Fit(FittedModel):
         are the options of `ogive score --help`.
         """
         table, _, responses = self._scored(data, ScoreOptions(method=method, **options))
-        return like_rows(table, responses, self._answers_in_pandas(data))
+        pandas = self._answers_in_pandas(data)
+        return (
+            like_input(table, pandas)
+            if options.get("wide")
+            else like_rows(table, responses, pandas)
+        )
 
     def _scored(
         self, data: Any, options: ScoreOptions
     ) -> tuple[pl.DataFrame, list[Finding], Responses | None]:
         """With the notes that the command prints, and the answers if they were read here."""
+        from ogive.scoring.draw_rows import row_per_person
+        from ogive.scoring.score import score
+
         if options.scheduler is not None:
             from ogive.cluster.jobs import score_on_cluster
 
-            return *score_on_cluster(self, data, options), None
-        from ogive.scoring.score import score
-
-        return score(self, data, options)
+            (table, notes), responses = score_on_cluster(self, data, options), None
+        else:
+            table, notes, responses = score(self, data, options)
+        return row_per_person(table) if options.wide else table, notes, responses
 
     def plausible_values(
         self, count: int = 5, data: Any = None, **options: Any

@@ -53,7 +53,9 @@ class Options(ClusterOptions, ReadOptions):
     accelerate: bool = option(True, "Take quasi-Newton steps in place of plain pairwise EM steps.")
     prior: str | None = option(None, "Priors as mean,SD ('b=0,3 a=1,2'), or weak.", "PRIORS")
     unit_variance: bool = option(False, "Fix the reference SD at 1 even where slopes are fixed.")
-    reference_group: object = option(None, "The group with mean 0. Default: the first.", "LABEL")
+    reference_group: object = option(
+        None, "The group with mean 0, or all. Default: the first.", "LABEL"
+    )
     scores: str | None = option(
         None, "The scores: eap (posterior means) or map (modes, the default for cadem).", "NAME"
     )

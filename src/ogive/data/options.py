@@ -18,8 +18,11 @@ class ReadOptions:
     item: str | None = option(None, "The column that names items, in a row per response.", "COLUMN")
     response: str | None = option(None, "The column of answers, in a row per response.", "COLUMN")
     group: str | None = option(None, "Give each group in this column its own population.", "COLUMN")
-    weight: str | None = option(None, "The column of sampling weights.", "COLUMN")
+    weight: str | None = option(
+        None, "The column of sampling weights, which may change by wave.", "COLUMN"
+    )
     cluster: str | None = option(None, "The column of sampling units, such as schools.", "COLUMN")
+    strata: str | None = option(None, "The column of strata in which units were drawn.", "COLUMN")
     jackknife_zone: str | None = option(None, "The column of jackknife zones.", "COLUMN")
     jackknife_half: str | None = option(None, "The column that halves each zone.", "COLUMN")
     replicate_weights: str | Sequence[str] | None = option(

@@ -76,7 +76,6 @@ class SlotColumns:
         return np.asarray(self.first[slot] + self._offset[parameters], np.int32)
 
     def scores(self, total: Floats, information: list[Floats], units: UnitScores) -> SlotScores:
-        centred = self._design.responses.replicates is not None
         return SlotScores(
             self.slots,
             self.columns,
@@ -84,7 +83,7 @@ class SlotColumns:
             information,
             units.matrix(),
             units.degrees_of_freedom,
-            centred,
+            units.is_centred,
         )
 
 

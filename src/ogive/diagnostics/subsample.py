@@ -55,4 +55,7 @@ def _only(responses: Responses, persons: Flags) -> Responses:
         cluster_count=0 if cluster is None else int(cluster.max()) + 1,
         covariates=covariates.filter(records) if covariates.width else covariates,
         replicates=replicates,
+        design_columns=responses.design_columns.clear(),
+        stratum=None if responses.stratum is None else responses.stratum[persons],
+        wave_factor=None if responses.wave_factor is None else responses.wave_factor[records],
     )

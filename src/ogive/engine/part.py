@@ -57,6 +57,8 @@ class PatternTable:
 
 
 class Part:
+    sign = 1.0  # with which it enters the likelihood
+
     def __init__(
         self,
         model: Model,
@@ -64,10 +66,16 @@ class Part:
         integrator: Integrator,
         workers: Workers,
         response_patterns: ResponsePatterns | None = None,
+        weight: Floats | None = None,
+        last_wave: int | None = None,
     ) -> None:
-        """It must be a whole group if that has covariates, a shape or sites besides its axes."""
+        """It must be a whole group if that has covariates, a shape or sites besides its axes.
+
+        `weight` (persons,) replaces the sampling weights, and leaves out those for whom it is 0.
+        Answers after `last_wave` are left out.
+        """
         design, self.axes, self.integrator = model.design, np.array(axes), integrator
-        self.group = int(design.axis_group[axes[0]])
+        self.group, self.last_wave = int(design.axis_group[axes[0]]), last_wave
         self._family = family = model.families[self.group]
         self.within_group = own = self.axes - design.group_axes[self.group].start
         # Where this part's moments lie among its group's.
@@ -79,7 +87,9 @@ class Part:
         self.keeps_summaries = len(axes) <= 3 and not integrator.memory_per_site
         # A person with many sites needs a larger batch, for Python's share to stay small.
         self._batch_nodes = 1 << (18 + model.sites.are_many)
-        persons, weight = design.group_persons[self.group], design.responses.weight_or_ones
+        persons = design.group_persons[self.group]
+        persons = persons if weight is None else persons[weight[persons] > 0]
+        weight = design.responses.weight_or_ones if weight is None else weight
         self._row = design.row_in_group if family.covariates else None
         self.row_of: Ints | slice = slice(None)  # for each of the group's persons, in the blocks
         if response_patterns:
@@ -89,7 +99,7 @@ class Part:
             ]
             persons = persons[visited]
         design, count = model.sites.design, len(self.sites)
-        self.patterns = find_bundles(design, self.sites, persons, workers)
+        self.patterns = find_bundles(design, self.sites, persons, workers, last_wave)
 
         present = [np.diff(c.start).reshape(-1, count) > 0 for c in self.patterns.blocks]
         attended, centred = np.concatenate(present), np.empty((len(persons), 0))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.engine.likelihood import whole_groups
 from ogive.engine.response_patterns import find_response_patterns
+from ogive.engine.wave_weights import weighted_by_wave
 from ogive.errors import InputError
 from ogive.estimation.estimates import Convergence, Estimates
 from ogive.estimation.job import Job
@@ -57,6 +58,8 @@ def fit_marginal(job: Job) -> Estimates:
     job.progress("Computing standard errors and scores")
     errors = standard_errors(position, job.progress) if job.options.se else None
     likelihood = position.expectation.tables.likelihood
+    if job.design.responses.wave_factor is not None:
+        likelihood = whole_groups(likelihood.model, job.workers, job.options.method == "exact")
     return choice.told(report_estimates(job, position, convergence, errors, likelihood))
 
 
@@ -86,7 +89,7 @@ def _climb(job: Job, start: Point, ascend: Ascent = quasi_newton) -> tuple[Objec
     likelihood = whole_groups(
         start.model, job.workers, job.options.method == "exact", response_patterns
     )
-    return maximise(job, likelihood, start, ascend)
+    return maximise(job, weighted_by_wave(likelihood), start, ascend)
 
 
 class _WhilePromising:

@@ -8,6 +8,7 @@ from typing import Any
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.engine.lattice import MOST_AXES
 from ogive.errors import InputError, listing
+from ogive.estimation.all_groups import names_all_groups
 from ogive.findings import Finding
 from ogive.model.design import Design
 from ogive.model.items.registry import ItemModel
@@ -61,8 +62,19 @@ FEATURES = (
     Feature(
         "sampling designs",
         (*_MARGINAL, "cadem"),
-        ("weight", "cluster", "jackknife_zone", "replicate_weights"),
+        ("weight", "cluster", "strata", "jackknife_zone", "replicate_weights"),
     ),
+    Feature(
+        "weights that change by wave",
+        ("ml", "exact", "pairwise", "concurrent"),
+        in_design=lambda design, _: design.responses.wave_factor is not None,
+    ),
+    Feature(
+        "strata without clusters",
+        _MARGINAL,
+        in_design=lambda _, options: options.strata and not options.cluster,
+    ),
+    Feature("--reference-group all", _MARGINAL, in_design=lambda d, o: names_all_groups(o, d)),
     Feature("a Dask cluster", ("ml", "exact", "pairwise", "concurrent", "cadem"), ("scheduler",)),
     Feature("chosen pairs", ("pairwise", "pairwise-average"), ("pairs",)),
     Feature("plain EM steps", ("pairwise",), ("accelerate",)),

@@ -92,7 +92,7 @@ class Share:
     ) -> None:
         self._part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
         self.scores: AnswerScores = visit.scores.of_answers[part]
-        self._persons = visit.scores
+        self._persons, self.sign = visit.scores, part.sign
         self.span = visit.model.spans[part.group]  # where its group has its parameters
         population = visit.expectation.point.populations[part.group]
         normal = part.moments[: len(part.moments) - population.family.shapes]
@@ -124,7 +124,9 @@ class Share:
         """Once its terms are done: the products of each answer's own constant terms, and of the
         others, by parameter and by the gap between two parameters."""
         sums = self._band[:, :, 0], self._band[:, :, 1 : 1 + self._degrees].sum(axis=2)
-        np.add.at(band[:, : self.scores.widest], self.scores.parameter, np.stack(sums, axis=2))
+        np.add.at(
+            band[:, : self.scores.widest], self.scores.parameter, self.sign * np.stack(sums, axis=2)
+        )
 
 
 class InformationPass:

@@ -25,6 +25,7 @@ class Identification:
     unit_sd: Flags  # (axes,)
     block: Ints | None = None  # (axes,) those in different blocks are uncorrelated
     standard: bool = False  # no population is estimated: every axis is an independent N(0, 1)
+    all_groups: bool = False  # what is reported is then moved to the scale of all groups together
 
 
 def standard_population(design: Design, options: Options) -> Identification | None:

@@ -203,6 +203,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
     options, errors = fit.facts.options, fit.facts.standard_errors
     if options.get("weight"):
         yield f"Persons were weighted by {options['weight']}, scaled to a mean of 1."
+    if any(finding.kind == "wave_weights" for finding in fit.facts.findings):
+        yield "Each wave's answers, given the earlier ones, had that wave's weight."
     if errors is None:
         yield "Standard errors were not computed."
     else:

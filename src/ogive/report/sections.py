@@ -77,6 +77,8 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         )
     over_time = len(known.waves) > 1
     whose = "the reference group's SD" if len(known.groups) > 1 else "the SD"
+    if fit.facts.options.get("reference_group") == "all" and "all" not in known.group_labels:
+        whose = "the SD of all groups together"
     unit = f"“In SDs” divides by {whose}{' in the first wave' * over_time}."
     yield _table(fit, "growth", f"Mean change. {unit}", "effect_size_se")
     kinds = ", in level and in change (the difference in differences)" * over_time

@@ -11,7 +11,8 @@ _MOST_ROWS = 25_000
 _HEADINGS = {
     "n": "n", "a": "a", "b": "b", "c": "c", "p": "p", "q": "q", "df": "df", "sd": "SD",
     "theta": "θ", "dimension": "Scale", "other_dimension": "Other scale", "low": "95% low",
-    "high": "95% high", "effect_size": "In SDs", "rmsd": "RMSD", "s_x2": "S-X²", "s_x2_df": "df",
+    "high": "95% high", "mean_df": "df of the mean",
+    "effect_size": "In SDs", "rmsd": "RMSD", "s_x2": "S-X²", "s_x2_df": "df",
     "s_x2_q": "q", "chi2": "χ²", "q3": "Q3", "adjusted": "Adjusted Q3", "typical_se": "Typical SE",
     "answered": "Mean answers", "change_reliability": "Reliability of change",
     "other_group": "Compared with", "r_hat": "R-hat", "b_shift": "Shift in b",

@@ -19,7 +19,7 @@ from ogive.results.summary import account, table_cells
 
 _APPROXIMATE = ("cadem", "gibbs")  # their log-likelihoods are not maxima
 _SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weights",
-                   "replicate_method", "replicate_multiplier")  # fmt: skip
+                   "replicate_method", "replicate_multiplier", "strata")  # fmt: skip
 _ROUNDING = 0.05  # of twice a log-likelihood, from convergence and quadrature
 _TESTS = {"smaller": pl.String, "larger": pl.String, "chi2": pl.Float64, "df": pl.Float64,
           "p": pl.Float64, "adjustment": pl.String}  # fmt: skip

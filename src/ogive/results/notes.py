@@ -8,6 +8,7 @@ import numpy as np
 from ogive.errors import listing
 from ogive.estimation.estimates import Estimates
 from ogive.findings import Finding
+from ogive.inference.standard_errors import sandwich_units
 from ogive.model.design import Design
 
 _FEW_CLUSTERS = 30
@@ -40,14 +41,18 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
             names[negative],
         )
     if estimates.degrees_of_freedom + 1 < _FEW_CLUSTERS:
-        replicates = design.responses.replicates
-        units = (
-            replicates.name if replicates else f"{estimates.degrees_of_freedom + 1:.0f} clusters"
-        )
+        units = sandwich_units(design.responses)[0].removeprefix("sandwich over ")
         yield Finding.warning(
             "few_clusters",
             f"With only {units} the standard errors are themselves uncertain. "
             "Intervals use the t distribution.",
+        )
+    if (own := estimates.covariance) and own.freedom and own.freedom.has_lone_cluster:
+        yield Finding.warning(
+            "lone_cluster",
+            "One cluster holds a whole group, wave or level of a covariate, so nothing shows how "
+            "clusters vary there. What rests on it has no standard error. Name smaller units in "
+            "--cluster, or merge that group or level with another.",
         )
     for group, axes in zip(estimates.groups, design.group_axes, strict=True):
         if group.undetermined is not None and group.undetermined.any():

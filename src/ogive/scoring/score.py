@@ -7,14 +7,15 @@ import polars as pl
 
 from ogive.compute.statistics import count_true
 from ogive.compute.threads import Shard, Workers, start_workers
-from ogive.data.labels import split_option
+from ogive.data.design_columns import design_options
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
-from ogive.results.columns import plain
 from ogive.results.fitted_model import FittedModel
-from ogive.results.score_table import cell_persons, in_score_order, score_keys
+from ogive.results.score_table import in_score_order, score_keys
+from ogive.scoring.conditioning import Conditioning
+from ogive.scoring.draw_rows import DrawRows, with_columns_before_draws
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
@@ -33,14 +34,18 @@ def own_sample(fit: FittedModel, workers: Workers) -> Sample:
     return Sample(fit.calibration, fit.analysis.design, workers, exact)
 
 
-def _sample(fit: FittedModel, data: Any, options: ScoreOptions, workers: Workers) -> Sample:
+def _sample(
+    fit: FittedModel, data: Any, options: ScoreOptions, workers: Workers, pooled: bool = False
+) -> Sample:
     if data is None:
         options.refuse(_OF_NEW_DATA, "{} is for new data. Pass the data too, or leave it out.")
         return own_sample(fit, workers)
     needs_population = options.method not in WITHOUT_POPULATION or options.plausible > 0
     # An item on several scales has a curve along one only in a population.
     needs_population |= any(len(item.dimensions) > 1 for item in fit.calibration.items)
-    return new_sample(fit.calibration, fit.facts.options, data, options, workers, needs_population)
+    return new_sample(
+        fit.calibration, fit.facts.options, data, options, workers, needs_population, pooled
+    )
 
 
 def score(
@@ -48,12 +53,16 @@ def score(
 ) -> tuple[pl.DataFrame, list[Finding], Responses]:
     """The scores of this shard's persons, notes on everyone's, and the answers as read."""
     check_method(options.method)
-    options.refuse(["weight", "cluster"], "Scores use no {}. Name its column in --ignore.")
+    options.refuse(
+        ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
+    )
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
         if options.plausible:
+            _, conditioning, beside = _beside_draws(fit, sample, options)
             table = table.hstack(_draw_columns(sample, options))
+            table = with_columns_before_draws(table, [*beside, *conditioning.covariates])
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
     notes = list(sample.design.responses.findings)
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
@@ -91,36 +100,27 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
     options.refuse(["method"], "Plausible values come from the posterior. Leave {} out.")
+    options.refuse(["wide"], "The draws have `wide` and `save`. Leave {} out.")
     if options.scheduler is not None:
         raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
     with start_workers(options.threads) as workers:
-        sample = _sample(fit, data, options, workers)
+        sample = _sample(fit, data, options, workers, pooled=True)
         keys = score_keys(sample.design)
         draws = pl.DataFrame([*keys, *_draw_columns(sample, options)])
 
-    design, responses = sample.design, sample.design.responses
-    person = in_score_order(design, cell_persons(design))
-    covariates = _covariates(sample, person)
-    if len(fit.calibration.groups) > 1:
-        group = plain(responses.groups).gather(responses.group[person])
-        covariates.append(group.alias(",".join(split_option(fit.facts.options["group"])) or "form"))
-    roles = {"weight": responses.weight, "cluster": responses.cluster}
-    sampling = {name: values[person] for name, values in roles.items() if values is not None}
-    by_name = {column.name: column for column in covariates}
-    return PlausibleValues(draws, pl.DataFrame(by_name), pl.DataFrame(sampling), responses)
+    return PlausibleValues(draws, *_beside_draws(fit, sample, options))
 
 
-def _covariates(sample: Sample, person: np.ndarray) -> list[pl.Series]:
-    """The regression's columns, by row of scores. One that changes is blank in a missed wave."""
-    design = sample.design
-    if design.regressors is None:
-        return []
-    pairs = zip(design.group_persons, design.group_axes, strict=True)
-    by_group = [design.record_of[persons][:, design.axis_wave[axes]] for persons, axes in pairs]
-    record = pl.Series(in_score_order(design, by_group)).replace(-1, None)
-    frame = design.responses.covariates.select(pl.all().gather(record))
-    fixed = pl.col(design.regressors.coding.fixed).drop_nulls().first().over(pl.Series(person))
-    return frame.with_columns(fixed).get_columns()
+def _beside_draws(
+    fit: FittedModel, sample: Sample, options: ScoreOptions
+) -> tuple[DrawRows, Conditioning, list[pl.Series]]:
+    """Their rows, what they were conditioned on, and the design's columns."""
+    rows, named = (
+        DrawRows(sample.design),
+        fit.facts.options | design_options(fit.facts.options, options),
+    )
+    conditioning = Conditioning(rows, named, len(fit.calibration.groups) > 1)
+    return rows, conditioning, rows.design_columns(named, sample.workers)
 
 
 def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
