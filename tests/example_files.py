@@ -40,6 +40,7 @@ def children():
 def timss():
     person = pl.col("person")
     design = {"TOTWGT": 1 + person % 3, "JKCZONE": person % 25, "JKCREP": person % 2}
+    design |= {"IDSCHOOL": person % 50, "female": person // 50 % 2, "books": person // 7 % 3}
     return answers([f"M{number}" for number in range(8)]).with_columns(**design)
 
 

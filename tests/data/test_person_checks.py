@@ -48,10 +48,16 @@ def test_labels_typed_in_two_ways():
     assert "items q1 and Q1" in refusal(with_cell(lengthen(TEST), 3, "item", "Q1"))
 
 
-@pytest.mark.parametrize("role", ["group", "weight", "cluster"])
-def test_a_value_that_changes_between_waves(role):
-    frame = with_cell(PANEL.with_columns(pl.lit(1).alias(role)), 5, role, 2)
-    assert f"row 6: person 3 has {role} 2 here, but 1" in refusal(frame, **{role: role})
+def test_a_group_that_changes_between_waves():
+    frame = with_cell(PANEL.with_columns(group=1), 5, "group", 2)
+    assert "row 6: person 3 has group 2 here, but 1" in refusal(frame, group="group")
+
+
+@pytest.mark.parametrize("role", ["weight", "cluster", "strata"])
+def test_a_value_that_changes_within_a_wave(role):
+    frame = lengthen(TEST).with_columns(own=1)
+    frame = with_cell(frame, len(frame) - 1, "own", 2)
+    assert "2 here, but 1" in refusal(frame, **{role: "own"})
 
 
 @pytest.mark.parametrize("weight", [None, 0.0, -1.0, float("nan"), float("inf"), "heavy"])

@@ -38,7 +38,7 @@ INTERNAL = {
         "sampling",
         "tables",
     },
-    PlausibleValues: {"covariates", "draws", "pandas", "responses", "sampling"},
+    PlausibleValues: {"conditioning", "design_columns", "draws", "pandas", "rows"},
     Check: {"pandas", "tables"},
     Simulation: set(),
     Comparison: {"criteria", "pandas"},

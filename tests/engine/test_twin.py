@@ -84,7 +84,8 @@ def test_standard_errors_match_numerical_ones(design):
     rng = np.random.default_rng(3)
     data = simulated(persons=400, items=6, seed=3)
     weight = np.ones(400) if design == "plain" else rng.uniform(0.3, 3, 400)
-    unit = rng.integers(40, size=400) if design == "clustered" else np.arange(400)
+    unit = np.argsort(np.argsort(weight)) % 80 if design == "clustered" else np.arange(400)
+    # Clusters of equal weight have equal leverage, so that reducing the bias is one factor.
     options = {} if design == "plain" else {"weight": "weight"}
     options |= {"cluster": "cluster"} if design == "clustered" else {}
     fit = ogive.fit(data.with_columns(weight=weight, cluster=unit), **options)

@@ -83,7 +83,7 @@ def test_pooling_refuses_what_the_draws_cannot_support(fit):
     with pytest.raises(ogive.InputError, match="two plausible values"):
         fit.plausible_values(1).pool(dict)
     with pytest.raises(ogive.InputError, match="must return"):
-        fit.plausible_values(2).pool(lambda frame: {"mean": frame["theta"].mean()})
+        fit.plausible_values(2).pool(lambda frame: frame["theta"].mean())
 
 
 def test_rubins_rules_by_hand():

@@ -41,7 +41,7 @@ def test_uneven_shards_equal_one_machine(panel, method):
     table, notes, _ = score(fit, pl.concat(frames), ScoreOptions(method=method, threads=1))
     results = scored_apart(fit, frames, method=method, plausible=1)
     assert_frame_equal(
-        pl.concat(own for own, _ in results).drop("pv1"), table, abs_tol=1e-8, rel_tol=0
+        pl.concat(own for own, _ in results)[table.columns], table, abs_tol=1e-8, rel_tol=0
     )
     assert all(own == notes for _, own in results)
 
