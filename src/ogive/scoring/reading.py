@@ -25,6 +25,7 @@ _NOT_ITEMS = (
     "weight",
     "cluster",
     "nested",
+    "strata",
     "jackknife_zone",
     "jackknife_half",
     "replicate_weights",
