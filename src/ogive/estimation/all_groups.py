@@ -152,8 +152,14 @@ def _moved_group(
         coefficients=_tuples(np.array(group.regression.coefficients) / unit[:, None]),
         residual_covariance=_tuples(group.regression.residual_covariance / np.outer(unit, unit)),
     )
+    schools = group.schools and replace(
+        group.schools,
+        loadings=group.schools.loadings / unit[:, None],
+        within=group.schools.within / np.outer(unit, unit),
+    )
     return replace(
         group,
+        schools=schools,
         mean=(group.mean - origin) / unit,
         covariance=group.covariance / np.outer(unit, unit),
         theta=(group.theta - origin) / unit,
@@ -186,6 +192,10 @@ def _group_rows(group: GroupEstimates, scale: Ints, design: Design) -> Floats:
         own = on[scale.repeat(values.shape[1])]
         is_intercept = np.arange(values.size) % values.shape[1] == 0
         kinds["coefficient"] = np.c_[values.ravel(), own * is_intercept[:, None], own]
+    if schools := group.schools:
+        levels = np.array([schools.loadings @ schools.loadings.T, schools.within])
+        kinds["levels"] = np.tile(kinds["covariance"], (2, 1))
+        kinds["levels"][:, 0] = levels[:, row, column].ravel()
     width = 1 + 2 * on.shape[1]
     return np.vstack([kinds.get(kind, np.zeros((n, width))) for kind, n in group.rows.items()])
 

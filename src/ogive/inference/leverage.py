@@ -119,6 +119,7 @@ def cluster_leverage(expectation: Expectation) -> Leverage | None:
     count, groups = responses.cluster_count, len(model.families)
     if (
         responses.cluster is None
+        or responses.schools  # H below takes a cluster's persons as independent
         or max(count, moments) * model.size > MOST_DENSE_VALUES
         or count < 2
     ):

@@ -101,14 +101,21 @@ def _checked(design: Design, schools: Schools) -> Iterator[Finding]:
             f"{flag} takes at most {MOST_EFFECTS} waves × scales, and there are {effects}. "
             f"Fit fewer at a time, or {instead}."
         )
-    if responses.cluster is not None:
-        cluster = np.empty(len(schools.labels), int)
-        cluster[schools.of_person] = responses.cluster
-        if len(split := schools.of_person[cluster[schools.of_person] != responses.cluster]):
+    if responses.wave_factor is not None:
+        raise InputError(
+            f"{flag} cannot use weights that change by wave. Give each person their first wave's "
+            f"weight, or {instead}."
+        )
+    for role, units in (("strata", responses.stratum), ("clusters", responses.cluster)):
+        if units is None:
+            continue
+        of_school = np.empty(len(schools.labels), int)
+        of_school[schools.of_person] = units
+        if len(split := schools.of_person[of_school[schools.of_person] != units]):
             raise InputError(
-                f"{schools.name} {schools.labels[int(split[0])]} lies in several clusters. With "
-                f"{flag}, --cluster must name the same units or larger ones. If labels restart in "
-                f"each cluster, name both columns, as in --nested district,{schools.name}."
+                f"{schools.name} {schools.labels[int(split[0])]} lies in several {role}. With "
+                f"{flag}, those must be the same units or larger ones. If labels restart in "
+                f"each, name both columns, as in --nested district,{schools.name}."
             )
 
     present = np.array([own.any(axis=1) for own in counts])
