@@ -37,9 +37,15 @@ def children():
     )
 
 
+def trial():
+    table = answers(waves=2, clusters=20).rename({"cluster": "school"})
+    return table.with_columns(treated=pl.col("school") % 2, female=pl.col("person") % 2)
+
+
 def timss():
     person = pl.col("person")
     design = {"TOTWGT": 1 + person % 3, "JKCZONE": person % 25, "JKCREP": person % 2}
+    design |= {"IDSCHOOL": person % 50, "female": person // 50 % 2, "books": person // 7 % 3}
     return answers([f"M{number}" for number in range(8)]).with_columns(**design)
 
 
@@ -81,6 +87,7 @@ def write_files(code):
         "2024.csv": lambda: year(2),
         "2025.csv": lambda: year(3),
         "children.csv": children,
+        "trial.csv": trial,
         "timss.csv": timss,
         "pisa.csv": pisa,
         "models.csv": language_models,

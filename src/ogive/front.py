@@ -120,6 +120,16 @@ class Fit(FittedModel):
         return self.table("contrasts")
 
     @cached_property
+    def variance(self) -> Any:
+        """Under --nested: the SD and share of each level, in each wave and in change."""
+        return self.table("variance")
+
+    @cached_property
+    def unit_scores(self) -> Any:
+        """Under --nested: each school's effect and its change, with their errors."""
+        return self.table("unit_scores")
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
         if self.analysis is None:
             return Diagnostics(self.tables, None)
@@ -181,19 +191,27 @@ class Fit(FittedModel):
         are the options of `ogive score --help`.
         """
         table, _, responses = self._scored(data, ScoreOptions(method=method, **options))
-        return like_rows(table, responses, self._answers_in_pandas(data))
+        pandas = self._answers_in_pandas(data)
+        return (
+            like_input(table, pandas)
+            if options.get("wide")
+            else like_rows(table, responses, pandas)
+        )
 
     def _scored(
         self, data: Any, options: ScoreOptions
     ) -> tuple[pl.DataFrame, list[Finding], Responses | None]:
         """With the notes that the command prints, and the answers if they were read here."""
+        from ogive.scoring.draw_rows import row_per_person
+        from ogive.scoring.score import score
+
         if options.scheduler is not None:
             from ogive.cluster.jobs import score_on_cluster
 
-            return *score_on_cluster(self, data, options), None
-        from ogive.scoring.score import score
-
-        return score(self, data, options)
+            (table, notes), responses = score_on_cluster(self, data, options), None
+        else:
+            table, notes, responses = score(self, data, options)
+        return row_per_person(table) if options.wide else table, notes, responses
 
     def plausible_values(
         self, count: int = 5, data: Any = None, **options: Any

@@ -55,4 +55,8 @@ def _only(responses: Responses, persons: Flags) -> Responses:
         cluster_count=0 if cluster is None else int(cluster.max()) + 1,
         covariates=covariates.filter(records) if covariates.width else covariates,
         replicates=replicates,
+        schools=None,  # a sample keeps few schoolmates, and the population as a whole still holds
+        design_columns=responses.design_columns.clear(),
+        stratum=None if responses.stratum is None else responses.stratum[persons],
+        wave_factor=None if responses.wave_factor is None else responses.wave_factor[records],
     )

@@ -16,10 +16,12 @@ from ogive.engine.knots import knots_needed
 from ogive.engine.missing_patterns import find_missing_patterns
 from ogive.engine.quadrature import Quadrature, quadrature_for
 from ogive.engine.response_patterns import ResponsePatterns
+from ogive.engine.schools import SchoolPass
 from ogive.engine.sums import Sums
 from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
 from ogive.model.model import Model, Point
+from ogive.model.population.nested import Levels
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
@@ -54,10 +56,12 @@ class PatternTable:
     offset: Ints  # (patterns,) where each pattern's nodes begin in `values`
     values: Floats  # log probabilities
     refine: Callable[[Batch], None] | None = None  # integrates again, more exactly
+    schools: SchoolPass | None = None
 
 
 class Part:
     batch_kind: type[Batch] = Batch
+    sign = 1.0  # with which it enters the likelihood
 
     def __init__(
         self,
@@ -66,10 +70,16 @@ class Part:
         integrator: Integrator,
         workers: Workers,
         response_patterns: ResponsePatterns | None = None,
+        weight: Floats | None = None,
+        last_wave: int | None = None,
     ) -> None:
-        """It must be a whole group if that has covariates, a shape or sites besides its axes."""
+        """It must be a whole group if that has covariates, a shape or sites besides its axes.
+
+        `weight` (persons,) replaces the sampling weights, and leaves out those for whom it is 0.
+        Answers after `last_wave` are left out.
+        """
         design, self.axes, self.integrator = model.design, np.array(axes), integrator
-        self.group = int(design.axis_group[axes[0]])
+        self.group, self.last_wave = int(design.axis_group[axes[0]]), last_wave
         self._family = family = model.families[self.group]
         self.within_group = own = self.axes - design.group_axes[self.group].start
         # Where this part's moments lie among its group's.
@@ -81,7 +91,9 @@ class Part:
         self.keeps_summaries = len(axes) <= 3 and not integrator.memory_per_site
         # A person with many sites needs a larger batch, for Python's share to stay small.
         self._batch_nodes = 1 << (18 + model.sites.are_many)
-        persons, weight = design.group_persons[self.group], design.responses.weight_or_ones
+        persons = design.group_persons[self.group]
+        persons = persons if weight is None else persons[weight[persons] > 0]
+        weight = design.responses.weight_or_ones if weight is None else weight
         self._row = design.row_in_group if family.covariates else None
         self.row_of: Ints | slice = slice(None)  # for each of the group's persons, in the blocks
         if response_patterns:
@@ -91,7 +103,7 @@ class Part:
             ]
             persons = persons[visited]
         design, count = model.sites.design, len(self.sites)
-        self.patterns = find_bundles(design, self.sites, persons, workers)
+        self.patterns = find_bundles(design, self.sites, persons, workers, last_wave)
 
         present = [np.diff(c.start).reshape(-1, count) > 0 for c in self.patterns.blocks]
         attended, centred = np.concatenate(present), np.empty((len(persons), 0))
@@ -148,7 +160,8 @@ class Part:
             information, most = np.minimum(answers, 100) * steepest**2 / 4, _FIRST_NODES
         else:
             information, most = self._information * sd**2, MOST_NODES
-        among_sites = links.correlation(correlation) if links else correlation
+        narrowest = Levels(population).within if self._family.is_nested else correlation
+        among_sites = links.correlation(narrowest) if links else narrowest
         precision, sheared = self.integrator.resolution(among_sites, information)
         finer = _INTERPOLATED * np.sqrt(self._most_steps) if interpolated else 1.0
         spacing = np.maximum(widest_spacing(precision, steepest * finer), 2 * self._reach / most)
@@ -222,12 +235,14 @@ class Part:
         for first in range(0, persons, size):
             n = min(size, persons - first)
             span = slice(first, first + n)
+            own = block.cells.persons[span]
+            cavity = table.schools.cavity(self.group, own) if table.schools else None
             batch = self.batch_kind(
-                table.grid, block.cells.persons[span], np.empty((n, axes)),
+                table.grid, own, np.empty((n, axes)),
                 np.empty((n, axes, axes)), block.weight[span],
                 block.cells.start[first * sites : (first + n) * sites + 1], block.cells.pattern,
                 block.present[span], block.low[span], block.high[span], block.memory[span], place,
-                likelihood[:n], weights[:n], np.empty(n),
+                likelihood[:n], weights[:n], np.empty(n), cavity=cavity,
             )  # fmt: skip
             pending, cells = every_person[:n].copy(), every_cell[:n]
             while len(pending):
@@ -259,6 +274,8 @@ class Part:
             scatter(batch.weight.repeat(len(self.sites)), weights.place, batch.start, batch.pattern,
                     weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
             self.add_terms(sums, batch, block.missing_pattern[done:])
+            if table.schools:
+                table.schools.hear(self.group, batch)
             if not self._are_axes:
                 sums.loadings += np.tensordot(batch.weight, batch.loading_scores(), 1)
             if adapting:  # last, since it moves the windows

@@ -24,8 +24,8 @@ _SLACK = 0.02  # see Propagation
 class VisitBatch(Batch):
     """Its posteriors are kept as the kernel has them, and `curvature` is NaN."""
 
-    def __init__(self, *fields: Any) -> None:
-        super().__init__(*fields)
+    def __init__(self, *fields: Any, **named: Any) -> None:
+        super().__init__(*fields, **named)
         object.__setattr__(self, "curvature", np.broadcast_to(np.nan, self.curvature.shape))
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ogive.arrays import Flags, Floats
 from ogive.estimation.draws import Draws
+from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
 from ogive.model.item_values import ItemValues
@@ -40,6 +41,7 @@ class GroupEstimates:
     structure: Mapping[str, float] = field(default_factory=dict)  # of a pattern of covariances
     regression: KnownRegression | None = None
     visits: VisitEstimates | None = None
+    schools: SchoolEstimates | None = None
 
     @property
     def rows(self) -> dict[str, int]:
@@ -53,6 +55,7 @@ class GroupEstimates:
             "structure": len(self.structure),
             "coefficient": regressed * (1 + len(terms)),
             "r_squared": regressed,
+            "levels": axes * (axes + 1) * bool(self.schools),
         }
         if self.visits and self.regression:  # of the covariances, only the variances
             own = self.regression.of_visits().size

@@ -8,6 +8,7 @@ from typing import Any
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.engine.lattice import MOST_AXES
 from ogive.errors import InputError, listing
+from ogive.estimation.all_groups import names_all_groups
 from ogive.findings import Finding
 from ogive.model.design import Design
 from ogive.model.items.registry import ItemModel
@@ -16,6 +17,7 @@ from ogive.options import Options
 
 _ONE_PARAMETER = ("cadem", "gibbs")
 _MARGINAL = ("ml", "exact", "pairwise", "pairwise-average", "concurrent")
+_APART_FROM_SCHOOLS = ("latent", "time", "scheduler")
 
 
 def _all_but(method: str) -> tuple[str, ...]:
@@ -52,6 +54,7 @@ FEATURES = (
     ),
     Feature("covariates", ("ml",), ("regress", "time", "common")),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
+    Feature("random effects of schools", ("ml",), ("nested",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(
@@ -62,8 +65,19 @@ FEATURES = (
     Feature(
         "sampling designs",
         (*_MARGINAL, "cadem"),
-        ("weight", "cluster", "jackknife_zone", "replicate_weights"),
+        ("weight", "cluster", "strata", "jackknife_zone", "replicate_weights"),
     ),
+    Feature(
+        "weights that change by wave",
+        ("ml", "exact", "pairwise", "concurrent"),
+        in_design=lambda design, _: design.responses.wave_factor is not None,
+    ),
+    Feature(
+        "strata without clusters",
+        _MARGINAL,
+        in_design=lambda _, options: options.strata and not options.cluster,
+    ),
+    Feature("--reference-group all", _MARGINAL, in_design=lambda d, o: names_all_groups(o, d)),
     Feature("a Dask cluster", ("ml", "exact", "pairwise", "concurrent", "cadem"), ("scheduler",)),
     Feature("chosen pairs", ("pairwise", "pairwise-average"), ("pairs",)),
     Feature("plain EM steps", ("pairwise",), ("accelerate",)),
@@ -93,6 +107,12 @@ FEATURES = (
 def refuse_unsupported_options(options: Options) -> None:
     if options.repeats == "dependent" and options.method != "ml":
         raise _refusal(options.method, "--repeats dependent", FEATURES[-1])
+    for name in _APART_FROM_SCHOOLS if options.nested else ():
+        if _is_given(options, name):
+            raise InputError(
+                f"--nested cannot be used with --{name}. Leave that out, or use --cluster "
+                f"{options.nested} in place of --nested."
+            )
     for feature in FEATURES:
         for name in feature.options:
             if _is_given(options, name) and options.method not in feature.methods:

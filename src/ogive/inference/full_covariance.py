@@ -13,6 +13,7 @@ from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores, ScoreEntries
 from ogive.inference.differences import Maximum, beyond_louis, differences
 from ogive.inference.information import InformationPass, Share
+from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.model import Model
@@ -34,6 +35,7 @@ class ParameterCovariance:
     # Of a sandwich J⁻¹KJ⁻¹: J⁻¹, and tr(J⁻¹K).
     naive: Floats | None = None
     effective_parameters: float | None = None
+    bread: Floats | None = None  # the groups' rows of J⁻¹
 
 
 class _MissingInformation:
@@ -55,6 +57,8 @@ class _MissingInformation:
                 population += terms.moment_information()
             self.entries += share.entries(terms) if sandwich else []
         self._border, self._population = border @ jacobian, jacobian.T @ population @ jacobian
+        for own_sums in (self._half, self._border, self._population) * (share.sign < 0):
+            own_sums *= -1
 
     def take_from(self, half: Floats) -> None:
         """`half` plus its transpose will be the information."""
@@ -70,6 +74,7 @@ class _MissingInformation:
 def uses_outer_product(model: Model) -> bool:
     responses = model.design.responses
     many = model.sites.are_many and responses.answer_count * model.size > _MOST_CELLS
+    many &= responses.schools is None  # whose persons' scores are not independent
     return many and responses.person_count > _PERSONS_PER_PARAMETER * model.size
 
 
@@ -129,6 +134,8 @@ def outer_information(expectation: Expectation, prior: BlockMatrix) -> Floats:
     """The outer product of the persons' scores with the prior's, in the optimiser's parameters."""
     point, model = expectation.point, expectation.point.model
     information = PersonScores(expectation).outer_product()
+    if any(part.sign < 0 for part in expectation.tables.likelihood.parts):
+        information = positive(information, 0.0)  # a difference of sums of squares need not be
     prior.add_to(information)
     information = point.pull_back(point.pull_back(information).T)
     # Scores vanish at a boundary. There the curvature of the parameterisation is all there is.
@@ -163,6 +170,8 @@ def observed_information(
     (direct + prior).add_to(information)
     for span, bend in zip(visit.model.spans, visit.hessian_terms(), strict=True):
         information[span, span] -= bend
+    if schools := visit.expectation.tables.schools:
+        information -= school_hessian(visit.expectation, schools)
     return information, np.concatenate([m.diagonal(0, 1, 2) for m in beyond.matrices], axis=None)
 
 
@@ -206,7 +215,10 @@ def full_covariance(
             covariance = covariance @ meat @ covariance
     groups = slice(model.items.size, model.spans[-1].stop)
     blocks = BlockMatrix.diagonal_of(model.items.blocks, covariance)
-    return ParameterCovariance(blocks, covariance[groups, groups], covariance, naive, effective)
+    bread = None if naive is None else naive[groups]
+    return ParameterCovariance(
+        blocks, covariance[groups, groups], covariance, naive, effective, bread
+    )
 
 
 def _project(model: Model, matrix: Floats) -> Floats:

@@ -15,6 +15,7 @@ from ogive.model.population.latent import parse_latent
 from ogive.model.population.population import PopulationModel
 from ogive.model.population.regression import LatentRegression
 from ogive.model.real_time import random_growth
+from ogive.model.schools import two_levels
 from ogive.model.sites import find_sites
 from ogive.model.structures import (
     check_structure,
@@ -33,6 +34,7 @@ class Specification:
     latent: str = "normal"
     structure: str = "unstructured"
     wave_times: object = None
+    school_effects: tuple[Flags, ...] = ()  # see model/schools.py
 
 
 def build_model(
@@ -65,6 +67,8 @@ def build_model(
             families.append(growing)
             continue
         structure = covariance_structure(stated.structure, design, axes, times, fixed, observed)
+        if stated.school_effects and observed.size:
+            structure = two_levels(structure, stated.school_effects[group], design, axes, fixed)
         if covariates := design.covariates(group):
             scale, own = design.axis_dimension[axes], own_times(design, group, fixed)
             families.append(

@@ -25,6 +25,7 @@ class Identification:
     unit_sd: Flags  # (axes,)
     block: Ints | None = None  # (axes,) those in different blocks are uncorrelated
     standard: bool = False  # no population is estimated: every axis is an independent N(0, 1)
+    all_groups: bool = False  # what is reported is then moved to the scale of all groups together
 
 
 def standard_population(design: Design, options: Options) -> Identification | None:
@@ -38,6 +39,7 @@ def standard_population(design: Design, options: Options) -> Identification | No
     wanted = {
         "--regress": options.regress,
         "--time": options.time,
+        "--nested": options.nested,
         "--structure": options.structure != "unstructured",
         "--latent": options.latent != "normal",
         f"--method {options.method}": options.method != "ml" and design.most_axes > 1,

@@ -141,6 +141,11 @@ def _population(fit: FittedModel) -> Iterator[str]:
     yield f"{sentence}{', separately in each group' * (len(known.groups) > 1)}."
     if options.get("regress"):
         yield f"Its mean was regressed on {options['regress']} inside the likelihood."
+    if known.nested:
+        yield (
+            f"Persons with the same {known.nested} shared a normal random effect in each wave and "
+            "scale, with free covariances, which was integrated by expectation propagation."
+        )
     if options.get("time"):
         yield f"Its mean and its random slope followed each person's own {options['time']}."
     if known.real_time:
@@ -213,6 +218,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
     options, errors = fit.facts.options, fit.facts.standard_errors
     if options.get("weight"):
         yield f"Persons were weighted by {options['weight']}, scaled to a mean of 1."
+    if any(finding.kind == "wave_weights" for finding in fit.facts.findings):
+        yield "Each wave's answers, given the earlier ones, had that wave's weight."
     if errors is None:
         yield "Standard errors were not computed."
     else:

@@ -84,6 +84,8 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         )
     over_time = len(known.waves) > 1
     whose = "the reference group's SD" if len(known.groups) > 1 else "the SD"
+    if fit.facts.options.get("reference_group") == "all" and "all" not in known.group_labels:
+        whose = "the SD of all groups together"
     unit = f"“In SDs” divides by {whose}{' in the first wave' * over_time}."
     yield _table(fit, "growth", f"Mean change. {unit}", "effect_size_se")
     kinds = ", in level and in change (the difference in differences)" * over_time
@@ -91,6 +93,8 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
     yield _table(fit, "regression", "The latent regression.")
     yield _table(fit, "term_tests", _TESTS)
+    caption = "The variance at each level, given any covariates. Change is since the first wave."
+    yield _table(fit, "variance", caption)
     yield _table(fit, "population", "The distribution of θ. n counts the persons who answered.")
     yield picture(plots.trajectories, fit, _TRAJECTORIES)
 
@@ -109,7 +113,8 @@ def _paths(fit: FittedModel) -> Iterator[Block]:
 def _correlations(fit: FittedModel) -> Iterator[Block]:
     yield picture(plots.correlations, fit, "Correlations of θ, free of measurement error.")
     yield _table(fit, "correlations", "The same, with standard errors.")
-    yield _table(fit, "structure", "Parameters of the covariance structure.")
+    if table_of(fit, "correlations") is not None:  # or it holds only the schools' one SD
+        yield _table(fit, "structure", "Parameters of the covariance structure.")
 
 
 def _design(fit: FittedModel) -> Iterator[Block]:

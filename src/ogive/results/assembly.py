@@ -24,6 +24,7 @@ from ogive.results.notes import notes_on
 from ogive.results.parameter_table import COLUMNS, parameter_rows
 from ogive.results.population_tables import PopulationTables
 from ogive.results.regression_tables import VisitTables, population_tables
+from ogive.results.school_tables import unit_table, variance_table
 from ogive.results.score_table import score_table
 from ogive.results.term_tests import term_tests
 from ogive.results.visit_scores import fitted_visits
@@ -102,6 +103,9 @@ def _tables(analysis: Analysis, population: PopulationTables, workers: Workers) 
     if isinstance(population, VisitTables):
         makers["paths"] = population.paths
         makers["scores"] = partial(fitted_visits, design, estimates.groups, answered)
+    if design.responses.schools:
+        makers["variance"] = partial(variance_table, design, estimates)
+        makers["unit_scores"] = partial(unit_table, design, estimates)
     return LazyTables(makers)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from ogive.arrays import Ints
 from ogive.compute.threads import Workers
 from ogive.data.coding.release import originals, release_as
+from ogive.data.design_columns import design_options, present_design
 from ogive.data.labels import label_text
 from ogive.data.read import read_table
 from ogive.data.responses import Responses
@@ -18,6 +19,7 @@ from ogive.data.tallies import item_coverage
 from ogive.errors import InputError, listing
 from ogive.model.answer_scales import with_answer_scales
 from ogive.model.design import build_design
+from ogive.model.schools import clustered_by_school
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.posteriors import Sample, sample_under
@@ -33,8 +35,10 @@ def new_sample(
     options: ScoreOptions,
     workers: Workers,
     needs_population: bool,
+    pooled: bool = False,
 ) -> Sample:
-    """`fitted` holds the options of the fit."""
+    """`fitted` holds the options of the fit. Draws carry the columns of its sampling design, which
+    is read and checked only if they are to be `pooled`."""
     if isinstance(data, Mapping) and all(np.isscalar(v) or v is None for v in data.values()):
         data = pl.DataFrame([dict(data)])  # one person
     items = tuple(
@@ -46,12 +50,23 @@ def new_sample(
     reading = replace(
         reading_options(fitted, options, data, covariates), one_population=not by_forms
     )
+    if options.nested and not calibration.nested:
+        raise InputError("The fit has no effects of schools. Leave --nested out, or fit with it.")
+    reading = reading if needs_population else replace(reading, nested=None)
     carried = covariates if needs_population else ()
-    table = load_answers(data, reading, workers, carried, fitted.keys() - options.stated)
+    sampling = design_options(fitted, options) if options.plausible else {}
+    table = load_answers(
+        data, replace(reading, **sampling), workers, carried, fitted.keys() - options.stated
+    )
     reading = options_for(table, reading, options, [item.source for item in items])
     time = calibration.real_time if str(calibration.real_time).casefold() in table.folded else None
-    responses = read_table(table, reading, carried, originals(items), calibration.dimensions, time)
-    responses = _labelled(responses, options)
+    if pooled:
+        reading = replace(reading, **present_design(sampling, options, table.columns))
+    named = {**fitted, **sampling} if sampling else None
+    responses = read_table(
+        table, reading, carried, originals(items), calibration.dimensions, time, named
+    )
+    responses = clustered_by_school(_labelled(responses, options))
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:
             responses = _on_their_forms(responses, calibration, workers)
@@ -178,6 +193,9 @@ def _in_every_wave(group: GroupCalibration, waves: int) -> GroupCalibration:
     mean = tuple(np.repeat(group.mean, waves).tolist())
     if group.regression:
         group = replace(group, regression=group.regression.in_every_wave(waves))
+    if group.schools:
+        loadings = tuple(map(tuple, np.kron(group.schools.loadings, np.eye(waves)).tolist()))
+        group = replace(group, schools=replace(group.schools, loadings=loadings))
     return replace(group, axes=axes, mean=mean, covariance=tuple(map(tuple, covariance.tolist())))
 
 
@@ -198,4 +216,5 @@ def _without_population(responses: Responses, known: Calibration) -> Calibration
     group = _in_every_wave(
         GroupCalibration(0, axes, (0.0,) * len(axes), unit), len(responses.waves)
     )
-    return replace(known, groups=(group,) * len(responses.groups), latent="normal", coding=None)
+    groups = (group,) * len(responses.groups)
+    return replace(known, groups=groups, latent="normal", coding=None, nested=None)
