@@ -1,13 +1,17 @@
 """The --latent option."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.special import expit
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model.population.differences import differentiate
+from ogive.model.population.end_class import ENDS, EndClass
 from ogive.model.population.mixture import Mixture
 from ogive.model.population.shape import Shape, log_normal
 from ogive.model.population.skew_normal import MOST_SKEWNESS, SkewNormal
@@ -27,6 +31,11 @@ class Latent:
     def start(self) -> Floats:
         return self.family.start if self.given is None else np.empty(0)
 
+    @property
+    def end(self) -> str | None:
+        """Where a class of persons always answers: floor, ceiling or None."""
+        return self.family.end if isinstance(self.family, EndClass) else None
+
     def raw(self, free: Floats) -> Floats:
         return free if self.given is None else self.given
 
@@ -35,6 +44,10 @@ class Latent:
 
     def prior_derivatives(self, free: Floats) -> tuple[Floats, Floats]:
         """The log prior's slope, and its curvature, which is minus its Hessian."""
+        if self.end and self.given is None:
+            # The information in a share is taken as an outer product, and so is that of its prior.
+            share = expit(free)
+            return 0.5 - share, np.diag(share**2 + (1 - share) ** 2) / 2
         slope, hessian = differentiate(lambda move: np.r_[self.log_prior(free + move)], len(free))
         return slope[0], -hessian[0]
 
@@ -53,6 +66,8 @@ class Latent:
 
     def log_ratio(self, x: Floats, free: Floats) -> Floats:
         """The log of the density over the normal's, on rows (n, nodes) of evenly spaced points."""
+        if self.end:
+            return np.zeros(x.shape)
         raw, spacing = self.raw(free), x[:, 1:2] - x[:, :1]
         log = self.family.log_density(x.ravel(), raw).reshape(x.shape)
         # Perfect scores keep a heavy tail's whole mass, so the end nodes stand in for the rest.
@@ -78,6 +93,12 @@ def parse_latent(text: str) -> Latent | None:
     if latent is None:
         raise InputError(f"--latent cannot use {text!r}. {cure}")
     return latent
+
+
+def end_of(text: str) -> str | None:
+    """The end at which this --latent has a class of persons, if it has one."""
+    latent = parse_latent(text)
+    return latent.end if latent else None
 
 
 def _student(numbers: list[float]) -> Latent | None:
@@ -112,7 +133,16 @@ def _mixture(numbers: list[float]) -> Latent | None:
     return None
 
 
-_FAMILIES = {
+def _end_class(end: str, numbers: list[float]) -> Latent | None:
+    match numbers:
+        case []:
+            return Latent(EndClass(end))
+        case [share] if 0 < share < 1:
+            return Latent(EndClass(end), EndClass(end).raw(share))
+    return None
+
+
+_FAMILIES: dict[str, tuple[Callable[[list[float]], Latent | None], str]] = {
     "t": (_student, "Write t, or t:4 with degrees of freedom above 2, so that the SD exists."),
     "skew-normal": (
         _skew_normal,
@@ -123,4 +153,8 @@ _FAMILIES = {
         f"Write mixture; or mixture:3 for a number of components from 2 to {_MOST_COMPONENTS}; "
         "or mixture:0.3,2,1 for the share, gap and SD ratio of each component after the first.",
     ),
+    **{
+        end: (partial(_end_class, end), f"Write {end}, or {end}:0.3 with a share between 0 and 1.")
+        for end in ENDS
+    },
 }
