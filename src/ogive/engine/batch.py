@@ -70,11 +70,19 @@ class Batch(Summary):
     weights: Floats  # (n, nodes) each site's marginal posterior, inside the windows
     loglik: Floats  # (n,)
 
+    # Under a floor or ceiling class, all the above is given that the person is outside it.
+    outside: Floats | float = 1.0  # (n,) the probability of that, which is a factor of `weight`
+    class_loglik: float = 0.0  # what the classes add to weight @ loglik
+
     def moment_scores(self) -> Floats:
         """(n, M) each person's derivatives of loglik in the part's standard moments."""
         own, family = self.normal_scores(), self.grid.population.family
         by_shape = np.zeros((len(own), 0))
-        if family.latent:
+        if family.latent and family.latent.end:
+            [share] = self.grid.population.shape.values()
+            by_log_odds = np.asarray((1 - share) / self.outside - 1)  # for each unit of `weight`
+            by_shape = by_log_odds[:, None][:, : family.shapes]
+        elif family.latent:
             log_shape, moves = self.grid.log_shape(self.persons), 1e-4 * np.eye(2 + family.shapes)
             weights = np.where(self.first_window(), self.weights[:, : self.grid.plan.start[1]], 0.0)
             slopes = np.stack([log_shape(move) - log_shape(-move) for move in moves], axis=2) / 2e-4

@@ -7,6 +7,8 @@ from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, splat, total
 from ogive.engine.batch import Batch
 
+_RIDGE = 1e-4  # sites that correlate at 1 share their skewness
+
 
 def standard_moments(batch: Batch, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
     """Skewness and kurtosis (n, R) of each site's posterior, about the given mean and SD."""
@@ -25,7 +27,7 @@ def second_order_terms(batch: Batch, mean: Floats, covariance: Floats) -> Floats
     `covariance` are the axes' posterior moments.
     """
     if links := batch.grid.links:
-        mean, covariance = _on_sites(batch, links.rows, links.run, mean, covariance)
+        mean, covariance, _ = _on_sites(batch, links.rows, links.run, mean, covariance)
     sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
     third, fourth = standard_moments(batch, mean, sd)
     terms = np.empty(len(mean))
@@ -33,10 +35,35 @@ def second_order_terms(batch: Batch, mean: Floats, covariance: Floats) -> Floats
     return terms
 
 
+def combination_moments(batch: Batch, rows: Floats) -> tuple[Floats, Floats, Floats]:
+    """The posterior mean, SD and skewness (n, k) of combinations (k, T) of the standard axes.
+
+    To first order each site adds its own skewness times the cube of its correlation with the
+    combination, as in the corrections to EP's marginals of Opper, Paquet and Winther (2013).
+    """
+    mean, covariance = batch.posterior_moments()
+    centre, among, with_axes = mean, covariance, covariance
+    if links := batch.grid.links:
+        centre, among, with_axes = _on_sites(batch, links.rows, links.run, mean, covariance)
+    site_sd = np.sqrt(among.diagonal(axis1=1, axis2=2))
+    skewness, _ = standard_moments(batch, centre, site_sd)
+    if not batch.memory.shape[2]:  # an exact marginal also holds what the other sites add to it
+        both = batch.present[:, :, None] & batch.present[:, None]
+        cubes = (among / (site_sd[:, :, None] * site_sd[:, None])) ** 3 * both
+        cubes += _RIDGE * np.eye(cubes.shape[1])
+        skewness = np.asarray(np.linalg.solve(cubes, skewness[..., None])[..., 0], float)
+    sd = np.sqrt((covariance @ rows.T * rows.T).sum(axis=1).clip(1e-12))
+    correlation = with_axes @ rows.T / (site_sd[:, :, None] * sd[:, None])  # (n, R, k)
+    return mean @ rows.T, sd, (skewness[:, None] @ correlation**3)[:, 0]
+
+
 def _on_sites(
     batch: Batch, rows: Floats, run: Ints, mean: Floats, covariance: Floats
-) -> tuple[Floats, Floats]:
-    """The sites' posterior moments. Given the axes, each run's effect is normal on its own."""
+) -> tuple[Floats, Floats, Floats]:
+    """The sites' posterior moments, and their covariances (n, R, T) with the axes.
+
+    Given the axes, each run's effect is normal on its own.
+    """
     on_axes, on_effect = rows[:, :-1], rows[:, -1]
     member = np.eye(run[-1] + 1)[run]  # (sites, runs)
     pull, shift = (batch.memory[:, :, term] * on_effect for term in (0, 1))
@@ -44,10 +71,11 @@ def _on_sites(
     slopes = member.T @ (pull[:, :, None] * on_axes) * variance[:, :, None]  # (n, runs, T)
     given = on_axes - on_effect[:, None] * slopes[:, run]
     centre = (given @ mean[:, :, None])[..., 0] + on_effect * (shift @ member * variance)[:, run]
-    among = given @ covariance @ given.mT
+    with_axes = given @ covariance
+    among = with_axes @ given.mT
     one, other = np.nonzero(np.outer(on_effect, on_effect) * (run[:, None] == run))
     among[:, one, other] += on_effect[one] * on_effect[other] * variance[:, run[one]]
-    return centre, among
+    return centre, among, with_axes
 
 
 @kernel

@@ -11,6 +11,7 @@ from ogive.compute.matrices import with_eigenvalues
 from ogive.compute.threads import Workers
 from ogive.engine.batch import Batch, Integrator, Summary
 from ogive.engine.bundles import PersonPatterns, find_bundles
+from ogive.engine.end_class import with_end_class
 from ogive.engine.grid import MOST_NODES, REACH, Grid, GridPlan, lay_nodes, widest_spacing
 from ogive.engine.knots import knots_needed
 from ogive.engine.missing_patterns import find_missing_patterns
@@ -67,6 +68,7 @@ class Part:
     ) -> None:
         """It must be a whole group if that has covariates, a shape or sites besides its axes."""
         design, self.axes, self.integrator = model.design, np.array(axes), integrator
+        self._design = design
         self.group = int(design.axis_group[axes[0]])
         self._family = family = model.families[self.group]
         self.within_group = own = self.axes - design.group_axes[self.group].start
@@ -239,7 +241,7 @@ class Part:
                 batch.memory[pending] = 0.0  # it came from a posterior that was cut off
             if table.refine:
                 table.refine(batch)
-            yield batch
+            yield with_end_class(batch, self._design)
 
     def _windowed(self, batch: Batch) -> tuple[Ints, Flags, Flags, bool]:
         plan = batch.grid.plan
@@ -281,7 +283,8 @@ class Part:
             sums.append((by_variable[:, covariates.axis] * covariates.whitener).sum(axis=0))
         if len(self.moments[self._summed]):
             scores = batch.moment_scores()[:, self._summed]
-            sums += [batch.weight @ scores, ((scores.T * batch.weight) @ scores).ravel()]
+            products = (scores.T * (batch.weight * batch.outside)) @ scores
+            sums += [batch.weight @ scores, products.ravel()]
         return np.concatenate(sums) if sums else 0.0
 
     def _tallied(self, sums: Sums) -> list[Floats]:

@@ -66,20 +66,29 @@ class PersonScores:
     def _batches(self, part: Part, block: PersonBlock, table: PatternTable) -> Iterator[Batch]:
         return part.batches(block, table, False, max(32, _BATCH_VALUES // self._point.model.size))
 
-    def outer_product(self) -> Floats:
-        """Σ weight × score ⊗ score, over all shards."""
+    def matrix(self, part: Part, batch: Batch) -> Floats:
+        """(n, parameters) the scores, not yet weighted."""
+        size, persons = self._point.model.size, len(batch.weight)
+        scores = sum(
+            np.bincount(own.person * size + own.parameter, own.value, persons * size)
+            for own in self._within_batch(part, batch)
+        )
+        return np.reshape(scores, (persons, size))
+
+    def outer_product(self, between_classes: bool = False) -> Floats:
+        """Σ weight × score ⊗ score, over all shards.
+
+        `between_classes` gives instead the variance of the items' scores that comes from not
+        knowing who is in a floor or ceiling class.
+        """
         size = self._point.model.size
 
         def products(part: Part, block: PersonBlock, table: PatternTable) -> Floats:
             whole = np.zeros((size, size))
             for batch in self._batches(part, block, table):
-                scores = sum(
-                    np.bincount(
-                        own.person * size + own.parameter, own.value, len(batch.weight) * size
-                    )
-                    for own in self._within_batch(part, batch)
-                )
-                rooted = np.reshape(scores, (-1, size)) * np.sqrt(batch.weight)[:, None]
+                weight = batch.weight * (1 - batch.outside if between_classes else batch.outside)
+                rooted = self.matrix(part, batch) * np.sqrt(weight)[:, None]
+                rooted = rooted[weight > 0] if between_classes else rooted
                 whole += rooted.T @ rooted
             return whole
 

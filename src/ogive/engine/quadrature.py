@@ -111,7 +111,8 @@ def quadrature_for(
         if axes > 2 and alone[axis] and (inner[loads[:, axis]] < 0).all():
             inner[loads[:, axis]] = axis
     outer, has_inner = np.setdiff1d(np.arange(axes), inner), bool((inner >= 0).any())
-    if population.family.latent or len(outer) not in _MOST_POINTS:
+    latent = population.family.latent
+    if (latent and not latent.end) or len(outer) not in _MOST_POINTS:
         return None
     count = min(math.ceil(7 + 7 * sharpness**2), _MOST_POINTS[len(outer)][has_inner])
     while count ** len(outer) * LANES**has_inner * cells > _MOST_EVALUATIONS and (

@@ -42,7 +42,7 @@ class Sums:
 
     def add_normal_terms(self, batch: Batch, missing_pattern: Ints) -> None:
         weight, score, patterns = batch.weight, batch.score, len(self.curvature)
-        self.loglik += weight @ batch.loglik
+        self.loglik += weight @ batch.loglik + batch.class_loglik
         self.score += np.concatenate([weight @ score, ((score.T * weight) @ score).ravel()])
         curvature, totals = (
             batch.curvature.reshape(len(weight), -1),

@@ -87,6 +87,8 @@ def inverse_information(
     information, beyond = np.zeros((model.size,) * 2), np.zeros(model.items.size)
     if not model.sites.are_many:
         information, beyond = observed_information(InformationPass(expectation), prior, scores)
+        if model.has_end_class:  # the populations' rows and columns are differenced below
+            information -= PersonScores(expectation).outer_product(between_classes=True)
     elif scores:
         persons = PersonScores(expectation)
         for entries in persons.map(

@@ -33,7 +33,7 @@ def standard_errors(
     whole = model.size <= MOST_FOR_FULL_MATRIX and (
         sandwich or model.size * filled <= _MOST_FOR_EACH_PERSON
     )
-    whole |= not (model.sites.are_axes and model.items.is_linear)
+    whole |= not (model.sites.are_axes and model.items.is_linear) or model.has_end_class
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
     keeps_rows = not (whole and visits_once)
     scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows) if sandwich else None

@@ -32,6 +32,10 @@ class Model:
         # A composite likelihood counts an item's answers several times, and so must its prior.
         self.times_counted = np.ones(len(design.used))  # (items,)
 
+    @property
+    def has_end_class(self) -> bool:
+        return any(family.latent and family.latent.end for family in self.families)
+
     def at(self, values: Floats) -> "Point":
         populations = [
             f.at(values[span]) for f, span in zip(self.families, self.spans, strict=True)
