@@ -172,7 +172,7 @@ def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | Non
             "mislead one, and the AIC too. Fit that model again."
         ]
     ratio = 2 * ((more.loglik or 0.0) - (less.loglik or 0.0))
-    if ratio < -_ROUNDING:
+    if ratio < -_ROUNDING - 2 * nesting.prior_cost:
         return None, ["No test: the larger model fits worse, so its fit is not at the maximum."]
     ratio, notes = max(ratio, 0.0), list(nesting.cautions)
     if nesting.on_boundary:

@@ -16,6 +16,7 @@ import numpy as np
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.model.design import specific_scales
 from ogive.model.items.registry import item_model
+from ogive.model.population.end_class import ENDS
 from ogive.results.fitted_model import FittedModel
 
 Symbol = Hashable  # a float, or a label
@@ -30,6 +31,7 @@ class Nesting:
     names: list[str] = field(default_factory=list)  # of the restrictions, as in Facts.ratio_weights
     cautions: list[str] = field(default_factory=list)
     on_boundary: bool = False  # the smaller model has a variance of 0
+    prior_cost: float = 0.0  # the most log-likelihood that the larger model's priors can cost
 
 
 def restrictions(small: FittedModel, large: FittedModel) -> Nesting | None:
@@ -283,6 +285,9 @@ def _restrict_distribution(small: FittedModel, large: FittedModel, nesting: Nest
         else:
             _require(not wide[1] and narrow[0] in ("normal", wide[0]))
         nesting.names.append("latent")
+        if narrow[0] == "normal" and wide[0] in ("t", *ENDS):
+            # The prior holds each group short of the normal: by up to 1 for t, and ½ for a class.
+            nesting.prior_cost = len(large.calibration.groups)
         if narrow[0] == "normal" or wide[0] == "mixture":
             nesting.cautions.append(
                 "The simpler population is a limit of the other, so the p-value is rough."
