@@ -109,6 +109,15 @@ class Fit(FittedModel):
         return self.table("contrasts")
 
     @cached_property
+    def responders(self) -> Any:
+        """The share of each group whose θ rose, and fell, by --meaningful or more."""
+        if "responders" not in self.tables:
+            raise InputError(
+                "Responders need two waves or more, and a size as in --meaningful 0.5."
+            )
+        return self.table("responders")
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
         if self.analysis is None:
             return Diagnostics(self.tables, None)

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
 _LEAST = {"threads": 1, "max_iterations": 1, "seed": 0, "chains": 2, "draws": 10, "warmup": 0}
+
+
+def check_meaningful(size: object) -> None:
+    if size is not None and not (isinstance(size, Real) and 0 <= float(size) < float("inf")):
+        raise InputError(f"--meaningful cannot use {size!r}. Give a size in θ, such as 0.5.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +39,9 @@ class Options(ClusterOptions, ReadOptions):
         "NAME",
     )
     latent: str = option(
-        "normal", "The population: normal, t, skew-normal or mixture; t:4 fixes a shape.", "NAME"
+        "normal",
+        "The population: normal, t, skew-normal, mixture, floor or ceiling; t:4 fixes a shape.",
+        "NAME",
     )
     structure: str = option(
         "unstructured", "The covariance over waves: unstructured, ar1, compound or growth.", "NAME"
@@ -57,6 +65,9 @@ class Options(ClusterOptions, ReadOptions):
     scores: str | None = option(
         None, "The scores: eap (posterior means) or map (modes, the default for cadem).", "NAME"
     )
+    meaningful: float | None = option(
+        None, "Give the probability, and the share, of a change in θ of at least this.", "SIZE"
+    )
     repeats: str = option(
         "auto", "An item asked again in a later wave: auto, independent or dependent.", "NAME"
     )
@@ -73,6 +84,7 @@ class Options(ClusterOptions, ReadOptions):
     def __post_init__(self) -> None:
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
+        check_meaningful(self.meaningful)
         if self.time is not None and self.method == "ml":
             if self.structure not in ("unstructured", "growth") or self.wave_times is not None:
                 raise InputError("--time takes --structure growth, and no --wave-times.")

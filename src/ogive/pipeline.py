@@ -15,6 +15,7 @@ from ogive.options import Options
 from ogive.results.assembly import assemble
 from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.scoring.completion import with_chosen_scores, with_loglik, with_repeats_tested
+from ogive.scoring.responders import with_person_probabilities
 
 
 def fit_data(
@@ -30,4 +31,5 @@ def fit_data(
     estimates = estimator(options.method)(job)
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
-    return assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
+    fit = assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
+    return with_person_probabilities(fit, workers)

@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive.data.responses import Item
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.population_shape import shape_findings
 from ogive.errors import listing
 from ogive.findings import Finding, ranked
 from ogive.model.items.registry import BY_NAME
@@ -28,7 +29,9 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     checks = _slopes, _drift, _dif, _repeats, _misfit, _pairs, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
-    return ranked([*own, *(finding for check in checks for finding in check(fit))])
+    return ranked(
+        [*own, *shape_findings(fit), *(finding for check in checks for finding in check(fit))]
+    )
 
 
 def subjects(fit: FittedModel, kind: str) -> set[str]:

@@ -5,10 +5,12 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ogive.arrays import Flags, Floats
+from ogive.model.population.latent import end_of
 from ogive.results.calibration import Calibration
 from ogive.results.columns import axis_labels, numbers
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import on_first_axes
+from ogive.scoring.person_probabilities import PersonProbabilities
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.sum_scores import chosen_items
 
@@ -18,8 +20,11 @@ _STANDARD = np.linspace(-4, 4, 41)
 def reliability(sample: Sample) -> pl.DataFrame:
     """The share of the variance of θ, and of its change, that the EAP scores carry."""
     design, rows, counts = sample.design, [], sample.answered
+    persons = PersonProbabilities(sample, None)
     for group, (theta, error, change_error) in enumerate(sample.expected):
         weight = design.responses.weight_or_ones[design.group_persons[group]]
+        if end_of(sample.calibration.latent):  # only those outside the class have a θ
+            weight = weight * persons.posteriors[group][0]
         scale, answered = design.axis_dimension[design.group_axes[group]], counts[group]
         for axis, first in enumerate(np.searchsorted(scale, scale)):
             here = answered[:, axis] > 0

@@ -7,26 +7,38 @@ import numpy as np
 from ogive.arrays import Flags
 from ogive.data.responses import Responses
 from ogive.model.design import build_design
+from ogive.model.population.latent import end_of
 from ogive.options import Options
+from ogive.scoring.person_probabilities import PersonProbabilities
 from ogive.scoring.posteriors import Sample, sample_under
 
 MOST_ANSWERS = 12_000_000
 _FEWEST_PERSONS = 500  # in each group, which keeps a small one whole
 
 
-def subsample(everyone: Sample, options: Options) -> Sample:
-    """`everyone` itself unless it has too many answers. Every slot of the design is kept."""
+def subsample(everyone: Sample, options: Options, most_persons: float = np.inf) -> Sample:
+    """`everyone` itself unless it has too many answers or persons. Every slot is kept.
+
+    Those who are drawn into a floor or ceiling class are left out, so that the rest are normal.
+    """
     design, responses = everyone.design, everyone.design.responses
-    share = np.maximum(MOST_ANSWERS / len(responses.item), _FEWEST_PERSONS / design.group_sizes)
-    if share.min() >= 1:
+    most = min(MOST_ANSWERS / len(responses.item), most_persons / responses.person_count)
+    share = np.maximum(most, _FEWEST_PERSONS / design.group_sizes)
+    known = everyone.calibration
+    if share.min() >= 1 and not end_of(known.latent):
         return everyone
     chance = share.clip(max=1)[responses.group]
+    if end_of(known.latent):
+        posteriors = PersonProbabilities(everyone, None).posteriors
+        for persons, (outside, _) in zip(design.group_persons, posteriors, strict=True):
+            chance[persons] *= outside
+        known = replace(known, latent="normal")
     kept = np.random.default_rng(options.seed).random(len(chance)) < chance
     slots = np.zeros((len(responses.groups), len(responses.waves), len(responses.items)), bool)
     group, wave = design.axis_group[design.slot_axis], design.axis_wave[design.slot_axis]
     slots[group, wave, design.slot_item] = True
     fewer = build_design(_only(responses, kept), options.model, slots)
-    return sample_under(everyone.calibration, fewer, everyone.workers, everyone.exact)
+    return sample_under(known, fewer, everyone.workers, everyone.exact)
 
 
 def _only(responses: Responses, persons: Flags) -> Responses:

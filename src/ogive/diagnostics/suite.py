@@ -15,6 +15,7 @@ from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
+from ogive.diagnostics.population_shape import shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
@@ -31,7 +32,7 @@ from ogive.scoring.score import own_sample
 from ogive.scoring.sum_scores import conversion_table
 
 Outcome = tuple[pl.DataFrame | None, str]  # the table if it applies, and any remark
-_OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores")
+_OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores", "population_shape")
 
 
 def diagnose(fit: FittedModel, analysis: Analysis, names: Iterable[str]) -> dict[str, Outcome]:
@@ -54,8 +55,10 @@ class _Suite:
             table = compute()
             if name not in _OF_EVERYONE and self._sample is not self._everyone:
                 some, everyone = self._design.responses.person_count, self._fit.facts.persons
+                end, _ = self._fit.calibration.end_class(0)
+                reason = f"To leave out the {end} class" if end else "To bound the time"
                 self._remarks.append(
-                    "To bound the time, the checks of items use a random sample "
+                    f"{reason}, the checks of items use a random sample "
                     f"of {some:,} of the {everyone:,} persons, set by --seed."
                 )
             return table, " ".join(self._remarks)
@@ -162,6 +165,9 @@ class _Suite:
                 "fit.sum_scores(items=...) gives the table for any one form."
             )
         return conversion_table(self._fit.calibration, self._fit.axis_keys)
+
+    def population_shape(self) -> pl.DataFrame:
+        return shape_tests(self._everyone, self._analysis, self._remarks.append)
 
     def drift(self) -> pl.DataFrame:
         return self._over_waves.table()

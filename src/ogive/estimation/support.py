@@ -11,6 +11,7 @@ from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.model.design import Design
 from ogive.model.items.registry import ItemModel
+from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.options import Options
 
@@ -58,6 +59,10 @@ FEATURES = (
         ("ml", "exact"),
         in_design=lambda design, options: options.latent != "normal" and design.most_axes > 1,
     ),
+    Feature(
+        "a floor or ceiling class", ("ml", "exact"), in_design=lambda _, own: end_of(own.latent)
+    ),
+    Feature("probabilities of change", _all_but("concurrent"), ("meaningful",)),
     Feature(
         "sampling designs",
         (*_MARGINAL, "cadem"),
@@ -139,6 +144,8 @@ def idle_options(options: Options, design: Design) -> Iterator[Finding]:
             "idle_option",
             f"--model {options.model} changes nothing: the item table gives every item a model.",
         )
+    if options.meaningful is not None and len(responses.waves) == 1:
+        yield Finding.note("idle_option", "--meaningful changes nothing: there is one wave.")
     if options.wave_times is not None and options.structure not in ("ar1", "growth"):
         yield Finding.note(
             "idle_option", "--wave-times changes no estimate without --structure ar1 or growth."

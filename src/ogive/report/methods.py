@@ -11,6 +11,7 @@ from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.findings import subjects
 from ogive.errors import listing
 from ogive.model.items.registry import ItemModel, item_model
+from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import axis_name, counted, main_rows, specific_factors, table_of
@@ -120,6 +121,12 @@ def _population(fit: FittedModel) -> Iterator[str]:
         yield "No population was estimated: θ had a standard normal prior."
         return
     family, _, shape = known.latent.partition(":")
+    if end := end_of(known.latent):
+        yield (
+            f"A latent class of persons always answered at the {end} "
+            f"(--latent {known.latent}). What is said of θ describes the rest."
+        )
+        family, shape = "normal", ""
     name = {"t": "Student t", "mixture": "normal mixture"}.get(family, family)
     sentence = f"θ followed a {name} distribution{f' ({known.latent})' * bool(shape)}"
     if _most_axes(fit) > 1 and options["method"] != "concurrent":

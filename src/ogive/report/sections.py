@@ -82,6 +82,9 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     kinds = ", in level and in change (the difference in differences)" * over_time
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
+    size = fit.facts.options.get("meaningful")
+    caption = f"The share whose θ changed by {size} or more, free of measurement error."
+    yield _table(fit, "responders", caption)
     yield _table(fit, "regression", "The latent regression.")
     yield _table(fit, "population", "The distribution of θ. n counts the persons who answered.")
     caption = (

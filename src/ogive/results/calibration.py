@@ -13,6 +13,7 @@ from ogive.errors import InputError
 from ogive.estimation.estimates import Estimates
 from ogive.model.design import Design
 from ogive.model.population.known_regression import KnownRegression
+from ogive.model.population.latent import end_of
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Calibration:
     groups: tuple[GroupCalibration, ...]
     latent: str = "normal"
     coding: TermCoding | None = None  # of the regression's terms
+
+    def end_class(self, group: int) -> tuple[str | None, float]:
+        """Where a class of a group's persons always answers, floor or ceiling, and its share."""
+        end = end_of(self.latent)
+        return end, self.groups[group].shape.get(f"{end}_share", 0.0)
 
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""

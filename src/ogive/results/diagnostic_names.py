@@ -13,6 +13,7 @@ DIAGNOSTICS = {
     "drift": "drift",
     "dif": "DIF",
     "anchor_sensitivity": "anchor sensitivity",
+    "population_shape": "the population's shape",
 }
 # A row for each table that is absent or partial, with the reason.
 REMARKS = "diagnostic_notes"

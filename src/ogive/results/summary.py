@@ -105,7 +105,9 @@ def headlines(fit: FittedModel) -> list[str]:
 
 
 def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
-    tables = {"Population": fit.tables["population"]}
+    end, _ = fit.calibration.end_class(0)
+    rest = f" (θ describes those outside the {end} class)" if end else ""
+    tables = {f"Population{rest}": fit.tables["population"]}
     if (growth := main_rows(fit, "growth")) is not None:
         tables["Growth"] = growth
     else:
@@ -114,6 +116,8 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
         tables["Items"] = items.drop(unshown, strict=False)
     if (contrasts := main_rows(fit, "contrasts")) is not None:
         tables |= _contrasts(contrasts)
+    if (responders := main_rows(fit, "responders")) is not None:
+        tables[f"Responders: θ changed by {fit.facts.options['meaningful']} or more"] = responders
     if (pairs := main_rows(fit, "correlations")) is not None:
         same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")

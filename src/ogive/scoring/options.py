@@ -6,7 +6,7 @@ from typing import Any
 
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
-from ogive.options import ClusterOptions
+from ogive.options import ClusterOptions, check_meaningful
 
 # A fit settles how answers are scored, and scores use no sampling design.
 SETTLED = ("key", "item_table", "categories", "reverse", "free", "one_population",
@@ -26,6 +26,9 @@ def _unstated(name: str) -> Any:
 class ScoreOptions(ClusterOptions, ReadOptions):
     method: str = option("eap", "The estimate: eap, map, ml or wle.", "NAME")
     plausible: int = option(0, "Add this many plausible values, as pv1, pv2 ...", "N")
+    meaningful: float | None = option(
+        None, "Add the probabilities of a change in θ of at least this. Default: the fit's.", "SIZE"
+    )
     as_group: object = option(None, "Score everybody as members of this group of the fit.", "LABEL")
     as_wave: object = option(None, "The wave of the fit that the data belong to.", "LABEL")
     seed: int = option(0, "Seed for the plausible values.", "N")
@@ -45,6 +48,7 @@ class ScoreOptions(ClusterOptions, ReadOptions):
                 raise InputError(f"--{name} is {value}. The least is {least}.")
         if self.plausible > 1000:
             raise InputError(f"--plausible is {self.plausible}. The most is 1,000.")
+        check_meaningful(self.meaningful)
         self.refuse(SETTLED, "The fit settles {}. Leave it out.")
         if not self.plausible:
             self.refuse(["seed"], "{} is for plausible values. Add --plausible 5, or leave it out.")

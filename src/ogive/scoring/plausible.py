@@ -85,4 +85,6 @@ def _chains(batch: Batch, count: int, rng: np.random.Generator) -> Floats:
         odds = proposed + log_proposal(z, heavy) - log_proposal(proposal, heavy)
         accepted = odds + rng.standard_exponential(height.shape) > height
         z, height = np.where(accepted[..., None], proposal, z), np.where(accepted, proposed, height)
+    if np.ndim(batch.outside):  # a member of a floor or ceiling class has no θ
+        z[rng.random((persons, count)) > np.reshape(batch.outside, (-1, 1))] = np.nan
     return standard(z)

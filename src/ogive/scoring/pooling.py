@@ -60,10 +60,9 @@ class PlausibleValues:
         if draws.width < 2:
             raise InputError("Pooling needs two plausible values or more. Draw five, or more.")
         base = self.draws.select(_KEYS).with_columns(*self.sampling, *self.covariates.select(names))
-        results = [
-            analysis(like_rows(base.with_columns(draw.alias("theta")), self.responses, self.pandas))
-            for draw in draws
-        ]
+        # A person who is drawn into a floor or ceiling class has no θ.
+        frames = (base.with_columns(theta=draw).drop_nulls("theta") for draw in draws)
+        results = [analysis(like_rows(frame, self.responses, self.pandas)) for frame in frames]
         terms = list(results[0])
         values = np.array([[result[term] for term in terms] for result in results], float)
         if values.ndim != 3 or values.shape[2] != 2:

@@ -12,12 +12,13 @@ from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
-from ogive.results.columns import plain
+from ogive.results.columns import numbers, plain
 from ogive.results.fitted_model import FittedModel
 from ogive.results.score_table import cell_persons, in_score_order, score_keys
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
+from ogive.scoring.person_probabilities import PersonProbabilities
 from ogive.scoring.plausible import draw_plausible
 from ogive.scoring.pooling import PlausibleValues
 from ogive.scoring.posteriors import Sample
@@ -49,9 +50,15 @@ def score(
     """The scores of this shard's persons, notes on everyone's, and the answers as read."""
     check_method(options.method)
     options.refuse(["weight", "cluster"], "Scores use no {}. Name its column in --ignore.")
+    meaningful = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
+    if options.meaningful is not None:
+        _check_change_is_known(fit, options.method)
+        meaningful = options.meaningful
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
+        if options.method not in WITHOUT_POPULATION:
+            table = table.hstack(PersonProbabilities(sample, meaningful).columns())
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
@@ -87,10 +94,24 @@ def score(
     return table, notes, sample.design.responses
 
 
+def _check_change_is_known(fit: FittedModel, method: str) -> None:
+    if method in WITHOUT_POPULATION:
+        raise InputError(
+            f"--meaningful needs a posterior, and {method} has none. Use --method eap."
+        )
+    if len(fit.calibration.waves) == 1 or fit.facts.options["method"] == "concurrent":
+        raise InputError(
+            "--meaningful needs the correlations between waves, which this fit lacks. "
+            "Fit two waves or more with --method ml."
+        )
+
+
 def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> PlausibleValues:
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
-    options.refuse(["method"], "Plausible values come from the posterior. Leave {} out.")
+    options.refuse(
+        ["method", "meaningful"], "Plausible values come from the posterior. Leave {} out."
+    )
     if options.scheduler is not None:
         raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
     with start_workers(options.threads) as workers:
@@ -126,6 +147,6 @@ def _covariates(sample: Sample, person: np.ndarray) -> list[pl.Series]:
 def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
     draws = draw_plausible(sample, options.plausible, options.seed)
     return [
-        pl.Series(f"pv{number + 1}", in_score_order(sample.design, [d[number] for d in draws]))
+        numbers(f"pv{number + 1}", in_score_order(sample.design, [d[number] for d in draws]))
         for number in range(options.plausible)
     ]

@@ -123,7 +123,8 @@ def conversion_table(
                 "Name the items of one form."
             )
         theta, mass = prior_of(calibration, group).marginal(at, nodes=321, reach=8.0)
-        table = _form_table(Margins(calibration, bank, np.full(len(form), row), form), theta, mass)
+        margins = Margins(calibration, bank, np.full(len(form), row), form)
+        table = _form_table(margins, theta, mass, *calibration.end_class(group))
         aside = (i.name for i in bank.items if axis.dimension in i.dimensions and not i.fixed)
         if names := ", ".join(aside):
             table = table.with_columns(not_counted=pl.lit(names))
@@ -131,7 +132,9 @@ def conversion_table(
     return pl.concat(tables, how="diagonal")
 
 
-def _form_table(margins: Margins, theta: Floats, mass: Floats) -> pl.DataFrame:
+def _form_table(
+    margins: Margins, theta: Floats, mass: Floats, end: str | None, in_class: float
+) -> pl.DataFrame:
     """A row for every sum on the answer scales. One that nobody can have takes the nearest's θ."""
     joint, possible, form = mass[None, :], np.ones(1, bool), margins.row
     for testlet in find_testlets(margins, np.arange(len(form)), theta):
@@ -141,7 +144,8 @@ def _form_table(margins: Margins, theta: Floats, mass: Floats) -> pl.DataFrame:
             by_points.append(np.zeros((len(chosen), curves.shape[1])))
             by_points[-1][chosen], possible = curves, np.convolve(possible, chosen)
         joint = add_items(joint, [testlet._replace(curves=by_points).sums()])
-    share, sums = joint.sum(axis=1), np.arange(len(joint))
+    share, sums = (1 - in_class) * joint.sum(axis=1), np.arange(len(joint))
+    share[sums[possible][-1 if end == "ceiling" else 0]] += in_class
     nearest = sums[possible][np.abs(sums[:, None] - sums[possible]).argmin(axis=1)]
     posterior = joint[nearest] + 1e-300
     posterior /= posterior.sum(axis=1, keepdims=True)

@@ -15,6 +15,7 @@ from ogive.data.labels import join_labels
 from ogive.errors import InputError
 from ogive.new_files import write_new
 from ogive.results.calibration import Calibration
+from ogive.results.columns import numbers
 from ogive.results.fitted_model import FittedModel
 from ogive.results.saved_fit import load_fit, write_table
 from ogive.scoring.bank import Bank
@@ -95,16 +96,16 @@ def _draw(
             units["cluster"] = number * stated.clusters + cluster + 1
         repeated = np.unique(bank.source[bank.effect_sd > 0]).tolist()
         effects = {source: rng.standard_normal(len(person)) for source in repeated}
-        stays = np.ones(len(person), bool)
+        stays, (end, share) = np.ones(len(person), bool), known.end_class(number)
+        in_class = rng.random(len(person)) < share if end else ~stays
         for wave in sorted({axis.wave for axis in group.axes}):
             keys = {"group": groups[number], "wave": waves[wave]}
             asked, by_scale = set[int](), np.zeros((len(known.dimensions), stays.sum()))
             for column, axis in enumerate(group.axes):
                 if axis.wave == wave:
                     labels = keys | {"dimension": known.dimensions[axis.dimension]}
-                    thetas.append(
-                        pl.DataFrame({"person": person, **labels, "theta": theta[:, column]})
-                    )
+                    own = numbers("theta", np.where(in_class, np.nan, theta[:, column]))
+                    thetas.append(pl.DataFrame({"person": person, **labels, "theta": own}))
                     sd = group.covariance[column][column] ** 0.5
                     population.append(labels | {"mean": group.mean[column], "sd": sd})
                     by_scale[axis.dimension] = theta[stays, column]
@@ -116,6 +117,7 @@ def _draw(
                 if bank.effect_sd[at]:
                     total += block.effect_in_theta(rank) * effects[bank.source[at]][stays]
                 category = block.draw(np.full(len(total), rank), total, rng)
+                category[in_class[stays]] = (len(item.categories) - 1) * (end == "ceiling")
                 answers.append(pl.Series(item.source, _typed(item.categories)).gather(category))
             present = {role: label for role, label in keys.items() if label is not None}
             roles = {role: values[stays] for role, values in units.items()}
