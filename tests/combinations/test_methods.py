@@ -31,6 +31,8 @@ USES = {
     "covariance structures": ({}, {"structure": "ar1"}),
     "non-normal populations": ({"waves": 1}, {"latent": "t:8"}),
     "a non-normal population beyond one scale in one wave": ({}, {"latent": "t:8"}),
+    "a floor or ceiling class": ({"waves": 1}, {"latent": "floor"}),
+    "probabilities of change": ({}, {"meaningful": 0.5}),
     "sampling designs": ({}, {"weight": "w", "cluster": "school"}),
     "chosen pairs": ({"waves": 3}, {"pairs": "adjacent"}),
     "plain EM steps": ({}, {"accelerate": False}),
