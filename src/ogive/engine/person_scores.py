@@ -76,14 +76,20 @@ class PersonScores:
     def _batches(self, part: Part, block: PersonBlock, table: PatternTable) -> Iterator[Batch]:
         return part.batches(block, table, False, max(32, _BATCH_VALUES // self._point.model.size))
 
-    def outer_product(self) -> Floats:
-        """Σ weight × score ⊗ score, over all shards."""
+    def outer_product(self, between_classes: bool = False) -> Floats:
+        """Σ weight × score ⊗ score, over all shards.
+
+        `between_classes` gives instead the variance of the items' scores that comes from not
+        knowing who is in a floor or ceiling class.
+        """
         size = self._point.model.size
 
         def products(part: Part, block: PersonBlock, table: PatternTable) -> Floats:
             whole = np.zeros((size, size))
             for batch in self._batches(part, block, table):
-                rooted = self.dense(part, batch) * np.sqrt(batch.weight)[:, None]
+                weight = batch.weight * (1 - batch.outside if between_classes else batch.outside)
+                rooted = self.dense(part, batch) * np.sqrt(weight)[:, None]
+                rooted = rooted[weight > 0] if between_classes else rooted
                 whole += rooted.T @ rooted
             return part.sign * whole
 

@@ -38,7 +38,7 @@ def standard_errors(
         sandwich or model.size * filled <= _MOST_FOR_EACH_PERSON
     )
     whole |= model.sites.are_many or not (model.sites.are_axes and model.items.is_linear)
-    whole |= bool(responses.schools)
+    whole |= bool(responses.schools) or model.has_end_class
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
     keeps_rows = not (whole and visits_once)
     leverage, scores = cluster_leverage(maximum.expectation), None

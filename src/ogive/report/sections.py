@@ -91,6 +91,9 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     kinds = ", in level and in change (the difference in differences)" * over_time
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
+    size = fit.facts.options.get("meaningful")
+    caption = f"The share whose θ changed by {size} or more, free of measurement error."
+    yield _table(fit, "responders", caption)
     yield _table(fit, "regression", "The latent regression.")
     yield _table(fit, "term_tests", _TESTS)
     caption = "The variance at each level, given any covariates. Change is since the first wave."

@@ -14,6 +14,7 @@ from ogive.estimation.estimates import Estimates
 from ogive.estimation.school_report import SchoolEstimates
 from ogive.model.design import Design
 from ogive.model.population.known_regression import KnownRegression
+from ogive.model.population.latent import end_of
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,11 @@ class Calibration:
     def real_time(self) -> str | None:
         """The column of times, if one set of coefficients serves all visits."""
         return self.coding.time if self.coding and self.coding.start is not None else None
+
+    def end_class(self, group: int) -> tuple[str | None, float]:
+        """Where a class of a group's persons always answers, floor or ceiling, and its share."""
+        end = end_of(self.latent)
+        return end, self.groups[group].shape.get(f"{end}_share", 0.0)
 
     def reach(self, sds: float) -> tuple[float, float]:
         """The range of θ that holds every population to this many SDs."""

@@ -100,4 +100,6 @@ def _chains(batch: Batch, given: _Given, count: int, rng: np.random.Generator) -
         odds = proposed + log_proposal(z, heavy) - log_proposal(proposal, heavy)
         accepted = odds + rng.standard_exponential(height.shape) > height
         z, height = np.where(accepted[..., None], proposal, z), np.where(accepted, proposed, height)
+    if np.ndim(batch.outside):  # a member of a floor or ceiling class has no θ
+        z[rng.random((persons, count)) > np.reshape(batch.outside, (-1, 1))] = np.nan
     return standard(z)

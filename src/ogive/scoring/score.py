@@ -13,6 +13,7 @@ from ogive.data.responses import Responses
 from ogive.engine.person_terms import person_terms
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
+from ogive.results.columns import numbers
 from ogive.results.fitted_model import FittedModel
 from ogive.results.score_table import in_score_order, score_keys
 from ogive.results.visit_scores import at_visits, took_place
@@ -21,6 +22,7 @@ from ogive.scoring.draw_rows import DrawRows, with_columns_before_draws
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
+from ogive.scoring.person_probabilities import PersonProbabilities
 from ogive.scoring.plausible import draw_plausible
 from ogive.scoring.pooling import PlausibleValues
 from ogive.scoring.posteriors import Sample
@@ -58,9 +60,15 @@ def score(
     options.refuse(
         ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
     )
+    meaningful = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
+    if options.meaningful is not None:
+        _check_change_is_known(fit, options.method)
+        meaningful = options.meaningful
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
         table = scores(sample, options.method)
+        if options.method not in WITHOUT_POPULATION:
+            table = table.hstack(PersonProbabilities(sample, meaningful).columns())
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
         if fit.calibration.real_time:
@@ -106,10 +114,24 @@ def score(
     return table, notes, sample.design.responses
 
 
+def _check_change_is_known(fit: FittedModel, method: str) -> None:
+    if method in WITHOUT_POPULATION:
+        raise InputError(
+            f"--meaningful needs a posterior, and {method} has none. Use --method eap."
+        )
+    if len(fit.calibration.waves) == 1 or fit.facts.options["method"] == "concurrent":
+        raise InputError(
+            "--meaningful needs the correlations between waves, which this fit lacks. "
+            "Fit two waves or more with --method ml."
+        )
+
+
 def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> PlausibleValues:
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
-    options.refuse(["method"], "Plausible values come from the posterior. Leave {} out.")
+    options.refuse(
+        ["method", "meaningful"], "Plausible values come from the posterior. Leave {} out."
+    )
     options.refuse(["wide"], "The draws have `wide` and `save`. Leave {} out.")
     if options.scheduler is not None:
         raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
@@ -136,6 +158,6 @@ def _beside_draws(
 def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
     draws = draw_plausible(sample, options.plausible, options.seed)
     return [
-        pl.Series(f"pv{number + 1}", in_score_order(sample.design, [d[number] for d in draws]))
+        numbers(f"pv{number + 1}", in_score_order(sample.design, [d[number] for d in draws]))
         for number in range(options.plausible)
     ]
