@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Floats, Ints
-from ogive.diagnostics.slot_scores import SlotColumns, SlotScores, loading_axes
+from ogive.diagnostics.slot_scores import SlotColumns, SlotScores, loading_axes, slot_scores
 from ogive.engine.answer_scores import AnswerScores, answer_scores
 from ogive.engine.batch import Batch
 from ogive.engine.likelihood import Expectation
@@ -21,10 +21,15 @@ _BATCH_VALUES = 1 << 19
 _ROUNDS = 3
 
 
+def any_slot_scores(expectation: Expectation) -> SlotScores:
+    are_axes = expectation.point.model.sites.are_axes
+    return slot_scores(expectation) if are_axes else dependent_slot_scores(expectation)
+
+
 def dependent_slot_scores(expectation: Expectation) -> SlotScores:
     tables, design = expectation.tables, expectation.point.model.design
-    layout = SlotColumns(expectation.point.model)
-    total, units = np.zeros(layout.size), UnitScores(design.responses, layout.size)
+    layout, workers = SlotColumns(expectation.point.model), tables.likelihood.workers
+    total, units = np.zeros(layout.size), UnitScores(design.responses, layout.size, workers)
     products = [np.zeros((own.stop - own.start,) * 2) for own in layout.columns]
     unknown = np.zeros((len(design.axis_group),) * 2)  # posterior covariances of θ, summed
     persons = np.zeros(len(unknown))
@@ -49,6 +54,7 @@ def dependent_slot_scores(expectation: Expectation) -> SlotScores:
             covariance = batch.posterior_moments()[1] * here[:, :, None] * here[:, None, :]
             unknown[np.ix_(axes, axes)] += np.tensordot(batch.weight, covariance, 1)
 
+    total, unknown, persons, *products = workers.pooled((total, unknown, persons, *products))
     unknown /= np.sqrt(np.outer(persons, persons))
     joint = [_at_known_theta(expectation, layout, *each, unknown) for each in enumerate(products)]
     information = [np.zeros(0)] * len(design.slot_item)

@@ -37,7 +37,6 @@ class ItemContrasts:
     shared: Floats  # (r, k) between the link and them
     link_information: Floats  # (r, r)
     lost_information: Floats  # (r, r) by releasing the item
-    products: Floats  # (m, m) of the units' scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +55,9 @@ def inverse(matrix: Floats) -> Floats:
 
 
 def item_contrasts(
-    point: Point, scores: SlotScores, item: int, axis_layer: Ints, free_ranks: Flags
+    point: Point, scores: SlotScores, item: int, axis_layers: Ints, free_ranks: Flags
 ) -> ItemContrasts:
+    """`axis_layers` (2, axes) has each axis's layer, and the one that it joins if that is thin."""
     model, slots, columns = point.model, scores.slots[item], scores.columns[item]
     block = model.items.blocks[model.items.block_of[item]]
     width, axes = block.width - block.has_effect, loading_axes(model.design, item, slots)
@@ -89,8 +89,9 @@ def item_contrasts(
 
     blocks = np.array([scores.information[slot] for slot in slots])
     weighting = diagonal(blocks) if scores.joint is None else scores.joint[item]
-    layer = axis_layer[axes[:, 0]]
-    information = np.bincount(layer, blocks @ shift @ shift)
+    (layer, pooled), by_slot = axis_layers[:, axes[:, 0]], blocks @ shift @ shift
+    layer = np.where(np.bincount(layer, by_slot)[layer] < _LEAST_INFORMATION, pooled, layer)
+    information = np.bincount(layer, by_slot)
     surprise = np.bincount(layer, scores.total[columns].reshape(len(slots), -1) @ shift)
     layers = np.flatnonzero(
         np.maximum(information, np.abs(surprise)) >= _LEAST_INFORMATION
@@ -114,14 +115,12 @@ def item_contrasts(
     link = without(common, np.hstack([by_axes, np.tile(tied[:, ties], (len(slots), 1))]))
     # An item that misfits its tie alike in every layer has not moved.
     contrasts = without(np.tile(projector, (len(slots), 1)), moves)
-    released, units = without(contrasts, link), scores.units[:, columns]
-    products = units.T @ units if contrasts.size else np.zeros((size, size))
+    released = without(contrasts, link)
     return ItemContrasts(
         item, columns, ranks, layers, least, contrasts, link, released,
         contrasts.T @ weighting @ contrasts, link.T @ weighting @ contrasts,
         link.T @ weighting @ link,
         (link - released).T @ weighting @ (link - released),
-        products if isinstance(products, np.ndarray) else products.toarray(),
     )  # fmt: skip
 
 
@@ -133,6 +132,24 @@ def link_information(items: list[ItemContrasts], released: Collection[int], rank
     return information
 
 
+def link_directions(
+    scores: SlotScores, items: list[ItemContrasts], released: Collection[int], ranks: int
+) -> Floats:
+    """(columns, ranks) the changes in the slots that equal a change in the link."""
+    directions = np.zeros((len(scores.total), ranks))
+    for each in items:
+        own = each.released_link if each.item in released else each.link
+        directions[each.columns, each.ranks] = own
+    return directions
+
+
+def own_products(scores: SlotScores, items: list[ItemContrasts]) -> tuple[Floats, ...]:
+    """For each item, the cross-product (m, m) of the units' scores."""
+    products = (own.T @ own for each in items for own in [scores.units[:, each.columns]])
+    dense = tuple(own if isinstance(own, np.ndarray) else own.toarray() for own in products)
+    return tuple(scores.over_units(dense))
+
+
 class RemainingLink:
     """The link that remains when some items are released."""
 
@@ -142,15 +159,12 @@ class RemainingLink:
         self._scores, self._released = scores, released
         self._information = link_information(items, released, ranks)
         self._inverse = inverse(self._information)
-        directions = np.zeros((len(scores.total), ranks))
-        for each in items:
-            own = each.released_link if each.item in released else each.link
-            directions[each.columns, each.ranks] = own
-        units = scores.units @ directions
-        self._total, self._products = scores.total @ directions, units.T @ units
-        self._with_columns = scores.units.T @ units
+        directions = link_directions(scores, items, released, ranks)
+        self._total = scores.total @ directions
+        self._with_columns = scores.over_units(scores.units.T @ (scores.units @ directions))
+        self._products = directions.T @ self._with_columns
 
-    def efficient_score(self, item: ItemContrasts) -> EfficientScore:
+    def efficient_score(self, item: ItemContrasts, products: Floats) -> EfficientScore:
         """An item is always tested against the link with that item put back."""
         local, pull = item.contrasts, self._inverse[:, item.ranks] @ item.shared
         if item.item in self._released:
@@ -160,9 +174,7 @@ class RemainingLink:
             local = local - (item.link - item.released_link) @ pull[item.ranks]
         score = self._scores.total[item.columns] @ local - self._total @ pull
         mixed = local.T @ self._with_columns[item.columns] @ pull
-        variance = (
-            local.T @ item.products @ local - mixed - mixed.T + pull.T @ self._products @ pull
-        )
+        variance = local.T @ products @ local - mixed - mixed.T + pull.T @ self._products @ pull
         if not self._scores.centred:
             variance -= np.outer(score, score) / max(self._scores.degrees_of_freedom, 1)
         return EfficientScore(score, item.own - item.shared.T @ pull[item.ranks], variance, -pull)

@@ -1,12 +1,19 @@
-"""drift.csv and dif.csv. A layer is a wave for drift, a group for DIF."""
+"""drift.csv and dif.csv. A layer is a wave for drift, a group for DIF.
 
+To decide which anchors to release, a layer is a form: one wave in one group. Its tests are those of
+drift in all groups alike, and of drift within groups, given any lasting difference between them.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Flags, Floats
+from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import pooling_property
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.efficient_scores import (
     EfficientScore,
@@ -14,113 +21,229 @@ from ogive.diagnostics.efficient_scores import (
     RemainingLink,
     inverse,
     item_contrasts,
+    link_directions,
     link_information,
+    own_products,
 )
+from ogive.diagnostics.majority import Majority, is_bearable
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.score_test import ScoreTest, score_test
 from ogive.diagnostics.slot_scores import SlotScores
+from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.model import Point
 from ogive.results.columns import item_names, numbers, plain, with_error
 
 NOTABLE_SHIFT, NOTABLE_SLOPE = 0.2, 0.25  # in logits, and as a share of the slope
-_MAJORITY = 0.55  # of the link's information, which purification must leave in every direction
-_MOST_ROUNDS, _MOST_TESTS = 8, 10_000
+CLEAR = 0.01  # a q-value that is enough to release an anchor unasked
+_MOST_ROUNDS, _MOST_TESTS, _FEW_ITEMS = 8, 10_000, 10
+_MOST_FORMS = 100  # beyond which the groups are pooled: a test costs their cube
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
     contrasts: ItemContrasts
     efficient: EfficientScore
-    shift: ScoreTest
-    slope: ScoreTest | None  # given the shifts
+    # For each hypothesis: the shifts, and then the slopes given the shifts.
+    tests: list[ScoreTest | None]
+
+    @property
+    def is_only_link(self) -> bool:
+        return any(test.blind.any() for test in self.tests[::2] if test)
+
+    @property
+    def evidence(self) -> float:
+        """The largest joint χ² of shifts and slopes, as Wilson and Hilferty's normal deviate."""
+        own = np.nan_to_num([(test.statistic, test.df) if test else (0, 0) for test in self.tests])
+        statistic, df = (own[::2] + own[1::2]).T.clip(1e-9)
+        return float(
+            (((statistic / df) ** (1 / 3) - 1) * np.sqrt(4.5 * df))[df >= 1].max(initial=0)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """The verdicts under one link. Arrays are (2, items): shifts, then slopes."""
+    """The verdicts under one link. Arrays are (tests, items)."""
 
     verdicts: list[Verdict]
-    gaps: Floats  # (2, items, 4) see ScoreTest.largest_gap
+    gaps: Floats  # (tests, items, 4) see ScoreTest.largest_gap
     p: Floats
     q: Floats
     flags: Flags
+    released: frozenset[int]  # from that link
+
+    def flagged(self, level: float = LEVEL) -> list[ItemContrasts]:
+        """Those with a notable move and a q-value below the level, the clearest first."""
+        own = compress(self.verdicts, (self.flags & (self.q < level)).sum(axis=0))
+        return [each.contrasts for each in sorted(own, key=lambda each: -each.evidence)]
+
+
+def _axis_layers(design: Design, role: str) -> Ints:
+    """See item_contrasts. Thin forms are pooled by wave, as if they were of one more group."""
+    if role != "form":
+        return np.array([design.axis_wave if role == "wave" else design.axis_group] * 2)
+    waves, groups = len(design.responses.waves), len(design.responses.groups)
+    if not 1 < groups <= _MOST_FORMS // waves:
+        return np.array([design.axis_wave] * 2)
+    return (
+        np.array([design.axis_group * waves, groups * waves + 0 * design.axis_group])
+        + design.axis_wave
+    )
 
 
 class Invariance:
     def __init__(
         self, point: Point, scores: SlotScores, identification: Identification, role: str
     ) -> None:
+        """`role` is wave, group or form."""
         self._point, self._scores, self._role = point, scores, role
         design = self._design = point.model.design
-        layer = design.axis_wave if role == "wave" else design.axis_group
+        self._layers = _axis_layers(design, role)
         free = ~np.c_[identification.zero_mean, identification.unit_sd].ravel()
         self._ranks = len(free) + point.model.items.shared.shape[1]
         self._items = [
-            item_contrasts(point, scores, item, layer, free)
+            item_contrasts(point, scores, item, self._layers, free)
             for item in np.flatnonzero(design.used).tolist()
         ]
-        self._tested = [each for each in self._items if each.contrasts.size]
+        self._hypotheses = {
+            e.item: self._compared(e.layers) for e in self._items if e.contrasts.size
+        }
+        self._tested = [
+            each
+            for each in self._items
+            if any(len(rows) for rows, _ in self._hypotheses.get(each.item, ()))
+        ]
         if not self._tested:
-            raise NotApplicable(f"No item has enough varied answers in two {role}s.")
+            layers = "groups" if role == "group" else "waves"
+            raise NotApplicable(f"No item has enough varied answers in two {layers}.")
+        self._products = own_products(scores, self._tested)
 
-    def _round(self, released: set[int]) -> Round:
+    @property
+    def released_by(self) -> tuple[str, ...]:
+        if self._role != "form":
+            return (self._role,)
+        return ("wave", "group") if len(self._design.responses.groups) > 1 else ("wave",)
+
+    def _compared(self, layers: list[int]) -> list[tuple[Floats, Floats]]:
+        """For each hypothesis, the contrasts that are tested and those that are a nuisance, as
+        rows over the layers after the base."""
+        if self._role != "form":
+            return [(np.eye(len(layers) - 1), np.zeros((0, len(layers) - 1)))]
+        real = np.array(layers) >= 0
+        group, wave = np.divmod(layers, len(self._design.responses.waves))
+
+        def rows(members: Flags) -> Floats:
+            contrasts = 1.0 * (members & real)[:, 1:] - (members & real)[:, :1]
+            return np.asarray(contrasts[contrasts.any(axis=1)])
+
+        found = [(rows(np.unique(wave[real])[1:, None] == wave), rows(real[None]))]
+        if (self._layers[0] != self._design.axis_wave).any():
+            later = np.r_[False, np.diff(group) == 0]
+            each_form = np.eye(len(layers), dtype=bool)[later]
+            found.append((rows(each_form), rows(np.unique(group[real])[:, None] == group)))
+        return found
+
+    def _round(self, released: frozenset[int]) -> Round:
         link = RemainingLink(self._scores, self._items, released, self._ranks)
-        verdicts = [self._verdict(each, link.efficient_score(each)) for each in self._tested]
-        tests: list[list[ScoreTest | None]] = [[v.shift for v in verdicts]]
-        tests.append([v.slope for v in verdicts])
+        verdicts = [
+            self._verdict(each, link.efficient_score(each, products))
+            for each, products in zip(self._tested, self._products, strict=True)
+        ]
+        tests = list(zip(*(verdict.tests for verdict in verdicts), strict=True))
         p = np.array([[t.p if t else np.nan for t in row] for row in tests])
         gaps = np.array([[t.largest_gap() if t else [np.nan] * 4 for t in row] for row in tests])
         slopes = np.abs(self._point.slopes[[each.item for each in self._tested]])
-        notable = np.abs(gaps[..., 2]) >= [NOTABLE_SHIFT + 0 * slopes, NOTABLE_SLOPE * slopes]
+        least = [NOTABLE_SHIFT + 0 * slopes, NOTABLE_SLOPE * slopes] * (len(tests) // 2)
         q = q_values(p)
-        return Round(verdicts, gaps, p, q, (q < LEVEL) & notable)
+        return Round(verdicts, gaps, p, q, (q < LEVEL) & (np.abs(gaps[..., 2]) >= least), released)
 
     def _verdict(self, item: ItemContrasts, efficient: EfficientScore) -> Verdict:
-        def test(rows: Floats) -> ScoreTest:
+        def test(rows: Floats, nuisance: Floats) -> ScoreTest | None:
+            if not len(rows):
+                return None
+            if given := test(nuisance, nuisance[:0]):
+                rows = rows - rows @ efficient.information @ nuisance.T @ given.inverse @ nuisance
             matrices = (rows @ m @ rows.T for m in (efficient.information, efficient.variance))
             scale = (rows @ item.own @ rows.T).max()
             return score_test(rows @ efficient.score, next(matrices), next(matrices), scale,
                               item.least_information, self._scores.degrees_of_freedom)  # fmt: skip
 
-        shifts, every = len(item.layers) - 1, np.eye(len(item.own))
-        shift = test(every[:shifts])
-        explained = efficient.information[shifts:, :shifts] @ shift.inverse @ every[:shifts]
-        return Verdict(
-            item, efficient, shift, test(every[shifts:] - explained) if explained.size else None
-        )
+        shifts, slopes = np.split(np.eye(len(item.own)), [len(item.layers) - 1])
+        tests = []
+        for rows, nuisance in self._hypotheses[item.item]:
+            tests += [test(rows @ shifts, nuisance @ shifts), None]
+            if len(slopes):
+                given = np.vstack([rows @ shifts, nuisance @ shifts, nuisance @ slopes])
+                tests[-1] = test(rows @ slopes, given)
+        return Verdict(item, efficient, tests)
+
+    @pooling_property
+    def as_fitted(self) -> Round:
+        return self._round(frozenset())
 
     @cached_property
-    def as_fitted(self) -> Round:
-        return self._round(set())
+    def _majority(self) -> Majority:
+        design, layer = self._design, self._layers[0]
+        numbered = design.axis_dimension * (layer.max() + 1) + layer
+        slots = {each.item: self._scores.slots[each.item] for each in self._items}
+        joined = {item: np.unique(numbered[design.slot_axis[own]]) for item, own in slots.items()}
+        return Majority(self._items, self._ranks, joined)
 
-    def _purified(self) -> tuple[Round, set[int]]:
+    def leaves_majority(self, items: Collection[int]) -> bool:
+        costs = [self._majority.cost(each) for each in self._tested if each.item in items]
+        return not costs or is_bearable(np.sum(costs, axis=0))
+
+    @pooling_property
+    def purified(self) -> Round:
         """An item that moves drags the link, and makes sound ones seem to move the other way.
-        So the clearest cases leave the link, a few at a time, and all are tested again."""
-        latest, released = self.as_fitted, set[int]()
-        whole = link_information(self._items, released, self._ranks)
-        values, vectors = np.linalg.eigh(inverse(whole))
-        root = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-12 * values.max()]
-        lost = np.zeros((root.shape[1],) * 2)
+        So the clearest cases leave the link, a few at a time, and all are tested again.
+
+        Among few items, two that move alike can make a sound one the clearest. So if that leaves
+        no majority, each of the others leaves first in turn.
+        """
+        found = [self._purify(None)]
+        if len(self._tested) <= _FEW_ITEMS and not self._is_settled(found[0]):
+            found += filter(self._is_settled, map(self._purify, self.as_fitted.flagged()[1:]))
+        return min(found[1:] or found, key=lambda each: len(each.flagged()))
+
+    def _is_settled(self, found: Round) -> bool:
+        return self.leaves_majority([each.item for each in found.flagged()])
+
+    def _purify(self, first: ItemContrasts | None) -> Round:
+        latest, released, spent = self.as_fitted, set[int](), np.zeros(())
         for _ in range(min(_MOST_ROUNDS, _MOST_TESTS // len(self._tested))):
-            before, evidence = len(released), np.nan_to_num(latest.p, nan=1.0).min(axis=0)
-            statistic = np.array([each.shift.statistic for each in latest.verdicts])
-            for at in np.lexsort((-statistic, evidence)):
-                each = self._tested[at]
-                if latest.flags[:, at].any() and each.item not in released:
-                    more = lost + root[each.ranks].T @ each.lost_information @ root[each.ranks]
-                    if np.linalg.eigvalsh(more).max(initial=0.0) <= 1 - _MAJORITY:
-                        lost = more
-                        released.add(each.item)
-                if len(released) - before > len(self._tested) // 25:
+            for each in [first] if first and not released else latest.flagged():
+                if each.item not in released and is_bearable(
+                    cost := spent + self._majority.cost(each)
+                ):
+                    spent = cost
+                    released.add(each.item)
+                if len(released - latest.released) > len(self._tested) // 25:
                     break
-            if len(released) == before:
+            if released == latest.released:
                 break
-            latest = self._round(released)
-        return latest, released
+            latest = self._round(frozenset(released))
+        return latest
+
+    def flagged(self, level: float = LEVEL) -> list[int]:
+        return [each.item for each in self.purified.flagged(level)]
+
+    def moves(self, released: Collection[int]) -> tuple[Floats, Floats, Floats]:
+        """How the axes' means move, in one Newton step, if these items are released: the move, its
+        covariance, and a projection on the directions that the link no longer determines."""
+        scores, means = self._scores, slice(0, 2 * len(self._design.axis_group), 2)
+        steps, seen = [], []
+        for items in (released, ()):
+            information = link_information(self._items, items, self._ranks)
+            directions = link_directions(scores, self._items, items, self._ranks)
+            steps.append(directions @ inverse(information)[:, means])
+            seen.append((information @ inverse(information))[means, means])
+        units = scores.units @ (step := steps[0] - steps[1])
+        return scores.total @ step, scores.over_units(units.T @ units), seen[1] - seen[0]
 
     def table(self) -> pl.DataFrame:
-        found, released = self._purified()
+        """For the roles wave and group."""
+        found, released = self.purified, self.purified.released
         responses, items = self._design.responses, np.array([each.item for each in self._tested])
         labels = plain(responses.waves if self._role == "wave" else responses.groups)
         labels = labels.extend_constant(None, 1)  # layer −1: the fixed values
@@ -131,7 +254,7 @@ class Invariance:
             for column in found.gaps[0, :, :2].T
         ]
         (shift, error), slope = found.gaps[0, :, 2:].T, found.gaps[1, :, 2]
-        tests = [each.shift for each in found.verdicts]
+        tests = [test for each in found.verdicts if (test := each.tests[0])]
         kinds = np.array([None, "difficulty", "slope", "difficulty, slope"])[[1, 2] @ found.flags]
         notes = [
             "the only link, which cannot be tested" if not test.df

@@ -1,117 +1,142 @@
-"""anchor_sensitivity.csv: growth from the first wave to the last, with each anchor released."""
+"""Growth and treatment effects with some items released, and anchor_sensitivity.csv."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats
-from ogive.compute.threads import Workers
-from ogive.data.coding.release import release
-from ogive.data.responses import REPEAT_SD, Responses
+from ogive.compute.threads import Workers, pooling_property
+from ogive.diagnostics.effects import Effects, Values
 from ogive.diagnostics.efficient_scores import inverse
-from ogive.diagnostics.invariance import Verdict
+from ogive.diagnostics.invariance import Invariance, Verdict
+from ogive.diagnostics.refits import affordable_refits, refit, settled_options
 from ogive.diagnostics.remarks import NotApplicable
-from ogive.errors import InputError
-from ogive.estimation.estimates import Estimates
-from ogive.estimation.job import Job
-from ogive.estimation.registry import estimator
-from ogive.estimation.setup import design_for, identified
-from ogive.results.columns import axis_labels, item_names, numbers
+from ogive.results.columns import item_names, numbers
 from ogive.results.fitted_model import Analysis
 
 # One Newton step is close while the move is small. Larger ones compound along a chain of anchors,
 # so the largest few are found by fitting again, where that is quick.
 _LARGE_MOVE = 0.1  # SDs
-_MOST_REFITS, _MOST_ANSWERS_REFITTED = 4, 4_000_000
-_COST_OF_EFFECTS = 20  # roughly, as a multiple of a fit with independent repeats
-_COST_OF_AXES = 3  # in answers, times the fourth power of a group's axes, for their covariances
+_LARGE_SHIFT = 1.0  # logits, beyond which one step can miss a move
+_MOST_REFITS = 4
+_VAGUE = 4.0  # times the fit's standard error
 
 
-def anchor_sensitivity(
-    analysis: Analysis, verdicts: list[Verdict], workers: Workers
-) -> pl.DataFrame:
-    design, mean = analysis.design, _means(analysis.estimates)
-    scale = design.axis_group * len(design.responses.dimensions) + design.axis_dimension
-    _, first, waves = np.unique(scale, return_index=True, return_counts=True)
-    first, last = first[waves > 1], (first + waves - 1)[waves > 1]
-    items = np.array([verdict.contrasts.item for verdict in verdicts])
-    item_scale = np.array([design.responses.items[item].dimensions[0] for item in items])
-    row, pair = np.nonzero(item_scale[:, None] == design.axis_dimension[first])
+class Sensitivity:
+    """Releases items in each of the layers that `test` compares."""
+
+    def __init__(
+        self, analysis: Analysis, effects: Effects, test: Invariance, workers: Workers
+    ) -> None:
+        self.analysis, self.effects, self.test, self._workers = analysis, effects, test, workers
+        self.fitted = effects.under(analysis.estimates)
+        self._options = settled_options(analysis)
+        self._affordable = min(_MOST_REFITS, affordable_refits(analysis, self._options))
+
+    def names(self, items: Sequence[int]) -> list[str]:
+        return [self.analysis.design.responses.items[item].name for item in items]
+
+    def scale_of(self, item: int) -> int:
+        return self.analysis.design.responses.items[item].dimensions[0]
+
+    @pooling_property
+    def steps(self) -> dict[int, Values]:
+        """For each item released alone, by one Newton step. NaN if it is the only link."""
+        return {each.contrasts.item: self._step(each) for each in self.test.as_fitted.verdicts}
+
+    def _step(self, verdict: Verdict) -> Values:
+        efficient, axes = verdict.efficient, self.effects.weights.shape[1]
+        by_score = efficient.pull[: 2 * axes : 2] @ inverse(efficient.information)
+        by_score = self.effects.weights @ by_score * (np.nan if verdict.is_only_link else 1.0)
+        return self._moved(by_score @ efficient.score, by_score, efficient.variance)
+
+    def _moved(self, move: Floats, factor: Floats, covariance: Floats) -> Values:
+        """The fit is efficient if nothing drifts, so the move's variance adds to its (Hausman)."""
+        added = ((factor @ covariance) * factor).sum(axis=1).clip(0)
+        return Values(self.fitted.estimate + move, np.sqrt(self.fitted.error**2 + added))
+
+    def _size(self, values: Values) -> float:
+        moves = np.abs(values.estimate - self.fitted.estimate) / self.effects.unit
+        return float(np.nan_to_num(moves).max())
+
+    def _refitted(self, items: Sequence[int]) -> Values | None:
+        again = refit(self.analysis, self._options, self._workers, items, self.test.released_by)
+        return self.effects.under(again.estimates, refitted=True) if again else None
+
+    @pooling_property
+    def alone(self) -> dict[int, Values]:
+        """`steps`, with the largest moves refitted."""
+        found = dict(self.steps)
+        for item in sorted(found, key=lambda item: -self._size(found[item]))[: self._affordable]:
+            if self._size(found[item]) > _LARGE_MOVE:
+                found[item] = self._refitted([item]) or found[item]
+        return found
+
+    def moves_in_errors(self, items: Sequence[int], enough: float) -> Floats:
+        """(items, effects) how far each moves the purified link, where no other can mask it.
+
+        One step is checked by a refit only if it may wrongly fall short of `enough`.
+        """
+        found, spare, moves = self.test.purified, self._affordable, []
+        place = {verdict.contrasts.item: at for at, verdict in enumerate(found.verdicts)}
+        for item in items:
+            values = self._step(found.verdicts[place[item]])
+            is_rough = (np.abs(found.gaps[::2, place[item], 2]) > _LARGE_SHIFT).any()
+            if is_rough and spare and np.abs(self.in_errors(values.estimate)).max() < enough:
+                values, spare = self._refitted([item]) or values, spare - 1
+            moves.append(self.in_errors(values.estimate))
+        return np.array(moves)
+
+    def in_errors(self, estimates: Floats) -> Floats:
+        """How far other estimates (..., effects) lie from the fit's, in its standard errors."""
+        moves = (estimates - self.fitted.estimate) / self.fitted.error.clip(1e-9)
+        return np.asarray(np.nan_to_num(moves))
+
+    def together(self, items: Sequence[int]) -> Values:
+        """NaN for an effect that the remaining link leaves undetermined, or nearly so."""
+        if len(items) == 1:
+            return self.alone[items[0]]
+        move, covariance, lost = self.test.moves(items)
+        is_lost = self.effects.variances(lost) > 1e-6
+        weights = self.effects.weights * np.where(is_lost, np.nan, 1.0)[:, None]
+        found = self._determined(self._moved(weights @ move, weights, covariance))
+        if self._affordable and self._size(found) > _LARGE_MOVE:
+            unknown = Values(found.estimate * np.nan, found.error * np.nan)
+            return self._determined(self._refitted(items) or unknown)
+        return found
+
+    def _determined(self, values: Values) -> Values:
+        is_vague = values.error > _VAGUE * self.fitted.error
+        return replace(values, estimate=np.where(is_vague, np.nan, values.estimate))
+
+    def camps(self, scale: int) -> list[list[int]]:
+        """A scale's items that pull its most affected effect up, and those that pull it down."""
+        items = [item for item in self.steps if self.scale_of(item) == scale]
+        moves = np.nan_to_num([self.steps[item].estimate - self.fitted.estimate for item in items])
+        pull = moves[:, (np.abs(moves).sum(axis=0) / self.effects.unit).argmax()]
+        camps = [np.array(items)[side].tolist() for side in (pull < 0, pull > 0)]
+        return [camp for camp in camps if camp]
+
+
+def anchor_sensitivity(sensitivity: Sensitivity) -> pl.DataFrame:
+    """Growth from the first wave to the last, with each anchor released in turn."""
+    effects, items = sensitivity.effects, np.array([*sensitivity.alone])
+    scale = np.array([*map(sensitivity.scale_of, items)])
+    wanted = effects.is_headline & ~effects.is_contrast
+    row, effect = np.nonzero((scale[:, None] == effects.scale) & wanted)
     if not len(row):
         raise NotApplicable("No group has two waves on a scale with anchors.")
-
-    moves = np.array([_one_step(verdict) for verdict in verdicts])[
-        :, : len(mean)
-    ]  # the rest are ties
-    variance = np.concatenate([group.covariance.diagonal() for group in analysis.estimates.groups])
-    size = np.nan_to_num(np.abs(moves[:, last] - moves[:, first]) / np.sqrt(variance[first] + 1e-9))
-    work = len(design.responses.item) * (_COST_OF_EFFECTS if analysis.estimates.items.extras else 1)
-    work += _COST_OF_AXES * int((np.bincount(design.axis_group) ** 4).sum())
-    affordable = min(_MOST_REFITS, _MOST_ANSWERS_REFITTED // work)
-    refitted = np.zeros(len(items), bool)
-    for at in np.argsort(-size.max(axis=1))[: affordable * (analysis.options.method != "gibbs")]:
-        if size[at].max() > _LARGE_MOVE and (again := _refit(analysis, items[at], workers)):
-            moves[at], refitted[at] = _means(again) - mean, True
-
-    before, after = first[pair], last[pair]
-    change, moved = mean[after] - mean[before], moves[row, after] - moves[row, before]
-    group, dimension, wave = axis_labels(design, before)
+    change = sensitivity.fitted.estimate[effect]
+    released = np.array([each.estimate for each in sensitivity.alone.values()])[row, effect]
     return pl.DataFrame(
         [
-            item_names(design, items[row]),
-            group,
-            dimension,
-            wave.alias("from_wave"),
-            axis_labels(design, after)[2].alias("to_wave"),
+            item_names(sensitivity.analysis.design, items[row]),
+            *effects.keys.drop("other_group")[effect],
             numbers("change", change),
-            numbers("change_if_released", change + moved),
-            numbers("moved", moved),
-            pl.Series("refitted", refitted[row]),
+            numbers("change_if_released", released),
+            numbers("moved", released - change),
+            pl.Series("refitted", [each.refitted for each in sensitivity.alone.values()])[row],
         ]
     )
-
-
-def _means(estimates: Estimates) -> Floats:
-    return np.concatenate([group.mean for group in estimates.groups])
-
-
-def _one_step(verdict: Verdict) -> Floats:
-    """How each axis's mean moves. NaN if the item is the only link."""
-    efficient = verdict.efficient
-    moves = (efficient.pull @ inverse(efficient.information) @ efficient.score)[::2]
-    return np.asarray(moves * (np.nan if verdict.shift.blind.any() else 1.0))
-
-
-def _in_each_wave(responses: Responses, item: int) -> Responses:
-    """The responses with one more item released, which may itself be a copy."""
-    before, anchor = {each.name: each for each in responses.items}, responses.items[item]
-    named = replace(responses, items=tuple(replace(each, release=None) for each in responses.items))
-    released = release(named, [f"{anchor.name}:wave"])
-    items = (
-        replace(each, release=replace(each.release, item=anchor.source))
-        if each.release
-        else before[each.name]
-        for each in released.items
-    )
-    return replace(released, items=tuple(items))
-
-
-def _refit(analysis: Analysis, item: int, workers: Workers) -> Estimates | None:
-    """None if the fit without this anchor is refused, or does not converge."""
-    # Under auto, the refit could otherwise choose another model for repeats than the fit did.
-    dependent = (
-        REPEAT_SD in analysis.estimates.items.extras and analysis.options.repeats != "independent"
-    )
-    options = replace(
-        analysis.options, se=False, repeats="dependent" if dependent else "independent"
-    )
-    try:
-        released = _in_each_wave(analysis.design.responses, item)
-        design, fixed = identified(design_for(released, options, workers), options, workers)
-        if len(design.axis_group) < len(analysis.design.axis_group):
-            return None
-        estimates = estimator(options.method)(Job(design, fixed, options, workers, lambda _: None))
-    except InputError:
-        return None
-    return estimates if estimates.convergence.converged else None

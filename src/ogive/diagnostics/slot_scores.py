@@ -4,6 +4,7 @@ A column is one parameter of one slot: any but the SD of a repeat effect. An ite
 adjacent, slot by slot. Only the slots on its first scale have any.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ class SlotScores:
     units: Any  # dense or sparse (sampling units, columns)
     degrees_of_freedom: int
     centred: bool  # the rows are deviations already, as replicates are
+    over_units: Callable[[Any], Any]  # completes sums over the rows of `units`, on all shards
     joint: list[Floats] | None = None  # for each item, where information ties its slots together
 
 
@@ -59,7 +61,7 @@ class SlotColumns:
         self.first[order], self.size = edges[:-1], int(edges[-1])
         bounds = np.searchsorted(design.slot_item[order], np.arange(len(design.used) + 1))
         values = (
-            2 * len(design.axis_group) * max(self.size, len(design.responses.persons)),  # the link
+            2 * len(design.axis_group) * max(self.size, design.responses.person_count),  # the link
             int(self.width @ design.answered),  # the persons' scores
             _MATRICES_PER_ITEM * int((np.diff(edges[bounds]) ** 2).sum()),
         )
@@ -85,6 +87,7 @@ class SlotColumns:
             units.matrix(),
             units.degrees_of_freedom,
             centred,
+            units.over_units,
         )
 
 
@@ -101,7 +104,7 @@ def slot_scores(expectation: Expectation) -> SlotScores:
             information[slot] = block
 
     scores = answer_scores(tables)
-    most = max(8, _BATCH_ANSWERS * len(design.responses.persons) // len(design.responses.item))
+    most = max(8, _BATCH_ANSWERS * design.responses.person_count // design.responses.answer_count)
 
     def entries(task: tuple[Part, PersonBlock, PatternTable]) -> list[ScoreEntries]:
         part, block, table = task
@@ -112,7 +115,7 @@ def slot_scores(expectation: Expectation) -> SlotScores:
             found.append(ScoreEntries(person, place[own.column], own.value * weight))
         return found
 
-    units = UnitScores(design.responses, layout.size)
+    units = UnitScores(design.responses, layout.size, tables.likelihood.workers)
     for found in tables.likelihood.workers.map(entries, tables.blocks):
         units.add(found)
     return layout.scores(total, information, units)

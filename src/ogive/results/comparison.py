@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.frames import like_input
-from ogive.errors import InputError
+from ogive.errors import InputError, listing
 from ogive.results.fitted_model import Facts, FittedModel
 from ogive.results.nesting import restrictions
 from ogive.results.saved_fit import load_fit
@@ -109,6 +109,7 @@ def compare(
             "CADEM's log-likelihood is Laplace's approximation, whose error can outweigh these "
             "differences. Fit them all with --method ml."
         )
+    notes += _unlike_anchors(names, loaded)
     order = sorted(range(len(loaded)), key=lambda at: loaded[at].facts.free_parameters)
     found = {(i, j): _ratio_test(loaded[i], loaded[j]) for i, j in combinations(order, 2)}
     nested, ratios = {pair for pair, (test, _) in found.items() if test}, []
@@ -121,6 +122,24 @@ def compare(
     only = ratios[0][2] if ratios and len(loaded) == 2 else None
     first = loaded[0]
     return Comparison(criteria, first.facts.composite, only, (*notes,), first.pandas, (*ratios,))
+
+
+def _unlike_anchors(names: list[str], fits: list[FittedModel]) -> list[str]:
+    """A note if --drift auto did not release the same anchors in all."""
+    released = [
+        sorted(
+            n for own in fit.facts.findings if own.kind == "released_anchors" for n in own.subject
+        )
+        for fit in fits
+    ]
+    if all(own == released[0] for own in released):
+        return []
+    each = (f"{name}: {listing(own) or 'none'}" for name, own in zip(names, released, strict=True))
+    return [
+        f"--drift auto released different anchors ({'; '.join(each)}), so the fits differ in that "
+        "too, and a test takes no account of the data having chosen them. To compare like with "
+        "like, give all --drift keep and the same --free."
+    ]
 
 
 def _refuse_unlike(names: list[str], one: Facts, other: Facts) -> None:

@@ -81,11 +81,7 @@ def release(
             if item.name in rows and row == _ANYWHERE and not (item.fixed or item.ties):
                 unlisted[copy.name] = None
         items += copies.values() if copies.keys() - {Release(item.name)} else [item]
-    if len({item.name for item in items}) < len(items):
-        raise InputError(
-            "--free would name a copy like another item. Rename the items with an @, or the "
-            "groups that are called like a wave."
-        )
+    _refuse_like_names(items)
     findings = list(responses.findings)
     if unfixed:
         text = f"--free estimates {listing(unfixed)} anew, in place of the item table's values."
@@ -94,6 +90,38 @@ def release(
         text = f"{listing(unlisted)}: estimated where no copy in the item table applies."
         findings.append(Finding.note("unfixed", text, list(unlisted)))
     return release_as(replace(responses, findings=tuple(findings)), items)
+
+
+def release_further(
+    responses: Responses, items: Collection[int], by: Collection[str], workers: Workers = ALONE
+) -> Responses:
+    """The responses with these items released in each wave, group or both. They may be copies."""
+    if not items:
+        return responses
+    forms, form, rule = _form_labels(responses), _forms(responses), _Rule(dict.fromkeys(by), ())
+    asked = np.zeros((len(forms), len(responses.items)), bool)
+    asked[form, responses.item] = True
+    asked = marked_anywhere(workers, asked)
+    kept, copy = list[Item](), np.zeros(asked.shape, np.int32)
+    for position, item in enumerate(responses.items):
+        copy[:, position] = len(kept)
+        row = (item.release.wave, item.release.group) if item.release else _ANYWHERE
+        copies: dict[str, Item] = {}
+        for at in np.flatnonzero(asked[:, position]) if position in items else ():
+            own = _copy(replace(item, name=item.source), row, [rule], forms[at])
+            copies[own.name] = own
+            copy[at, position] += [*copies].index(own.name)
+        kept += copies.values() or [item]
+    _refuse_like_names(kept)
+    return replace(responses, items=tuple(kept), item=copy[form, responses.item])
+
+
+def _refuse_like_names(items: Sequence[Item]) -> None:
+    if len({item.name for item in items}) < len(items):
+        raise InputError(
+            "--free would name a copy like another item. Rename the items with an @, or the "
+            "groups that are called like a wave."
+        )
 
 
 def originals(items: Sequence[Item]) -> list[Item]:

@@ -1,0 +1,97 @@
+"""Growth and treatment effects: the changes in growth.csv and contrasts.csv, as sums of means."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from ogive.arrays import Flags, Floats, Ints
+from ogive.diagnostics.remarks import NotApplicable
+from ogive.estimation.estimates import Estimates
+from ogive.results.columns import axis_labels
+from ogive.results.fitted_model import Analysis
+from ogive.results.population_tables import PopulationTables
+
+KEYS = ("group", "other_group", "dimension", "from_wave", "to_wave")
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """Of each effect, under one set of assumptions. NaN stands for 'no value'."""
+
+    estimate: Floats
+    error: Floats
+    refitted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    keys: pl.DataFrame  # `other_group` is empty for growth
+    weights: Floats  # (effects, axes)
+    scale: Ints
+    unit: Floats  # the reference group's first SD on that scale
+    is_headline: Flags  # it runs from the first wave to the last
+
+    @property
+    def is_contrast(self) -> Flags:
+        return np.asarray(self.keys["other_group"].is_not_null())
+
+    def where(self, kept: Flags) -> Self:
+        arrays = {name: own[kept] for name, own in vars(self).items() if name != "keys"}
+        return replace(self, keys=self.keys.filter(kept), **arrays)
+
+    def under(self, estimates: Estimates, refitted: bool = False) -> Values:
+        """The estimates must have the same axes."""
+        mean = np.concatenate([group.mean for group in estimates.groups])
+        if estimates.covariance is None:
+            return Values(self.weights @ mean, np.full(len(self.weights), np.nan), refitted)
+        kinds = [
+            k for own in estimates.groups for k, count in own.rows.items() for _ in range(count)
+        ]
+        rows = np.flatnonzero(np.array(kinds) == "mean")
+        variance = self.variances(estimates.covariance.groups[np.ix_(rows, rows)])
+        return Values(self.weights @ mean, np.sqrt(variance), refitted)
+
+    def variances(self, of_means: Floats) -> Floats:
+        return np.asarray(((self.weights @ of_means) * self.weights).sum(axis=1).clip(0))
+
+
+def effects_of(analysis: Analysis) -> Effects:
+    design, estimates = analysis.design, analysis.estimates
+    if len(design.responses.waves) == 1:
+        raise NotApplicable("There is one wave.")
+    tables = PopulationTables(design, estimates, analysis.identification)
+    keys = tables.growth().with_columns(other_group=pl.when(False).then("group")).select(KEYS)
+    if keys.is_empty():
+        raise NotApplicable("No group has an estimate of growth.")
+    if len(estimates.groups) > 1:
+        keys = pl.concat([keys, tables.contrasts().filter(contrast="change").select(KEYS)])
+    labels = zip(*axis_labels(design, np.arange(len(design.axis_group))), strict=True)
+    axis = {label: at for at, label in enumerate(labels)}
+    weights, ends = np.zeros((len(keys), len(axis))), np.zeros((len(keys), 2), int)
+    for row, (group, other, scale, *waves) in enumerate(keys.rows()):
+        ends[row] = [axis[group, scale, wave] for wave in waves]
+        weights[row, ends[row]] = -1, 1
+        if other is not None:
+            weights[row, [axis[other, scale, wave] for wave in waves]] = 1, -1
+    span = pl.col("span") == pl.col("span").max().over(KEYS[:3])
+    is_headline = keys.with_columns(span=ends[:, 1] - ends[:, 0]).select(span)["span"].to_numpy()
+    scale = design.axis_dimension[ends[:, 0]]
+    variance = np.concatenate([group.covariance.diagonal() for group in estimates.groups])
+    unit = np.sqrt(variance[analysis.identification.reference[scale]].clip(1e-9))
+    effects = Effects(keys, weights, scale, unit, is_headline)
+    return effects.where(~(design.specific_axes[ends[:, 0]] & (analysis.options.method == "ml")))
+
+
+def effect_name(keys: Mapping[str, Any], group_column: object) -> str:
+    """Such as 'growth on reading for arm = 1 from wave 1 to wave 3'."""
+    column = str(group_column or "group")
+    prefix = "group" if column.casefold() == "group" else f"{column} ="
+    subject = "growth" if keys["other_group"] is None else "the difference in growth"
+    scale = "" if keys["dimension"] is None else f" on {keys['dimension']}"
+    whose = "" if keys["group"] is None else f" for {prefix} {keys['group']}"
+    if keys["other_group"] is not None:
+        whose = f" between {prefix} {keys['group']} and {prefix} {keys['other_group']}"
+    return f"{subject}{scale}{whose} from wave {keys['from_wave']} to wave {keys['to_wave']}"

@@ -1,0 +1,70 @@
+"""The same answers fitted again under another assumption, and what that costs."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ogive.compute.threads import Workers
+from ogive.data.coding.release import release_further
+from ogive.data.responses import REPEAT_SD
+from ogive.errors import InputError
+from ogive.estimation.job import Job
+from ogive.estimation.registry import estimator
+from ogive.estimation.setup import check_options, design_for, identified
+from ogive.options import Options
+from ogive.results.fitted_model import Analysis
+
+_MOST_ANSWERS_REFITTED = 4_000_000
+_COST_OF_EFFECTS = 20  # roughly, as a multiple of a fit with independent repeats
+_COST_OF_AXES = 3  # in answers, times the fourth power of a group's axes, for their covariances
+
+
+def has_dependent_repeats(analysis: Analysis) -> bool:
+    return (
+        REPEAT_SD in analysis.estimates.items.extras and analysis.options.repeats != "independent"
+    )
+
+
+def settled_options(analysis: Analysis) -> Options:
+    """Under --repeats auto, a refit could otherwise choose another model than the fit did."""
+    repeats = "dependent" if has_dependent_repeats(analysis) else "independent"
+    return replace(analysis.options, repeats=repeats)
+
+
+def affordable_refits(analysis: Analysis, options: Options) -> int:
+    """How many take a few seconds in all."""
+    design = analysis.design
+    stated = any(item.fixed.get(REPEAT_SD) for item in design.responses.items)
+    work = design.responses.answer_count
+    work *= _COST_OF_EFFECTS if stated or options.repeats == "dependent" else 1
+    work += _COST_OF_AXES * int((np.bincount(design.axis_group) ** 4).sum())
+    return 0 if options.method == "gibbs" else _MOST_ANSWERS_REFITTED // work
+
+
+def refit(
+    analysis: Analysis,
+    options: Options,
+    workers: Workers,
+    released: Collection[int] = (),
+    by: Collection[str] = (),
+    progress: Callable[[str], None] = lambda _: None,
+) -> Analysis | None:
+    """With some items `released` in each wave, group or both, and no others whatever --drift says.
+
+    None if that fit is refused, loses a wave or does not converge.
+    """
+    responses = analysis.design.responses
+    try:
+        check_options(options)
+        design = design_for(release_further(responses, released, by, workers), options, workers)
+        design = replace(design, responses=replace(design.responses, findings=responses.findings))
+        design, fixed = identified(design, options, workers)
+        if len(design.axis_group) != len(analysis.design.axis_group):
+            return None
+        estimates = estimator(options.method)(Job(design, fixed, options, workers, progress))
+    except InputError:
+        return None
+    if not estimates.convergence.converged:
+        return None
+    return Analysis(options, design, fixed, replace(estimates, expectation=None))
