@@ -60,6 +60,9 @@ class Options(ClusterOptions, ReadOptions):
     repeats: str = option(
         "auto", "An item asked again in a later wave: auto, independent or dependent.", "NAME"
     )
+    drift: str = option(
+        "auto", "Anchors that clearly drift: auto releases them under --method ml, or keep.", "NAME"
+    )
     se: bool = option(True, "Compute standard errors.")
     report: bool = option(True, "Write the diagnostics and report.html with the results.")
     max_iterations: int = option(1000, "Stop, unconverged, after this many iterations.", "N")
@@ -73,6 +76,8 @@ class Options(ClusterOptions, ReadOptions):
     def __post_init__(self) -> None:
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
+        if self.drift not in ("auto", "keep"):
+            raise InputError(f"--drift cannot be {self.drift!r}. Use auto or keep.")
         if self.time is not None and self.method == "ml":
             if self.structure not in ("unstructured", "growth") or self.wave_times is not None:
                 raise InputError("--time takes --structure growth, and no --wave-times.")

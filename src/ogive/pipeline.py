@@ -8,6 +8,7 @@ from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import formula_columns, parse_formula
 from ogive.data.read import read_responses
 from ogive.data.tables.frames import is_pandas
+from ogive.diagnostics.mending import mend_drift
 from ogive.estimation.job import Job
 from ogive.estimation.registry import estimator
 from ogive.estimation.setup import design_for, identified
@@ -27,7 +28,8 @@ def fit_data(
     design, identification = identified(design_for(responses, options, workers), options, workers)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)
-    estimates = estimator(options.method)(job)
+    job, estimates = mend_drift(job, estimator(options.method)(job))
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
-    return assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
+    analysis = Analysis(options, job.design, job.identification, estimates)
+    return assemble(analysis, workers, is_pandas(data))

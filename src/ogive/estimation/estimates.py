@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ogive.arrays import Flags, Floats
+from ogive.engine.likelihood import Expectation
 from ogive.estimation.draws import Draws
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
@@ -72,6 +73,8 @@ class Estimates:
     # By a parameter's name, any prior besides those of --prior, in words.
     priors: Mapping[str, str] = field(default_factory=dict)
     held: frozenset[int] = frozenset()  # the items that the weak prior holds unasked
+    expectation: Expectation | None = None  # the last E-step, until it has been screened for drift
+    with_all_anchors: "Estimates | None" = None  # if --drift auto released some
 
     @property
     def item_se(self) -> ItemValues | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -57,7 +58,8 @@ def fit_marginal(job: Job) -> Estimates:
     job.progress("Computing standard errors and scores")
     errors = standard_errors(position, job.progress) if job.options.se else None
     likelihood = position.expectation.tables.likelihood
-    return choice.told(report_estimates(job, position, convergence, errors, likelihood))
+    estimates = report_estimates(job, position, convergence, errors, likelihood)
+    return choice.told(replace(estimates, expectation=position.expectation))
 
 
 def _pointed(job: Job, start: Point) -> Point:
