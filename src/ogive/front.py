@@ -143,6 +143,10 @@ class Fit(FittedModel):
     drift = _diagnostic("drift", "For each item, a test and an effect size across waves.")
     dif = _diagnostic("dif", "For each item, a test and an effect size across groups.")
     anchor_sensitivity = _diagnostic("anchor_sensitivity", "Growth with each anchor released.")
+    robustness = _diagnostic("robustness", "Growth and treatment effects under other assumptions.")
+    attrition = _diagnostic(
+        "attrition", "Those who left against those who stayed, on their scores."
+    )
     residual_correlations = _diagnostic("residual_correlations", "Q3 for pairs of items.")
     repeat_correlations = _diagnostic("repeat_correlations", "Q3 between repeats of each item.")
     reliability = _diagnostic("reliability", "Of the scores and of their change.")

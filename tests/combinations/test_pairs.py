@@ -59,6 +59,8 @@ def test_everything_follows_a_fit(features, tmp_path):
         "item_fit_by_form": waves or groups or {"cross-loading", "specific"} & {*features},
         "repeat_correlations": waves,
         "anchor_sensitivity": waves,
+        "robustness": waves and "time" not in options,
+        "attrition": False,
         "drift": waves or "fixed" in features,
         "dif": groups,
     }

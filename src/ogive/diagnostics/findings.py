@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive.data.responses import Item
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.robustness_findings import robustness_findings
 from ogive.errors import listing
 from ogive.findings import Finding, ranked
 from ogive.model.items.registry import BY_NAME
@@ -28,7 +29,8 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     checks = _slopes, _drift, _dif, _repeats, _misfit, _pairs, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
-    return ranked([*own, *(finding for check in checks for finding in check(fit))])
+    found = (finding for check in checks for finding in check(fit))
+    return ranked([*own, *found, *robustness_findings(fit)])
 
 
 def subjects(fit: FittedModel, kind: str) -> set[str]:
@@ -171,7 +173,7 @@ def _decisive_anchor(fit: FittedModel) -> tuple[str, str] | None:
 def _drift(fit: FittedModel) -> Iterator[Finding]:
     rows, decisive = _moved(fit, "drift"), _decisive_anchor(fit)
     names = [row["item"] for row in rows]
-    if decisive:
+    if decisive and not subjects(fit, "disputed_link"):  # which says more
         anchor, effect = decisive
         rows.sort(key=lambda row: row["item"] != anchor)
         cause = f"Drift: {_shifts(fit, rows, 'wave')}." if rows else "Growth hangs on one anchor."

@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from ogive.compute.threads import Workers, start_workers
+from ogive.diagnostics.attrition import Attrition
 from ogive.diagnostics.averaged_bands import averaged_bands
-from ogive.diagnostics.dependent_scores import dependent_slot_scores
+from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.effects import effects_of
 from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
@@ -19,8 +21,9 @@ from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
-from ogive.diagnostics.sensitivity import anchor_sensitivity
-from ogive.diagnostics.slot_scores import SlotScores, slot_scores
+from ogive.diagnostics.robustness import Robustness
+from ogive.diagnostics.sensitivity import Sensitivity, anchor_sensitivity
+from ogive.diagnostics.slot_scores import SlotScores
 from ogive.diagnostics.subsample import subsample
 from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
@@ -94,9 +97,7 @@ class _Suite:
 
     @cached_property
     def _slot_scores(self) -> SlotScores:
-        if not self._sample.expectation.point.model.sites.are_axes:
-            return dependent_slot_scores(self._sample.expectation)
-        return slot_scores(self._sample.expectation)
+        return any_slot_scores(self._sample.expectation)
 
     @cached_property
     def _over_waves(self) -> Invariance:
@@ -105,6 +106,18 @@ class _Suite:
         if len(responses.waves) == 1 and not placed:
             raise NotApplicable("There is one wave, and no item has a fixed difficulty.")
         return self._invariance("wave")
+
+    @cached_property
+    def _over_groups(self) -> Invariance:
+        if len(self._design.responses.groups) == 1:
+            raise NotApplicable("There is one group. Name the groups' column with --group.")
+        return self._invariance("group")
+
+    @cached_property
+    def _anchors(self) -> Sensitivity:
+        effects, grouped = effects_of(self._analysis), len(self._design.responses.groups) > 1
+        test = self._invariance("form") if grouped else self._over_waves
+        return Sensitivity(self._analysis, effects, test, self._workers)
 
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
@@ -167,13 +180,14 @@ class _Suite:
         return self._over_waves.table()
 
     def dif(self) -> pl.DataFrame:
-        if len(self._design.responses.groups) == 1:
-            raise NotApplicable("There is one group. Name the groups' column with --group.")
-        return self._invariance("group").table()
+        return self._over_groups.table()
 
     def anchor_sensitivity(self) -> pl.DataFrame:
-        if len(self._design.responses.waves) == 1:
-            raise NotApplicable("There is one wave.")
-        return anchor_sensitivity(
-            self._analysis, self._over_waves.as_fitted.verdicts, self._workers
-        )
+        return anchor_sensitivity(self._anchors)
+
+    def robustness(self) -> pl.DataFrame:
+        robustness = Robustness(self._analysis, self._workers, self._remarks.append)
+        return robustness.table(lambda: self._anchors, lambda: self._over_groups, self._sample)
+
+    def attrition(self) -> pl.DataFrame:
+        return Attrition(self._analysis).table()

@@ -1,5 +1,6 @@
 """The report's plots. Each takes a fit and returns a Matplotlib figure."""
 
+from ogive.plots.assumptions import robustness
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
@@ -14,5 +15,6 @@ __all__ = [
     "information",
     "item_curves",
     "person_item_map",
+    "robustness",
     "trajectories",
 ]

@@ -149,6 +149,8 @@ def _passed(fit: FittedModel) -> Iterator[str]:
         ("item_fit", "item", "The items fit: none of the {:,} is flagged as weak or misfitting."),
     ):
         table = table_of(fit, name)
+        if name == "drift" and any(each.kind == "released_anchors" for each in fit.facts.findings):
+            sentence = sentence.replace("The anchors", "The other anchors")
         if table is not None and table[tested].count() and not table["flag"].count():
             yield sentence.format(table[tested].count())
 

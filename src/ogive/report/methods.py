@@ -9,6 +9,7 @@ import polars as pl
 from ogive.data.responses import REPEAT_SD
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.findings import subjects
+from ogive.diagnostics.invariance import CLEAR
 from ogive.errors import listing
 from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.stated_prior import parse_prior
@@ -75,6 +76,11 @@ def _models(fit: FittedModel) -> Iterator[str]:
         released = listing(dict.fromkeys(item.source for item in items if item.release))
         exception = f", except {released}, released as the item table shows" if released else ""
         yield f"Item parameters were held equal across {' and '.join(roles)}{exception}."
+    if chosen := sorted(subjects(fit, "released_anchors")):
+        yield (
+            f"The release of {listing(chosen)} was not prespecified: it followed a score test for "
+            f"drift (q < {CLEAR}) and a move in growth of at least half a standard error."
+        )
 
 
 def _constraints(fit: FittedModel) -> Iterator[str]:

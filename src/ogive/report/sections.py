@@ -42,6 +42,7 @@ def sections(fit: FittedModel) -> list[Section]:
     over_time = len(fit.calibration.waves) > 1
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", _growth),
+        "robustness": ("Robustness", _robustness),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
         "precision": ("Precision", _precision),
@@ -88,6 +89,21 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
     )
     yield picture(plots.trajectories, fit, caption)
+
+
+def _robustness(fit: FittedModel) -> Iterator[Block]:
+    if table_of(fit, "robustness") is None:
+        return
+    caption = (
+        "The main results under other assumptions, with 95% intervals. Where persons left, the "
+        "curves suppose that one group's leavers were δ SDs below what their earlier answers "
+        "predict, and a dot marks the δ at which the conclusion tips."
+    )
+    yield picture(plots.robustness, fit, caption)
+    yield fit.diagnostics.remark("robustness")
+    yield _table(fit, "robustness", "The same. For leavers, the value is δ.", "refitted")
+    caption = "Mean scores in a wave: those who were last seen in it, against those who came back."
+    yield _table(fit, "attrition", caption, "p")
 
 
 def _correlations(fit: FittedModel) -> Iterator[Block]:

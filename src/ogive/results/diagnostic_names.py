@@ -13,6 +13,8 @@ DIAGNOSTICS = {
     "drift": "drift",
     "dif": "DIF",
     "anchor_sensitivity": "anchor sensitivity",
+    "robustness": "robustness",
+    "attrition": "attrition",
 }
 # A row for each table that is absent or partial, with the reason.
 REMARKS = "diagnostic_notes"
