@@ -14,7 +14,9 @@ import ogive
 
 def main(seed):
     _, frame, _, options = workload("panel3", seed)
-    fit, exact = (ogive.fit(frame, method=method, **options) for method in ("ml", "exact"))
+    fit, exact = (
+        ogive.fit(frame, method=method, drift="keep", **options) for method in ("ml", "exact")
+    )
     for name in ("mean", "covariance"):
         ours, theirs = (np.array(getattr(f.calibration.groups[0], name)) for f in (fit, exact))
         print(f"panel3, largest gap in a {name}: {np.abs(ours - theirs).max():.5f}")

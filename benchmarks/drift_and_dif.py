@@ -79,7 +79,7 @@ def tested(case: Case, shift: float, seed: int) -> pl.DataFrame:
     options |= {"cluster": "school"} if case.schools else {}
     data = draw(case, shift, np.random.default_rng([seed, round(10 * shift)]))
     fit = ogive.fit(data, model=case.model, method=case.method, se=False, threads=1,
-                    progress=False, **options)  # fmt: skip
+                    progress=False, drift="keep", **options)  # fmt: skip
     return (fit.dif if case.role == "group" else fit.drift).with_columns(run=seed)
 
 

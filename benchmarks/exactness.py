@@ -42,7 +42,7 @@ def cases(seed):
 
 
 def row(name, data, options, grids):
-    fit = ogive.fit(data, progress=False, **options)
+    fit = ogive.fit(data, drift="keep", progress=False, **options)
     exact = TwoTier(data, fit, **grids)
     gap = fit.loglik - exact.loglik(exact.values)
     farthest = np.abs(list(exact.distances().values())).max()

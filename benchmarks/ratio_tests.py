@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import generated
 
 PERSONS = 300
-QUICK = {"items": "q*", "se": False, "threads": 1, "progress": False}
+QUICK = {"drift": "keep", "items": "q*", "se": False, "threads": 1, "progress": False}
 
 
 def covariate(seed, waves):

@@ -30,7 +30,7 @@ def timed(data, runs=1, **options):
     seconds = []
     for _ in range(runs):
         start = time.perf_counter()
-        fit = ogive.fit(data, model="graded", progress=False, **options)
+        fit = ogive.fit(data, model="graded", drift="keep", progress=False, **options)
         seconds.append(time.perf_counter() - start)
     return fit, min(seconds)
 

@@ -51,7 +51,7 @@ def timed(frame, **options):
     seconds = []
     while len(seconds) < 3 and sum(seconds) < 12:
         start = time.perf_counter()
-        fit = ogive.fit(frame, **options)
+        fit = ogive.fit(frame, drift="keep", **options)
         assert fit.converged
         assert len(fit.items)  # tables are built when first used
         seconds.append(time.perf_counter() - start)

@@ -138,7 +138,8 @@ def test_a_copy_whose_answers_agree_stays_in_while_its_threshold_is_shared():
     data = generated.panel(3, 400, 2, 6)
     data = data.with_columns(q0=pl.when(pl.col("wave") == 2).then(0).otherwise("q0"))
     whole, slope, both = (
-        fit(data, free=free, repeats="independent") for free in (None, "q0:wave:a", "q0:wave")
+        fit(data, free=free, repeats="independent", drift="keep")
+        for free in (None, "q0:wave:a", "q0:wave")
     )
     assert slope.items["b"][0] == pytest.approx(slope.items["b"][1])
     assert whole.loglik < slope.loglik < both.loglik - 10

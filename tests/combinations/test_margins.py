@@ -198,7 +198,7 @@ def test_a_refit_without_an_anchor_keeps_the_rest_of_the_model():
     data = panel(5, persons=500, items=5, effect_sd=1.3).select("person", "wave", "^q.*$")
     moved = (pl.col("wave") == 2) & (pl.col("person") % 3 == 0)
     data = data.with_columns(q1=pl.when(moved).then(1).otherwise("q1"))
-    options = {"repeats": "dependent", "se": False}
+    options = {"repeats": "dependent", "se": False, "drift": "keep"}
     row = ogive.fit(data, free="q0", **options).anchor_sensitivity.filter(item="q1")
     again = ogive.fit(data, free="q0,q1", **options).growth["change"][0]
     assert row["refitted"][0]

@@ -174,7 +174,7 @@ def test_threads_change_no_diagnostic():
     one, three = (
         ogive.fit(data, group="group", se=False, threads=n).diagnostics.tables() for n in (1, 3)
     )
-    assert len(one) == 13
+    assert len(one) == 14
     assert_same_tables(three, one, check_exact=True)
 
 
@@ -216,7 +216,8 @@ def test_huge_data_give_item_statistics_from_a_sample(monkeypatch, design):
         item03=pl.when(pl.Series(rng.random(8000) < 0.4), wave=2).then(0).otherwise("item03"),
         **{f"r{n}": (1 + person % 2) * rng.exponential(size=4000).repeat(2) for n in range(30)},
     )  # fmt: skip
-    fit = ogive.fit(data, items="item*", weight="w", se=False, repeats="independent", **design)
+    design = design | {"repeats": "independent", "drift": "keep"}
+    fit = ogive.fit(data, items="item*", weight="w", se=False, **design)
     whole = replace(fit).diagnostics.tables()
     monkeypatch.setattr(subsample, "MOST_ANSWERS", 40_000)
     assert fit.drift.drop_nulls("flag").sort("p")["item"][0] == "item03"

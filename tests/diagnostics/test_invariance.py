@@ -9,7 +9,7 @@ from scipy.special import expit
 import ogive
 from ogive.diagnostics import slot_scores
 
-QUICK = {"se": False, "repeats": "independent"}
+QUICK = {"se": False, "repeats": "independent", "drift": "keep"}
 
 
 def answers(persons, shift=0.0, slope=1.0, waves=2, groups=1, items=10, seed=0):

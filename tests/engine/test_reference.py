@@ -31,7 +31,7 @@ FITS = {
 def fit_file(shared, name, **options):
     if "key" in options:
         options["key"] = shared / "data" / options["key"]
-    return ogive.fit(shared / "data" / f"{name}.csv", **options)
+    return ogive.fit(shared / "data" / f"{name}.csv", drift="keep", **options)
 
 
 @pytest.mark.parametrize("name", FITS)

@@ -125,7 +125,7 @@ def test_a_few_stray_answers_do_not_link_distant_waves():
 def test_a_long_chain_of_real_milestones(shared):
     options = {"items": "ddi*", "model": "rasch", "se": False, "repeats": "independent"}
     average, ml = (
-        ogive.fit(shared / "data" / "long_smocc.csv", method=method, **options)
+        ogive.fit(shared / "data" / "long_smocc.csv", method=method, drift="keep", **options)
         for method in ("pairwise-average", "ml")
     )
     assert average.converged

@@ -43,7 +43,7 @@ def gaps(shared, case):
     data, expected = pl.read_csv(shared / "data" / f"{file}.csv"), TAM[case]
     if "urban" in data.columns:
         data = data.drop_nulls(["urban", "female"])
-    fit = ogive.fit(data, **options)
+    fit = ogive.fit(data, drift="keep", **options)
     variance = np.array(fit.calibration.groups[0].regression.residual_covariance)
     scales = len(variance)
     unit = 1.0 if "model" in options else np.sqrt(variance[0, 0])

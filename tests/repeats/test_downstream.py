@@ -153,7 +153,7 @@ def test_drift_is_found_and_sized():
         answers = pl.DataFrame(1 * (rng.random(predictor.shape) < expit(predictor)), orient="row")
         frames.append(answers.with_columns(person=np.arange(4000), wave=wave))
     data = pl.concat(frames)
-    fit = ogive.fit(data, **QUICK)
+    fit = ogive.fit(data, drift="keep", **QUICK)
     assert fit.drift.filter(pl.col("flag").str.contains("difficulty"))["item"].to_list() == [
         "column_2"
     ]

@@ -162,7 +162,7 @@ def test_a_refit_is_given_up_although_a_held_item_keeps_restarting_it(shared, mo
 
     monkeypatch.setattr(marginal_likelihood.MarginalLikelihood, "evaluate", counted)
     milestones = shared / "data" / "long_smocc.csv"
-    fit = ogive.fit(milestones, items="ddi*", free="ddifmd002:wave", se=False)
+    fit = ogive.fit(milestones, items="ddi*", free="ddifmd002:wave", se=False, drift="keep")
     assert fit.facts.repeats.startswith("independent, although")
 
 

@@ -42,7 +42,8 @@ def fail(*arguments):
 def test_a_drifting_anchor_comes_first_everywhere_and_its_cure_works(tmp_path):
     file, out = tmp_path / "panel.csv", tmp_path / "out"
     panel(drift=3.0).with_columns(age=7).write_csv(file)
-    printed, fit = run("fit", file, "--items", "q*", "--out", out), ogive.fit(file, items="q*")
+    printed = run("fit", file, "--items", "q*", "--drift", "keep", "--out", out)
+    fit = ogive.fit(file, items="q*", drift="keep")
     assert fit.growth["change"][0] > 1.7 * GROWTH
     table = pl.read_csv(out / "findings.csv")
     assert table.columns == ["kind", "severity", "subject", "text"]
@@ -80,10 +81,10 @@ def test_no_report_skips_the_checks_and_says_so(tmp_path, monkeypatch):
     panel(drift=3.0).write_csv(file := tmp_path / "panel.csv")
     with monkeypatch.context() as patch:
         patch.setattr(suite, "diagnose", fail)
-        printed = run("fit", file, "--no-report", "--out", tmp_path / "bare")
+        printed = run("fit", file, "--drift", "keep", "--no-report", "--out", tmp_path / "bare")
     assert re.search("Skipped under --no-report: .*drift", printed)
     assert pl.read_csv(tmp_path / "bare/findings.csv")["kind"].to_list() == ["unchecked"]
-    ogive.fit(file, report=False).save(tmp_path / "whole", report=True)
+    ogive.fit(file, drift="keep", report=False).save(tmp_path / "whole", report=True)
     kinds = ogive.load(tmp_path / "whole").findings["kind"]
     assert (kinds[0], "unchecked" in kinds) == ("drift", False)
 
@@ -92,7 +93,7 @@ def test_a_failing_check_costs_only_itself(tmp_path, monkeypatch):
     monkeypatch.setattr(suite._Suite, "item_fit", fail)
     panel(drift=3.0).write_csv(file := tmp_path / "panel.csv")
     with pytest.warns(RuntimeWarning, match="a fault"):
-        printed = run("fit", file, "--out", tmp_path / "out")
+        printed = run("fit", file, "--drift", "keep", "--out", tmp_path / "out")
     assert re.search("Drift: q0.*Not checked: item fit. The check failed", printed)
     assert "a fault" in (tmp_path / "out/report.html").read_text("utf-8")
     with pytest.raises(RuntimeError, match="a fault"):
@@ -100,7 +101,7 @@ def test_a_failing_check_costs_only_itself(tmp_path, monkeypatch):
 
 
 def test_a_loaded_fit_says_which_checks_it_lacks(tmp_path):
-    ogive.fit(panel(drift=3.0)).save(tmp_path)
+    ogive.fit(panel(drift=3.0), drift="keep").save(tmp_path)
     (tmp_path / "drift.csv").unlink()
     found = ogive.load(tmp_path).findings
     assert "With q0 released" in found["text"][0]
@@ -127,7 +128,7 @@ def test_a_lone_anchor_is_raised_once():
 def test_pandas_in_gives_pandas_out():
     pandas = pytest.importorskip("pandas")
     found = ogive.fit(pandas.DataFrame(panel(3.0).to_dict(as_series=False))).findings
-    assert (type(found), found["kind"][0]) == (pandas.DataFrame, "drift")
+    assert (type(found), found["kind"][0]) == (pandas.DataFrame, "released_anchors")
 
 
 def test_raw_options_bring_no_advice_to_reverse_items(shared):

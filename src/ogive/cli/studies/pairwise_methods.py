@@ -31,7 +31,7 @@ class PanelOutcome:
 
 
 def fit_panel(data: pl.DataFrame, **options: Any) -> Fit:
-    return ogive.fit(data, model="3pl", threads=1, progress=False, **options)
+    return ogive.fit(data, model="3pl", drift="keep", threads=1, progress=False, **options)
 
 
 def joint_outcome(panel: Panel, method: str) -> PanelOutcome:
