@@ -144,9 +144,9 @@ def _residuals(scores: Floats, nuisance: Floats, weight: Floats) -> tuple[Floats
     return scores - basis @ (basis.T @ (root * scores)) / root, (basis**2).sum(axis=1)
 
 
-def _flagged(fit: FittedModel) -> list[dict[str, Any]]:
+def _flagged(fit: FittedModel, table: pl.DataFrame | None) -> list[dict[str, Any]]:
     """The flagged rows, the clearest first, each with its --latent and whether that reaches it."""
-    if (table := table_of(fit, "population_shape")) is None:
+    if table is None:
         return []
     known = fit.calibration
     is_exact = fit.facts.integration == "quadrature" and fit.facts.options["method"] in _METHODS
@@ -168,14 +168,18 @@ def _latent_for(shape: str, value: float, is_exact: bool) -> str:
     return "mixture" if is_exact and abs(value) > MOST_SKEWNESS else "skew-normal"
 
 
-def flagged_shape(fit: FittedModel) -> str | None:
-    """The --latent that the answers call for most clearly, to be fitted by ml or exact."""
-    return next((row["latent"] for row in _flagged(fit) if row["reached"]), None)
+def flagged_shape(fit: FittedModel, tests: pl.DataFrame | None = None) -> str | None:
+    """The --latent that the answers call for most clearly, to be fitted by ml or exact.
+
+    `tests` stands in for the fit's table, while its diagnostics are being computed.
+    """
+    tests = table_of(fit, "population_shape") if tests is None else tests
+    return next((row["latent"] for row in _flagged(fit, tests) if row["reached"]), None)
 
 
 def shape_findings(fit: FittedModel) -> Iterator[Finding]:
     """One finding, since one departure from the normal shows in several tests."""
-    if not (rows := _flagged(fit)):
+    if not (rows := _flagged(fit, table_of(fit, "population_shape"))):
         return
     row = next((row for row in rows if row["reached"]), rows[0])
     if row["shape"] in ENDS:

@@ -1,6 +1,7 @@
 """Every diagnostic of one fit, each computed when it is first asked for."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,20 +9,23 @@ import numpy as np
 import polars as pl
 
 from ogive.compute.threads import Workers, start_workers
+from ogive.diagnostics.attrition import Attrition
 from ogive.diagnostics.averaged_bands import averaged_bands
-from ogive.diagnostics.dependent_scores import dependent_slot_scores
+from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.effects import effects_of
 from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
-from ogive.diagnostics.population_shape import shape_tests
+from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
-from ogive.diagnostics.sensitivity import anchor_sensitivity
-from ogive.diagnostics.slot_scores import SlotScores, slot_scores
+from ogive.diagnostics.robustness import Robustness
+from ogive.diagnostics.sensitivity import Sensitivity, anchor_sensitivity
+from ogive.diagnostics.slot_scores import SlotScores
 from ogive.diagnostics.subsample import subsample
 from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
@@ -97,9 +101,7 @@ class _Suite:
 
     @cached_property
     def _slot_scores(self) -> SlotScores:
-        if not self._sample.expectation.point.model.sites.are_axes:
-            return dependent_slot_scores(self._sample.expectation)
-        return slot_scores(self._sample.expectation)
+        return any_slot_scores(self._sample.expectation)
 
     @cached_property
     def _over_waves(self) -> Invariance:
@@ -108,6 +110,24 @@ class _Suite:
         if len(responses.waves) == 1 and not placed:
             raise NotApplicable("There is one wave, and no item has a fixed difficulty.")
         return self._invariance("wave")
+
+    @cached_property
+    def _over_groups(self) -> Invariance:
+        if len(self._design.responses.groups) == 1:
+            raise NotApplicable("There is one group. Name the groups' column with --group.")
+        return self._invariance("group")
+
+    @cached_property
+    def _anchors(self) -> Sensitivity:
+        effects, grouped = effects_of(self._analysis), len(self._design.responses.groups) > 1
+        test = self._invariance("form") if grouped else self._over_waves
+        return Sensitivity(self._analysis, effects, test, self._workers)
+
+    @cached_property
+    def _shape(self) -> tuple[pl.DataFrame, list[str]]:
+        """The tests, and the remarks on them."""
+        remarks: list[str] = []
+        return shape_tests(self._everyone, self._analysis, remarks.append), remarks
 
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
@@ -167,21 +187,28 @@ class _Suite:
         return conversion_table(self._fit.calibration, self._fit.axis_keys)
 
     def population_shape(self) -> pl.DataFrame:
-        return shape_tests(self._everyone, self._analysis, self._remarks.append)
+        self._remarks += self._shape[1]
+        return self._shape[0]
 
     def drift(self) -> pl.DataFrame:
         return self._over_waves.table()
 
     def dif(self) -> pl.DataFrame:
-        if len(self._design.responses.groups) == 1:
-            raise NotApplicable("There is one group. Name the groups' column with --group.")
-        return self._invariance("group").table()
+        return self._over_groups.table()
 
     def anchor_sensitivity(self) -> pl.DataFrame:
-        if len(self._design.responses.waves) == 1:
-            raise NotApplicable("There is one wave.")
         if self._design.has_real_time:  # its one-step moves are those of free means
             raise NotApplicable("Under --time, fit again with --free ITEM:wave to see the change.")
-        return anchor_sensitivity(
-            self._analysis, self._over_waves.as_fitted.verdicts, self._workers
+        return anchor_sensitivity(self._anchors)
+
+    def robustness(self) -> pl.DataFrame:
+        robustness = Robustness(self._analysis, self._workers, self._remarks.append)
+        shape = None
+        with suppress(NotApplicable):  # its own table says why
+            shape = flagged_shape(self._fit, self._shape[0])
+        return robustness.table(
+            lambda: self._anchors, lambda: self._over_groups, self._sample, shape
         )
+
+    def attrition(self) -> pl.DataFrame:
+        return Attrition(self._analysis).table()

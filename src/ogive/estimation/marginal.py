@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -60,7 +61,8 @@ def fit_marginal(job: Job) -> Estimates:
     likelihood = position.expectation.tables.likelihood
     if job.design.responses.wave_factor is not None:
         likelihood = whole_groups(likelihood.model, job.workers, job.options.method == "exact")
-    return choice.told(report_estimates(job, position, convergence, errors, likelihood))
+    estimates = report_estimates(job, position, convergence, errors, likelihood)
+    return choice.told(replace(estimates, expectation=position.expectation))
 
 
 def _pointed(job: Job, start: Point) -> Point:
