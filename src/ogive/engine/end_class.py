@@ -17,23 +17,24 @@ from ogive.model.design import Design
 _LEAST_OUTSIDE = 1e-100  # scores are divided by it
 
 
-def always_at(end: str, design: Design, persons: Ints) -> Flags:
-    """(n,) whether each person gave no answer but the lowest (floor) or the highest (ceiling)."""
+def always_at(end: str, design: Design, persons: Ints, last_wave: int | None = None) -> Flags:
+    """(n,) whether each person gave no answer but the lowest (floor) or the highest (ceiling),
+    up to any `last_wave`."""
     responses, found = design.responses, np.ones(len(persons), bool)
     wanted = np.where(design.used, (design.categories - 1) * (end == "ceiling"), -1)
-    _all_equal(design.record_of[persons], responses.start, responses.item, responses.category,
-               wanted, found)  # fmt: skip
+    records = design.record_of[persons, : None if last_wave is None else last_wave + 1]
+    _all_equal(records, responses.start, responses.item, responses.category, wanted, found)
     return found
 
 
-def with_end_class(batch: Batch, design: Design) -> Batch:
+def with_end_class(batch: Batch, design: Design, last_wave: int | None) -> Batch:
     """The batch with its weights shared between the two classes, if the population has them."""
     family = batch.grid.population.family
     if not (family.latent and family.latent.end):
         return batch
     [log_odds] = family.latent.raw(batch.grid.population.values[family.shape])
     inside = np.where(
-        always_at(family.latent.end, design, batch.persons), log_expit(log_odds), -np.inf
+        always_at(family.latent.end, design, batch.persons, last_wave), log_expit(log_odds), -np.inf
     )
     outside = log_expit(-log_odds) + batch.loglik
     loglik = np.logaddexp(inside, outside)

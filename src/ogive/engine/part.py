@@ -258,7 +258,7 @@ class Part:
                 batch.memory[pending] = 0.0  # it came from a posterior that was cut off
             if table.refine:
                 table.refine(batch)
-            yield with_end_class(batch, self._design)
+            yield with_end_class(batch, self._design, self.last_wave)
 
     def _windowed(self, batch: Batch) -> tuple[Ints, Flags, Flags, bool]:
         plan = batch.grid.plan

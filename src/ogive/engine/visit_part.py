@@ -87,6 +87,11 @@ class VisitBatch(Batch):
         whole[:, one, other] += left[:, wave[one], scale[one], scale[other]] / units
         return mean + self.outputs[1][:, wave, scale, -1] / own.sd, whole
 
+    def whole_curvature(self) -> Floats:
+        """(n, T, T) what `curvature` would hold, at a cost that is cubic in the visits."""
+        precision = np.linalg.inv(self.priors[1])
+        return np.asarray(precision - precision @ self.posterior_moments()[1] @ precision)
+
 
 class VisitPropagation(Propagation):
     def integrate(self, batch: Batch, persons: Ints, precise: bool) -> None:
@@ -137,7 +142,7 @@ class VisitPart(Part):
         return None if self._by_visit else super().quadrature(point)
 
     def add_terms(self, sums: Sums, batch: Batch, missing_pattern: Ints) -> None:
-        sums.loglik += batch.weight @ batch.loglik
+        sums.loglik += batch.weight @ batch.loglik + batch.class_loglik
         sums.tally += batch.weight @ batch.moment_scores()
 
     def moment_gradient(self, sums: Sums) -> Floats:

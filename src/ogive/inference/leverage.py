@@ -21,10 +21,13 @@ from ogive.engine.batch import Batch
 from ogive.engine.likelihood import Expectation
 from ogive.engine.part import Part
 from ogive.engine.person_scores import PersonScores
+from ogive.engine.visit_part import VisitBatch
 from ogive.inference.freedom import Freedom, GroupLeverage, inflation
 from ogive.inference.strata import Strata, design_freedom
 from ogive.inference.unit_scores import MOST_DENSE_VALUES
 from ogive.model.model import Model
+from ogive.model.population.population import PopulationModel
+from ogive.model.population.random_growth import RandomGrowth
 
 _NEGLIGIBLE = 0.005  # a cluster's share of its group
 _MOST_LEVERAGES = (
@@ -58,12 +61,12 @@ class Leverage:
         self._unbiasing = 1.0 if responses.stratum is None else Strata(responses, workers).unbiasing
 
         families = model.families
-        located = [np.r_[: f.axes, f.axes * (1 + f.axes) : f.moments - f.shapes] for f in families]
+        located = list(map(_located, families))
         if (
             sum(len(g) * len(own) ** 2 for g, own in zip(clusters, located, strict=True))
             > _MOST_LEVERAGES
         ):
-            located = [np.arange(family.axes) for family in families]
+            located = [_located(family, coefficients=False) for family in families]
         persons = PersonScores(expectation)
 
         def visit(part: Part, batches: Iterator[Batch]) -> tuple[int, _Sums]:
@@ -137,6 +140,16 @@ def cluster_leverage(expectation: Expectation) -> Leverage | None:
     return Leverage(expectation, weight, clusters)
 
 
+def _located(family: PopulationModel, coefficients: bool = True) -> Ints:
+    """Its means and coefficients, among its moments. Real time's means are its intercepts."""
+    if isinstance(family, RandomGrowth):
+        return np.arange(
+            0, family.visits.kept.size, 1 if coefficients else len(family.visits.centre)
+        )
+    later = np.arange(family.axes * (1 + family.axes), family.moments - family.shapes)
+    return np.append(np.arange(family.axes), later if coefficients else later[:0])
+
+
 def _empty(model: Model, group: int, clusters: int, located: int) -> _Sums:
     moments = model.families[group].moments
     shapes = (
@@ -153,28 +166,44 @@ def _add(
 ) -> None:
     """`row` is each person's cluster among those of the group."""
     mixed, products, scores, information = sums
-    (count, axes), weight = batch.score.shape, batch.weight[:, None]
-    own = np.zeros((count, len(products)))
-    own[:, part.moments] = part.moment_scores(batch)
+    (count, axes), family = batch.score.shape, batch.grid.population.family
+    outside = np.reshape(batch.outside, (-1, 1))  # a factor of the scores, and not of the weights
+    own, weight = np.zeros((count, len(products))), batch.weight[:, None] / outside
+    own[:, part.moments] = part.moment_scores(batch) * outside
+    if isinstance(family, RandomGrowth):  # its terms are in the user's units, however unlike
+        own[:, : len(family.whitener)] @= family.whitener
     for each in persons.entries(part, batch):
         place = each.parameter, np.searchsorted(batch.persons, each.person)
         mixed += np.asarray(coo_array((part.sign * each.value, place), (len(mixed), count)) @ own)
     products += own.T @ (weight * own)
     np.add.at(scores, row, part.sign * weight * own)
 
-    # How each person's prior means move with the moments: their design matrix, (n, T, L).
-    means = np.broadcast_to(np.eye(axes, axes * (1 + axes)), (count, axes, axes * (1 + axes)))
-    moves = batch.grid.pull_back(batch.persons, means)
-    design = np.zeros((count, axes, len(products)))
-    design[:, :, part.moments[: moves.shape[2]]] = moves
-    design = design[:, :, located]
-    weighted = (part.sign * weight[..., None] * batch.curvature @ design).reshape(-1, len(located))
+    design = _design_matrix(part, batch)[:, :, located]
+    curvature = batch.whole_curvature() if isinstance(batch, VisitBatch) else batch.curvature
+    weighted = part.sign * batch.weight[:, None, None] * curvature @ design
+    weighted = weighted.reshape(-1, len(located))
     person, axis, column = np.nonzero(design)
     place = row[person] * len(located) + column, person * axes + axis
     shape = len(scores) * len(located), len(weighted)
     information += (coo_array((design[design != 0], place), shape) @ weighted).reshape(
         information.shape
     )
+
+
+def _design_matrix(part: Part, batch: Batch) -> Floats:
+    """(n, T, moments or the first of them) how each person's prior means move with the moments."""
+    (count, axes), grid, own = batch.score.shape, batch.grid, batch.grid.population
+    if isinstance(own.family, RandomGrowth):
+        assert grid.row is not None
+        visits, whitener = own.family.visits, own.family.whitener
+        by_scale = whitener.reshape(*visits.kept.shape, -1)[visits.scale] / own.sd[:, None, None]
+        terms = visits.terms[grid.row[batch.persons]][:, visits.wave]
+        return np.asarray((terms.swapaxes(0, 1) @ by_scale).swapaxes(0, 1))
+    means = np.broadcast_to(np.eye(axes, axes * (1 + axes)), (count, axes, axes * (1 + axes)))
+    moves = grid.pull_back(batch.persons, means)
+    design = np.zeros((count, axes, own.family.moments))
+    design[:, :, part.moments[: moves.shape[2]]] = moves
+    return design
 
 
 def _group(sums: _Sums, located: Ints, clusters: Ints, weight: Floats) -> _Group:

@@ -32,6 +32,11 @@ class OwnAnalysis:
         """From the draws (rows, draws), the estimates and any errors, each (draws, terms)."""
         given = self._frame.assign if self._pandas else self._frame.with_columns
         frames = (given(theta=draw[self._order], weight=weight[self._order]) for draw in theta.T)
+        if np.isnan(theta).any():  # one who is drawn into a floor or ceiling class has no θ
+            frames = (
+                own.dropna(subset="theta") if self._pandas else own.drop_nans("theta")
+                for own in frames
+            )
         try:
             results = list(map(self._analysis, frames))
         except (KeyError, pl.exceptions.ColumnNotFoundError) as error:

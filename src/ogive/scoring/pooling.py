@@ -181,12 +181,27 @@ class PlausibleValues:
         tables = []
         for cell in cells.sort(" scale", " wave", *names, " row").partition_by(keys.columns):
             at = cell[" row"].to_numpy()
-            domain = Domain(self._design, rows.person[at], rows.weight[at], self._theta[at])
             with np.errstate(divide="ignore", invalid="ignore"):  # a replicate may leave nobody
-                pooled = rubin(terms, *analysis(domain, at), self._design.freedom(domain.persons))
+                results = self._analysed(analysis, at, len(terms))
+                pooled = rubin(terms, *results, self._design.freedom(rows.person[at]))
             labels = cell[[0] * len(terms), keys.columns].with_columns(n=pl.lit(len(at), pl.Int64))
             tables.append(labels.hstack(pooled.drop(["p"] * (tested is None))))
         return like_input(pl.concat(tables), self.pandas)
+
+    def _analysed(
+        self, analysis: Callable[[Domain, Ints], Results], at: Ints, terms: int
+    ) -> Results:
+        """Of these rows. Each draw leaves out those whom it puts in a floor or ceiling class."""
+        rows, theta = self.rows, self._theta[at]
+        if not np.isnan(theta).any():
+            return analysis(Domain(self._design, rows.person[at], rows.weight[at], theta), at)
+        results = np.full((2, theta.shape[1], terms), np.nan)
+        for number, kept in enumerate(~np.isnan(theta.T)):
+            if len(own := at[kept]):
+                draw = theta[kept, number, None]
+                domain = Domain(self._design, rows.person[own], rows.weight[own], draw)
+                results[:, [number]] = analysis(domain, own)
+        return results[0], results[1]
 
 
 def _rising(values: ArrayLike, low: float, high: float, rule: str) -> Floats:

@@ -49,8 +49,17 @@ class RandomGrowth(PopulationModel):
         count = self._basis.shape[1]
         self.effects, self.spread = slice(0, count), slice(count, count + terms.size)
         self.shape = slice(self.spread.stop, self.spread.stop + self.shapes)
+        self.schools, self.is_nested = slice(self.spread.stop, self.spread.stop), False
         self.size = self.shape.stop
         self.moments = free.size + 5 * len(free) ** 2 + self.shapes
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """(S × Q, S × Q) from the terms to ones that are orthonormal over the visits, or else 0."""
+        visits, count = self.visits, len(self.visits.centre)
+        centring = np.eye(count) - np.outer(np.eye(count)[0], visits.centre)
+        own = (_whitener(visits.products, kept) @ np.eye(count)[kept] for kept in visits.kept)
+        return np.asarray(block_diag(*(centring @ each for each in own)))
 
     def parts(self, values: Numbers) -> tuple[Numbers, Numbers, Numbers]:
         """The coefficients and the two covariances, for parameters on the last axis."""
