@@ -42,7 +42,7 @@ def test_strata_hold_whole_schools():
 
 def test_weights_that_change_by_wave_are_refused():
     data = pupils(2, waves=2).with_columns(w=pl.col("w") + pl.col("wave") * pl.col("sex"))
-    with pytest.raises(ogive.InputError, match="cannot use weights that change by wave"):
+    with pytest.raises(ogive.InputError, match="cannot be used with weights that change by wave"):
         fit(data, weight="w")
 
 

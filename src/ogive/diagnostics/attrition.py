@@ -18,8 +18,11 @@ from ogive.diagnostics.effects import Effects, Values
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.engine.person_scores import ScoreEntries
 from ogive.inference.unit_scores import UnitScores
+from ogive.model.population.latent import end_of
 from ogive.results.columns import axis_labels, numbers, with_error
 from ogive.results.fitted_model import Analysis
+from ogive.scoring.person_probabilities import PersonProbabilities
+from ogive.scoring.posteriors import Sample
 
 _FEWEST = 5  # leavers, and stayers, for a standard error
 
@@ -38,7 +41,7 @@ class DeltaAdjustment:
         variance = self.fitted.error**2 - 2 * delta * self.covariance + delta**2 * self.variance
         return Values(self.fitted.estimate - delta * self.fall, np.sqrt(variance.clip(0)))
 
-    def tipping_point(self, critical: float) -> Floats:
+    def tipping_point(self, critical: Floats) -> Floats:
         """The δ nearest 0 at which an end of the interval is 0, a root of a quadratic; or NaN."""
         estimate, squared = self.fitted.estimate, critical**2
         first = self.fall**2 - squared * self.variance
@@ -50,11 +53,19 @@ class DeltaAdjustment:
 
 
 class Attrition:
-    def __init__(self, analysis: Analysis) -> None:
-        self._design, self._estimates = design, _ = analysis.design, analysis.estimates
+    def __init__(self, analysis: Analysis, everyone: Sample) -> None:
+        design = self._design = analysis.design
+        self._estimates = analysis.estimates
         responses = design.responses
         if len(responses.waves) == 1:
             raise NotApplicable("There is one wave.")
+        if design.has_real_time:
+            raise NotApplicable("Under --time, visits are no common occasions that one could miss.")
+        self._weight = responses.weight_or_ones.copy()
+        if end_of(analysis.options.latent):  # the means are those of the persons outside the class
+            posteriors = PersonProbabilities(everyone, None).posteriors
+            for persons, (outside, _) in zip(design.group_persons, posteriors, strict=True):
+                self._weight[persons] *= outside
         present = np.append(np.diff(responses.start) > 0, False)[design.record_of]
         self._last = (present * np.arange(1, len(responses.waves) + 1)).max(axis=1) - 1
         self._groups = [
@@ -66,7 +77,7 @@ class Attrition:
 
     def _mean(self, group: int, values: Floats, among: Flags) -> tuple[Floats, Floats]:
         """The weighted means of columns (n, T), and each person's influence on them."""
-        weight = self._design.responses.weight_or_ones[self._groups[group][0], None] * among
+        weight = self._weight[self._groups[group][0], None] * among
         weight /= weight.sum(axis=0).clip(1e-300)
         mean = (weight * values).sum(axis=0)
         return mean, weight * (values - mean)

@@ -31,8 +31,9 @@ class Effects:
     keys: pl.DataFrame  # `other_group` is empty for growth
     weights: Floats  # (effects, axes)
     scale: Ints
-    unit: Floats  # the reference group's first SD on that scale
+    unit: Floats  # the reference's first SD on that scale
     is_headline: Flags  # it runs from the first wave to the last
+    degrees: Floats  # of freedom of its interval, or NaN if it rests on a single cluster
 
     @property
     def is_contrast(self) -> Flags:
@@ -52,7 +53,8 @@ class Effects:
         ]
         rows = np.flatnonzero(np.array(kinds) == "mean")
         variance = self.variances(estimates.covariance.groups[np.ix_(rows, rows)])
-        return Values(self.weights @ mean, np.sqrt(variance), refitted)
+        error = np.where(np.isnan(self.degrees), np.nan, np.sqrt(variance))
+        return Values(self.weights @ mean, error, refitted)
 
     def variances(self, of_means: Floats) -> Floats:
         return np.asarray(((self.weights @ of_means) * self.weights).sum(axis=1).clip(0))
@@ -63,11 +65,12 @@ def effects_of(analysis: Analysis) -> Effects:
     if len(design.responses.waves) == 1:
         raise NotApplicable("There is one wave.")
     tables = PopulationTables(design, estimates, analysis.identification)
-    keys = tables.growth().with_columns(other_group=pl.when(False).then("group")).select(KEYS)
-    if keys.is_empty():
+    shown = tables.growth().with_columns(other_group=pl.when(False).then("group"))
+    if shown.is_empty():
         raise NotApplicable("No group has an estimate of growth.")
     if len(estimates.groups) > 1:
-        keys = pl.concat([keys, tables.contrasts().filter(contrast="change").select(KEYS)])
+        shown = pl.concat([shown, tables.contrasts().filter(contrast="change")], how="diagonal")
+    keys = shown.select(KEYS)
     labels = zip(*axis_labels(design, np.arange(len(design.axis_group))), strict=True)
     axis = {label: at for at, label in enumerate(labels)}
     weights, ends = np.zeros((len(keys), len(axis))), np.zeros((len(keys), 2), int)
@@ -79,9 +82,9 @@ def effects_of(analysis: Analysis) -> Effects:
     span = pl.col("span") == pl.col("span").max().over(KEYS[:3])
     is_headline = keys.with_columns(span=ends[:, 1] - ends[:, 0]).select(span)["span"].to_numpy()
     scale = design.axis_dimension[ends[:, 0]]
-    variance = np.concatenate([group.covariance.diagonal() for group in estimates.groups])
-    unit = np.sqrt(variance[analysis.identification.reference[scale]].clip(1e-9))
-    effects = Effects(keys, weights, scale, unit, is_headline)
+    unit = np.sqrt(np.fmax(tables.yardstick(scale).values, 1e-9))
+    degrees = shown["df"].to_numpy() if "df" in shown else np.full(len(keys), np.inf)
+    effects = Effects(keys, weights, scale, unit, is_headline, degrees)
     return effects.where(~(design.specific_axes[ends[:, 0]] & (analysis.options.method == "ml")))
 
 

@@ -194,6 +194,8 @@ def shape_findings(fit: FittedModel) -> Iterator[Finding]:
     cure = "Fit again" if row["reached"] else f"Put {row['dimension']} first in the item table, fit"
     cure += f" with --latent {row['latent']}"
     cure += " and --method ml" * (fit.facts.options["method"] not in _METHODS)
+    if nested := fit.calibration.nested:
+        cure += f" and --cluster {nested} in place of --nested"
     others = [own["latent"] for own in rows if own["reached"] and own["latent"] != row["latent"]]
     yield Finding.warning(
         "population_shape",

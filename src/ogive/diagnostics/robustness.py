@@ -50,13 +50,14 @@ class Robustness:
         self._analysis, self._workers, self._remark = analysis, workers, remark
         self._effects = effects_of(analysis)
         self._fitted = self._effects.under(analysis.estimates)
-        self._critical = float(stdtrit(analysis.estimates.degrees_of_freedom, 0.975))
+        self._critical = np.asarray(stdtrit(self._effects.degrees, 0.975), float)
 
     def table(
         self,
         anchors: Callable[[], Sensitivity],
         dif: Callable[[], Invariance],
         sample: Sample,
+        attrition: Attrition,
         shape: str | None = None,
     ) -> pl.DataFrame:
         """`shape` is a --latent to try. The tests are made only here, as they may not apply."""
@@ -66,7 +67,7 @@ class Robustness:
         with suppress(NotApplicable):
             tested = Sensitivity(self._analysis, self._effects, dif(), self._workers)
             rows += self._flagged_released("dif_released", tested)
-        rows += [*self._repeats(sample), *self.under_shape(shape), *self._dropout()]
+        rows += [*self._repeats(sample), *self.under_shape(shape), *self._dropout(attrition)]
         table = pl.concat(map(self._frame, rows)).sort("effect", maintain_order=True)
         return table.drop("effect")
 
@@ -160,8 +161,8 @@ class Robustness:
         else:
             self._remark(f"The fit with --{option} {choice} was refused or did not converge.")
 
-    def _dropout(self) -> Iterator[Rows]:
-        for own in Attrition(self._analysis).adjustments(self._effects):
+    def _dropout(self, attrition: Attrition) -> Iterator[Rows]:
+        for own in attrition.adjustments(self._effects):
             shown, tipping = own.fall != 0, own.tipping_point(self._critical)
             for delta in DELTAS:
                 yield Rows("dropout", own.at(delta), None, shown, delta, own.group)

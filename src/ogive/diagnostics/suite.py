@@ -129,6 +129,10 @@ class _Suite:
         remarks: list[str] = []
         return shape_tests(self._everyone, self._analysis, remarks.append), remarks
 
+    @cached_property
+    def _attrition(self) -> Attrition:
+        return Attrition(self._analysis, self._everyone)
+
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
         return Invariance(point, self._slot_scores, self._analysis.identification, role)
@@ -207,8 +211,8 @@ class _Suite:
         with suppress(NotApplicable):  # its own table says why
             shape = flagged_shape(self._fit, self._shape[0])
         return robustness.table(
-            lambda: self._anchors, lambda: self._over_groups, self._sample, shape
+            lambda: self._anchors, lambda: self._over_groups, self._sample, self._attrition, shape
         )
 
     def attrition(self) -> pl.DataFrame:
-        return Attrition(self._analysis).table()
+        return self._attrition.table()

@@ -61,6 +61,7 @@ class GroupEstimates:
         if self.visits and self.regression:  # of the covariances, only the variances
             own = self.regression.of_visits().size
             rows |= {"covariance": axes, "coefficient": own, "path": len(self.visits.path)}
+            rows["change_variance"] = axes  # since the first visit
         return rows
 
 

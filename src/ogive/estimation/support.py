@@ -1,4 +1,4 @@
-"""What each method supports. This table drives the refusals and the manual's matrix."""
+"""What each method supports, and what none does. These tables drive the refusals and the manual."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ from ogive.options import Options
 
 _ONE_PARAMETER = ("cadem", "gibbs")
 _MARGINAL = ("ml", "exact", "pairwise", "pairwise-average", "concurrent")
-_APART_FROM_SCHOOLS = ("latent", "time", "scheduler")
 
 
 def _all_but(method: str) -> tuple[str, ...]:
@@ -108,16 +107,24 @@ FEATURES = (
     Feature("dependent repeats", ("ml",), in_item=lambda item, _: item.fixed.get(REPEAT_SD)),
 )
 
+_CLUSTER = "Leave that out, or use --cluster {nested} in place of --nested."
+_FIRST_WEIGHT = "Give each person their first weight, or"
+_BY_WAVE = "weights that change by wave"
+# What no method can fit together: an option, another option or a feature above, and the cure.
+CLASHES = (
+    ("--nested", "--latent", _CLUSTER),
+    ("--nested", "--time", _CLUSTER),
+    ("--nested", "--scheduler", _CLUSTER),
+    ("--nested", _BY_WAVE, f"{_FIRST_WEIGHT} use --cluster {{nested}} in place of --nested."),
+    ("--time", _BY_WAVE, f"{_FIRST_WEIGHT} fit fixed waves with --wave in place of --time."),
+    ("--time", "--reference-group all", "Name one group, or fit fixed waves in place of --time."),
+)
+
 
 def refuse_unsupported_options(options: Options) -> None:
     if options.repeats == "dependent" and options.method != "ml":
         raise _refusal(options.method, "--repeats dependent", FEATURES[-1])
-    for name in _APART_FROM_SCHOOLS if options.nested else ():
-        if _is_given(options, name):
-            raise InputError(
-                f"--nested cannot be used with --{name}. Leave that out, or use --cluster "
-                f"{options.nested} in place of --nested."
-            )
+    _refuse_clashes(options, None)
     for feature in FEATURES:
         for name in feature.options:
             if _is_given(options, name) and options.method not in feature.methods:
@@ -127,6 +134,7 @@ def refuse_unsupported_options(options: Options) -> None:
 
 def refuse_unsupported_design(design: Design, options: Options) -> None:
     method = options.method
+    _refuse_clashes(options, design)
     for feature in (feature for feature in FEATURES if method not in feature.methods):
         if feature.in_design and feature.in_design(design, options):
             raise _refusal(method, feature.name, feature)
@@ -134,6 +142,21 @@ def refuse_unsupported_design(design: Design, options: Options) -> None:
             items = zip(design.responses.items, design.models, design.used, strict=True)
             if names := [i.name for i, model, used in items if used and feature.in_item(i, model)]:
                 raise _refusal(method, f"{feature.name}, as in {listing(names)}", feature)
+
+
+def _refuse_clashes(options: Options, design: Design | None) -> None:
+    """Without the design, only those between options."""
+    tests = {feature.name: feature.in_design for feature in FEATURES}
+
+    def is_used(name: str) -> bool:
+        if in_design := tests.get(name):
+            return bool(design and in_design(design, options))
+        return _is_given(options, name.removeprefix("--"))
+
+    for one, other, cure in CLASHES:
+        if is_used(one) and is_used(other):
+            advice = cure.format(nested=options.nested)
+            raise InputError(f"{one} cannot be used with {other}. {advice}")
 
 
 def _refusal(method: str, what: str, feature: Feature) -> InputError:

@@ -83,6 +83,10 @@ class VisitReport:
             for factor in each.factors
         ]
         described = family.terms.described(growth, residual, visits.span)
+        first, each = np.searchsorted(scale, scale), np.arange(len(scale))
+        moved, steps = loadings - loadings[first], factors[wave] - factors[wave[first]]
+        change = family.explained(coefficients, steps)[..., each, scale, scale]
+        change += ((moved @ growth) * moved).sum(axis=-1) + 2 * residual[..., scale, scale]
         return {
             "mean": (weights[0] @ factors.T)[..., scale, wave],
             "covariance": explained + left,
@@ -90,6 +94,7 @@ class VisitReport:
             "coefficient": coefficients.reshape(*lead, -1),
             "r_squared": explained / (explained + left + 1e-12),
             "path": np.concatenate(paths, axis=-1),
+            "change_variance": change * (first != each),
         }
 
     def regression(self, total: Floats) -> KnownRegression:

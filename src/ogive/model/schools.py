@@ -101,11 +101,6 @@ def _checked(design: Design, schools: Schools) -> Iterator[Finding]:
             f"{flag} takes at most {MOST_EFFECTS} waves × scales, and there are {effects}. "
             f"Fit fewer at a time, or {instead}."
         )
-    if responses.wave_factor is not None:
-        raise InputError(
-            f"{flag} cannot use weights that change by wave. Give each person their first wave's "
-            f"weight, or {instead}."
-        )
     for role, units in (("strata", responses.stratum), ("clusters", responses.cluster)):
         if units is None:
             continue

@@ -228,7 +228,7 @@ class PopulationTables:
         error, degrees = self._errors(*rows), self.degrees(*rows)
         margin = stdtrit(degrees, 0.975) * error
 
-        variance = self._yardstick(self._design.axis_dimension[terms[0][0]])
+        variance = self.yardstick(self._design.axis_dimension[terms[0][0]])
         per_sd = variance.values**-0.5
         effect_error = self._errors(
             *((at, factor * per_sd) for at, factor in rows),
@@ -243,7 +243,7 @@ class PopulationTables:
             *self._degrees_column("df", *rows),
         ]
 
-    def _yardstick(self, scales: Ints) -> Linearised:
+    def yardstick(self, scales: Ints) -> Linearised:
         """The first wave's variance in the reference group, or in all groups together."""
         if not self._fixed.all_groups:
             axes = self._reference[scales]

@@ -108,8 +108,8 @@ class VisitTables(PopulationTables):
         subgroup, scale, time = zip(*keys, strict=True)
         group = [number for number, own in self._visits for _ in own.keys]
         mean = np.concatenate([own.path for _, own in self._visits])
-        error = self._errors((self._rows["path"], 1.0))
-        margin = stdtrit(self._estimates.degrees_of_freedom, 0.975) * error
+        error = self._errors(rows := (self._rows["path"], 1.0))
+        margin = stdtrit(self.degrees(rows), 0.975) * error
         return pl.DataFrame(
             [
                 plain(responses.groups).gather(group).alias("group"),
@@ -119,6 +119,7 @@ class VisitTables(PopulationTables):
                 *with_error("mean", mean, error),
                 numbers("low", mean - margin),
                 numbers("high", mean + margin),
+                *self._degrees_column("df", rows),
             ]
         )
 
@@ -131,7 +132,8 @@ def _regression(tables: PopulationTables, axis: Ints, term: Ints, common: Flags)
             dimension,
             wave.clone().scatter(np.flatnonzero(common), None),
             pl.Series("term", tables._terms, pl.String).gather(term),
-            *tables._columns("coefficient", tables._coefficients()),
+            *tables._columns("coefficient", coefficients := tables._coefficients()),
+            *tables._degrees_column("df", *coefficients.terms),
         ]
     )
 

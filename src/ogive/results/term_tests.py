@@ -38,7 +38,7 @@ def joint_test(fit: FittedModel, terms: str | Sequence[str]) -> pl.DataFrame:
     columns, freedom = named_terms(terms, coding.terms, "The test"), math.inf
     if NAME in fit.tables:
         known = fit.tables[NAME].select(pl.col("denominator_df") + pl.col("df") - 1).drop_nulls()
-        freedom = known.item(0, 0) if len(known) else freedom
+        freedom = known.max().item() if len(known) else freedom
     label = terms if isinstance(terms, str) else " + ".join(terms)
     table = _tests(fit.tables, fit.sampling.whole, {label: columns}, freedom)
     if table.is_empty():
@@ -67,7 +67,8 @@ def _tests(
     terms: Mapping[str, Sequence[str]],
     freedom: float,
 ) -> pl.DataFrame:
-    """With few clusters or replicates, χ² is referred to Hotelling's T², as an F."""
+    """With few clusters or replicates, χ² is referred to Hotelling's T², as an F. Its
+    denominator has no more degrees of freedom than the coefficients have on average."""
     listed = tables["parameters"].with_columns(row=pl.col("free").cum_sum() - 1)
     own = listed.filter(kind="coefficient").select("row", "free")
     coefficients = tables["regression"].drop_nulls("coefficient").hstack(own).filter("free")
@@ -83,8 +84,10 @@ def _tests(
                 z = tested["coefficient"].to_numpy() / sd
                 chi2 = float(z @ np.linalg.lstsq(covariance / np.outer(sd, sd), z)[0])
             p, left = chdtrc(count, chi2), freedom - count + 1
-            if math.isfinite(freedom):
-                p = fdtrc(count, left, chi2 * left / (freedom * count))
+            if "df" in tested and len(own_df := tested["df"].drop_nulls()):
+                left = min(left, own_df.to_numpy().mean())
+            if math.isfinite(freedom) and count <= freedom:
+                p = fdtrc(count, left, chi2 * left / ((left + count - 1) * count))
             keys.append(part[:1].select("group", "dimension"))
             rows.append((label, chi2, count, left if math.isfinite(left) else None, float(p)))
     labels = pl.concat([coefficients[:0].select("group", "dimension"), *keys])

@@ -9,7 +9,9 @@ from ogive.arrays import Flags, Floats, Ints
 from ogive.estimation.estimates import GroupEstimates
 from ogive.model.design import Design
 from ogive.results.columns import numbers
-from ogive.results.score_table import in_score_order, score_table
+from ogive.results.score_table import in_score_order, score_keys, score_table
+
+_CHANGES = ("change", "change_se", "p_rose", "p_fell")
 
 
 def took_place(design: Design) -> Flags:
@@ -24,22 +26,29 @@ def took_place(design: Design) -> Flags:
     return in_score_order(design, own)
 
 
+def changes_at_visits(design: Design, table: pl.DataFrame) -> pl.DataFrame:
+    """Of any columns of the scores, the rows of the visits that took place.
+
+    A person who missed the first wave has no time there, and so no change since then.
+    """
+    kept, keys = pl.Series("kept", took_place(design)), score_keys(design)
+    began = pl.DataFrame([*keys, kept]).select(pl.col("kept").first().over("person", "dimension"))
+    changes = (pl.when(began["kept"]).then(name).alias(name) for name in _CHANGES if name in table)
+    return table.with_columns(changes).filter(kept)
+
+
 def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ()) -> pl.DataFrame:
     """`terms` has the result of person_terms for each group that has axes."""
     every = [design.visits(group) for group in range(len(design.group_axes))]
-    # A person who missed the first wave has no time there, and so no change since then.
-    kept = pl.Series(took_place(design))
-    began = pl.col("kept").first().over("person", "dimension")
-    changes = pl.when(began).then(pl.col("change", "change_se"))
-    table = table.with_columns(kept=kept).with_columns(changes).drop("kept")
+    table = changes_at_visits(design, table)
     if not design.regressors:
-        return table.filter(kept)
+        return table
+    kept = took_place(design)
 
     def column(name: str, by_group: Sequence[Floats]) -> pl.Series:
         values = iter(by_group)
-        return numbers(
-            name, in_score_order(design, [next(values) if v else np.zeros(0) for v in every])
-        )
+        whole = in_score_order(design, [next(values) if v else np.zeros(0) for v in every])
+        return numbers(name, whole[kept])
 
     groups, start = [visits for visits in every if visits], design.regressors.coding.start or 0.0
     times = [(start + own.span * own.times[:, own.wave]) for own in groups]
@@ -47,7 +56,7 @@ def at_visits(design: Design, table: pl.DataFrame, terms: Sequence[Floats] = ())
     for at, name in enumerate(("level", "level_se", "slope", "slope_se") if terms else ()):
         values = [own[at][:, visits.scale] for own, visits in zip(terms, groups, strict=True)]
         table = table.with_columns(column(name, values))
-    return table.filter(kept)
+    return table
 
 
 def fitted_visits(

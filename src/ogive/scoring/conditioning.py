@@ -28,7 +28,7 @@ _SPANNED = 1e-10  # the share of a column's variance that the terms may leave
 
 def conditioning_terms(rows: DrawRows) -> Floats:
     """(rows, terms) the columns on which each prior mean was regressed, within its group, scale and
-    wave. NaN where one is unknown."""
+    wave, or over all visits under real time. NaN where one is unknown."""
     if (regressors := rows.design.regressors) is None:
         return np.zeros((len(rows.person), 0))
     values = term_values(regressors.coding, rows.responses)
@@ -75,6 +75,15 @@ class Conditioning:
     @cached_property
     def _terms(self) -> Floats:
         return conditioning_terms(self._rows)
+
+    @cached_property
+    def _common(self) -> dict[int, str]:
+        """The terms whose one coefficient serves several waves, and so does not span any one."""
+        rows, regressors = self._rows, self._rows.design.regressors
+        if not regressors or rows.real_time or len(rows.responses.waves) == 1:
+            return {}
+        names = enumerate(term.name for term in regressors.coding.terms)
+        return {at: name for at, name in names if name in regressors.coding.common}
 
     def names(self, asked: str | Sequence[str]) -> list[str]:
         """The columns asked for, each of which the population model must have held."""
@@ -156,18 +165,33 @@ class Conditioning:
     def _by_axis(self, known: Flags) -> list[Ints]:
         """The rows of each axis in which both the analysis's columns and the terms are known."""
         at = np.flatnonzero(known & ~np.isnan(self._terms).any(axis=1))
-        at = at[np.argsort(self._rows.axis[at], kind="stable")]
-        return [
-            own
-            for own in np.split(at, np.flatnonzero(np.diff(self._rows.axis[at])) + 1)
-            if len(own)
-        ]
+        design, axis = self._rows.design, self._rows.axis
+        if self._rows.real_time:  # a scale's visits are one regression
+            axis = (design.axis_group * len(design.responses.dimensions) + design.axis_dimension)[
+                axis
+            ]
+        at = at[np.argsort(axis[at], kind="stable")]
+        return [own for own in np.split(at, np.flatnonzero(np.diff(axis[at])) + 1) if len(own)]
 
     def _is_beyond(self, at: Ints, values: Floats) -> Flags:
-        """(columns,) whether the terms and a constant fail to span each, in these rows."""
+        """(columns,) whether the terms and a constant fail to span each, in these rows.
+
+        Refuses columns that are spanned only with the help of a common term.
+        """
         terms, values = _standard(self._terms[at]), _standard(values)
-        left = values - terms @ np.linalg.lstsq(terms, values)[0]
-        return np.asarray((left**2).mean(axis=0) > _SPANNED)
+
+        def beyond(own: Floats) -> Flags:
+            left = values - own @ np.linalg.lstsq(own, values)[0]
+            return np.asarray((left**2).mean(axis=0) > _SPANNED)
+
+        found = beyond(terms)
+        if self._common and not found.any() and beyond(np.delete(terms, [*self._common], 1)).any():
+            raise InputError(
+                f"The draws took one coefficient of {listing(self._common.values())} for all "
+                "waves, so each wave's own would be biased towards that. Read it from the fit's "
+                "regression, or leave out --common, fit again and draw again."
+            )
+        return found
 
 
 def _is_from(name: str, term: tuple[Variable, ...]) -> bool:

@@ -27,6 +27,7 @@ class DrawRows:
     def __init__(self, design: Design, real_time: bool = False) -> None:
         """Under real time, only visits that took place have rows."""
         self.design, self.responses = design, design.responses
+        self.real_time = real_time
         pairs = zip(design.group_persons, design.group_axes, strict=True)
         axes = [np.tile(np.arange(own.start, own.stop), len(persons)) for persons, own in pairs]
         kept = took_place(design) if real_time else slice(None)
@@ -97,6 +98,11 @@ def row_per_person(table: pl.DataFrame) -> pl.DataFrame:
         return table
     of_axes = table.select(pl.col(_OF_AXES)).columns
     others = [name for name in table.columns if name not in {"person", *roles, *of_axes}]
+    by_scale = table.group_by("person", *{"wave"}.intersection(roles)).agg(
+        pl.col(others).n_unique()
+    )
+    of_axes += [name for name in others if (by_scale[name] > 1).any()]
+    others = [name for name in others if name not in of_axes]
     counts = table.group_by("person").agg(pl.col(others).n_unique())
     of_waves = [name for name in others if (counts[name] > 1).any()]
     wide = table.drop(*roles, *of_axes, *of_waves).unique("person", maintain_order=True)

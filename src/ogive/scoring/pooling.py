@@ -169,13 +169,15 @@ class PlausibleValues:
         names, rows = self.conditioning.names(by), self.rows
         self.conditioning.refuse_unspanned_cells(names)
         keys = self.draws.select(KEYS[2:]).with_columns(self.conditioning.columns.select(names))
+        if rows.real_time:  # the model has no mean for a visit number, so visits go together
+            keys = keys.with_columns(wave=pl.when(False).then("wave"))
         kept = pl.Series((rows.weight > 0) & (True if tested is None else tested))
         kept &= keys.select(
             pl.all_horizontal(kept, *(pl.col(n).is_not_null() for n in names))
         ).to_series()
         order = [
             pl.Series(" scale", rows.design.axis_dimension[rows.axis]),
-            pl.Series(" wave", rows.wave),
+            pl.Series(" wave", rows.wave * (not rows.real_time)),
         ]
         cells = keys.with_columns(order).with_row_index(" row").filter(kept)
         tables = []

@@ -4,9 +4,13 @@ A share is the mean of the persons' posterior probabilities, so it is free of me
 leans on the normal shape of change only as far as the answers leave a person's change open. Its
 error has two uncorrelated parts: that of the share which the mean and variance of change imply, by
 the delta method, and that of the probabilities' residuals given those two moments.
+
+Under real time no two persons' visits need span the same time, so a share is the one that those two
+moments imply for a normal change, from the start to a visit's mean time.
 """
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -15,13 +19,16 @@ from scipy.special import ndtr, ndtri, stdtrit
 from ogive.arrays import Floats, Ints
 from ogive.compute.statistics import cross_products
 from ogive.compute.threads import Workers
-from ogive.estimation.estimates import Estimates
+from ogive.engine.wave_weights import weights_in
+from ogive.estimation.estimates import Estimates, GroupEstimates
 from ogive.inference.weighted_totals import variance_of_totals
+from ogive.model.design import Design
 from ogive.model.population.latent import end_of
 from ogive.model.population.shape import log_normal
 from ogive.results.columns import axis_labels, numbers, with_error
 from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.results.lazy_tables import LazyTables
+from ogive.results.visit_scores import changes_at_visits
 from ogive.scoring.person_probabilities import (
     DIRECTIONS,
     Difference,
@@ -41,7 +48,10 @@ def with_person_probabilities(fit: FittedModel, workers: Workers) -> FittedModel
     if analysis.options.meaningful is None and not end_of(analysis.options.latent):
         return fit
     found = PersonProbabilities(own_sample(fit, workers), analysis.options.meaningful)
-    tables = tables.with_table("scores", tables["scores"].hstack(found.columns()).clone)
+    columns = pl.DataFrame(found.columns())
+    if analysis.design.has_real_time and columns.width:
+        columns = changes_at_visits(analysis.design, columns)
+    tables = tables.with_table("scores", tables["scores"].hstack(columns).clone)
     if found.meaningful is not None and not analysis.identification.standard:
         by_group = range(len(analysis.design.group_axes))
         table = pl.concat(_responders(analysis, found, group, workers) for group in by_group)
@@ -55,30 +65,24 @@ def _responders(
     """One group's rows: for each pair of waves, those who rose and then those who fell."""
     design, estimates, size = analysis.design, analysis.estimates, found.meaningful
     assert size is not None
-    (outside, change), persons = found.posteriors[group], design.group_persons[group]
-    pair = np.arange(change.mean.shape[1]).repeat(len(DIRECTIONS))
-    first, later = (axes[pair] for axes in wave_pairs(design, group))
-    sign = np.resize([*DIRECTIONS.values()], len(pair))
-    weight = design.responses.weight_or_ones[persons] * outside
-
-    share, residuals = np.empty(len(pair)), np.empty((len(persons), len(pair)))
-    for row, at in enumerate(pair.tolist()):
-        own = Difference(*(each[:, at] for each in change))
-        chance = own.beyond(size, sign[row])
-        moments = np.c_[np.ones(len(chance)), own.mean, own.mean**2 + own.sd**2]
-        sums = cross_products(workers, weight[:, None] * moments, np.c_[moments, chance])
-        fitted = moments @ np.linalg.lstsq(sums[:, :-1], sums[:, -1])[0]
-        share[row], residuals[:, row] = sums[0, -1] / sums[0, 0], (chance - fitted) / sums[0, 0]
-    if (unknown := estimates.groups[group].undetermined) is not None:
-        share[unknown[first, later]] = np.nan
+    first, later = (axes.repeat(len(DIRECTIONS)) for axes in wave_pairs(design, group))
+    own, sign = estimates.groups[group], np.resize([*DIRECTIONS.values()], len(first))
+    if design.has_real_time:
+        change = own.mean[later] - own.mean[first]
+        share = ndtr((sign * change - size) / np.sqrt(_change_variance(own, first, later)))
+        left = np.zeros(len(share))
+    else:
+        share, left = _posterior_shares(design, found, group, workers)
+    if own.undetermined is not None:
+        share[own.undetermined[first, later]] = np.nan
 
     centre = ndtri(share.clip(1e-15, 1 - 1e-15))
     density = np.exp(log_normal(centre, 1.0))
-    error = np.sqrt(
-        density**2 * _variance_of_probit(estimates, group, first, later, sign * size)
-        + variance_of_totals(design.responses, persons, weight[:, None] * residuals, workers)
-    )
-    margin = stdtrit(estimates.degrees_of_freedom, 0.975) * error / density
+    variance, degrees = _variance_of_probit(estimates, group, first, later, sign * size)
+    error = np.sqrt(density**2 * variance + left)
+    margin = stdtrit(degrees, 0.975) * error / density
+    times = np.zeros(len(own.mean)) if own.visits is None else own.visits.times
+    ends = {"from_time": times[first], "to_time": times[later]} if design.has_real_time else {}
     start = design.group_axes[group].start
     label, dimension, wave = axis_labels(design, start + first)
     return pl.DataFrame(
@@ -87,34 +91,68 @@ def _responders(
             dimension,
             wave.alias("from_wave"),
             axis_labels(design, start + later)[2].alias("to_wave"),
-            pl.Series("direction", [*DIRECTIONS] * change.mean.shape[1], pl.String),
+            pl.Series("direction", np.resize([*DIRECTIONS], len(first)).tolist(), pl.String),
             *with_error("share", share, error),
             numbers("low", ndtr(centre - margin)),
             numbers("high", ndtr(centre + margin)),
+            *(numbers(name, values) for name, values in ends.items()),
         ]
     )
 
 
+def _posterior_shares(
+    design: Design, found: PersonProbabilities, group: int, workers: Workers
+) -> tuple[Floats, Floats]:
+    """For each row, the mean probability, and the variance of its residual given the moments."""
+    (outside, change), persons = found.posteriors[group], design.group_persons[group]
+    waves = design.axis_wave[design.group_axes[group]][wave_pairs(design, group)[1]]
+    rows, size = list(product(enumerate(waves.tolist()), DIRECTIONS.values())), found.meaningful
+    assert size is not None
+    share, residuals = np.empty(len(rows)), np.empty((len(persons), len(rows)))
+    for row, ((at, wave), sign) in enumerate(rows):
+        by_wave = weights_in(design, wave)  # in which those who stayed stand for those who left
+        weight = (design.responses.weight_or_ones if by_wave is None else by_wave)[
+            persons
+        ] * outside
+        own = Difference(*(each[:, at] for each in change))
+        chance = own.beyond(size, sign)
+        moments = np.c_[np.ones(len(chance)), own.mean, own.mean**2 + own.sd**2]
+        sums = cross_products(workers, weight[:, None] * moments, np.c_[moments, chance])
+        fitted = moments @ np.linalg.lstsq(sums[:, :-1], sums[:, -1])[0]
+        share[row] = sums[0, -1] / sums[0, 0]
+        residuals[:, row] = weight * (chance - fitted) / sums[0, 0]
+    return share, variance_of_totals(design.responses, persons, residuals, workers)
+
+
+def _change_variance(own: GroupEstimates, first: Ints, later: Ints) -> Floats:
+    spread = own.covariance.diagonal()
+    return np.asarray(spread[first] + spread[later] - 2 * own.covariance[first, later])
+
+
 def _variance_of_probit(
     estimates: Estimates, group: int, first: Ints, later: Ints, threshold: Floats
-) -> Floats:
-    """The sampling variance of (mean change − threshold) / the SD of change, for each row."""
-    if estimates.covariance is None:
-        return np.full(len(first), np.nan)
+) -> tuple[Floats, Floats | float]:
+    """For each row, the sampling variance of (mean change − threshold) / the SD of change, and its
+    degrees of freedom."""
+    if estimates.covariance is None or not len(first):
+        return np.full(len(first), np.nan), np.inf
     own, count = estimates.groups[group], len(estimates.groups[group].mean)
-    spread = own.covariance.diagonal()
-    variance = spread[first] + spread[later] - 2 * own.covariance[first, later]
-    perfect = (1 - _BOUNDARY) * np.sqrt(spread[first] * spread[later])
-    variance = np.where(own.covariance[first, later] < perfect, variance, np.nan)
-    by_mean = variance**-0.5
+    perfect = (1 - _BOUNDARY) * np.sqrt(own.covariance[first, first] * own.covariance[later, later])
+    variance = _change_variance(own, first, later)
+    by_mean = np.where(own.covariance[first, later] < perfect, variance, np.nan) ** -0.5
     by_variance = -(own.mean[later] - own.mean[first] - threshold) * by_mean**3 / 2
-    # A group's rows are its means, and then the lower triangle of its covariance.
-    lower = [
-        count + i * (i + 1) // 2 + j for i, j in ((first, first), (later, later), (later, first))
-    ]
-    rows = sum(sum(each.rows.values()) for each in estimates.groups[:group]) + np.array(
-        [first, later, *lower]
-    )
-    slopes = np.array([-by_mean, by_mean, by_variance, by_variance, -2 * by_variance])
+    terms = [(first, -by_mean), (later, by_mean)]
+    if own.visits:  # a group's last rows are the variances of change
+        terms.append((sum(own.rows.values()) - count + later, by_variance))
+    else:  # its means are followed by the lower triangle of its covariance
+        for i, j, times in ((first, first, 1), (later, later, 1), (later, first, -2)):
+            terms.append((count + i * (i + 1) // 2 + j, times * by_variance))
+    rows, slopes = map(np.array, zip(*terms, strict=True))
+    rows += sum(sum(each.rows.values()) for each in estimates.groups[:group])
     covariance = estimates.covariance.groups[rows[:, None], rows]
-    return np.asarray(np.einsum("ik,ijk,jk->k", slopes, covariance, slopes))
+    variance = np.einsum("ik,ijk,jk->k", slopes, covariance, slopes)
+    if (freedom := estimates.covariance.freedom) is None:
+        return variance, estimates.degrees_of_freedom
+    carried = freedom.carried(lambda each: np.einsum("ik,ikm->km", slopes, each[rows]))
+    degrees = carried.degrees(totals=own.regression is not None)
+    return np.where(degrees > 0, variance, np.nan), degrees
