@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from ogive.data.responses import Item
+from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
 from ogive.diagnostics.population_shape import shape_findings
 from ogive.diagnostics.robustness_findings import robustness_findings
@@ -181,6 +182,12 @@ def _drift(fit: FittedModel) -> Iterator[Finding]:
         fixed = any(row["item"] == anchor and row["from_wave"] is None for row in rows)
         text = f"{cause} {effect} {_release(fit, anchor, 'wave', fixed)}"
         yield Finding.serious("drift", text, dict.fromkeys([anchor, *names]))
+    elif fit.calibration.real_time and any(row["q"] < CLEAR for row in rows):
+        text = (
+            f"Drift: {_shifts(fit, rows, 'wave')}. It can distort slopes, and under --time no "
+            f"anchor is released unasked. Fit again without {names[0]}, and compare."
+        )
+        yield Finding.serious("drift", text, names)
     elif rows:
         cure = _release(fit, names[0], "wave", rows[0]["from_wave"] is None)
         harm = "growth" if len(fit.calibration.waves) > 1 else "the scale"

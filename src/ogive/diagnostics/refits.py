@@ -58,8 +58,8 @@ def refit(
     try:
         check_options(options)
         design = design_for(release_further(responses, released, by, workers), options, workers)
-        design = replace(design, responses=replace(design.responses, findings=responses.findings))
         design, fixed = identified(design, options, workers)
+        design = replace(design, responses=replace(design.responses, findings=responses.findings))
         if len(design.axis_group) != len(analysis.design.axis_group):
             return None
         estimates = estimator(options.method)(Job(design, fixed, options, workers, progress))
