@@ -21,6 +21,7 @@ from ogive.results.person_differences import difference_table
 from ogive.results.ranks import with_ranks
 from ogive.results.row_labels import like_rows
 from ogive.results.summary import findings_table, summary_html, summary_text
+from ogive.results.term_tests import joint_test
 from ogive.scoring.options import ScoreOptions
 
 if TYPE_CHECKING:
@@ -63,6 +64,16 @@ class Fit(FittedModel):
     def regression(self) -> Any:
         """A coefficient for each term of --regress, in each group, scale and wave."""
         return self.table("regression")
+
+    @cached_property
+    def paths(self) -> Any:
+        """Under --time, the mean of θ along time in each group and subgroup, with 95% intervals."""
+        return self.table("paths")
+
+    def test(self, terms: str | Sequence[str]) -> Any:
+        """The Wald test that all coefficients of these terms are 0, in each group and scale."""
+        refuse_dead_threads()
+        return like_input(joint_test(self, terms), self.pandas)
 
     @cached_property
     def scores(self) -> Any:
@@ -127,6 +138,25 @@ class Fit(FittedModel):
         return self.table("contrasts")
 
     @cached_property
+    def variance(self) -> Any:
+        """Under --nested: the SD and share of each level, in each wave and in change."""
+        return self.table("variance")
+
+    @cached_property
+    def unit_scores(self) -> Any:
+        """Under --nested: each school's effect and its change, with their errors."""
+        return self.table("unit_scores")
+
+    @cached_property
+    def responders(self) -> Any:
+        """The share of each group whose θ rose, and fell, by --meaningful or more."""
+        if "responders" not in self.tables:
+            raise InputError(
+                "Responders need two waves or more, and a size as in --meaningful 0.5."
+            )
+        return self.table("responders")
+
+    @cached_property
     def diagnostics(self) -> Diagnostics:
         if self.analysis is None:
             return Diagnostics(self.tables, None)
@@ -161,6 +191,10 @@ class Fit(FittedModel):
     drift = _diagnostic("drift", "For each item, a test and an effect size across waves.")
     dif = _diagnostic("dif", "For each item, a test and an effect size across groups.")
     anchor_sensitivity = _diagnostic("anchor_sensitivity", "Growth with each anchor released.")
+    robustness = _diagnostic("robustness", "Growth and treatment effects under other assumptions.")
+    attrition = _diagnostic(
+        "attrition", "Those who left against those who stayed, on their scores."
+    )
     residual_correlations = _diagnostic("residual_correlations", "Q3 for pairs of items.")
     repeat_correlations = _diagnostic("repeat_correlations", "Q3 between repeats of each item.")
     reliability = _diagnostic("reliability", "Of the scores and of their change.")
@@ -188,19 +222,27 @@ class Fit(FittedModel):
         are the options of `ogive score --help`.
         """
         table, _, responses = self._scored(data, ScoreOptions(method=method, **options))
-        return like_rows(table, responses, self._answers_in_pandas(data))
+        pandas = self._answers_in_pandas(data)
+        return (
+            like_input(table, pandas)
+            if options.get("wide")
+            else like_rows(table, responses, pandas)
+        )
 
     def _scored(
         self, data: Any, options: ScoreOptions
     ) -> tuple[pl.DataFrame, list[Finding], Responses | None]:
         """With the notes that the command prints, and the answers if they were read here."""
+        from ogive.scoring.draw_rows import row_per_person
+        from ogive.scoring.score import score
+
         if options.scheduler is not None:
             from ogive.cluster.jobs import score_on_cluster
 
-            return *score_on_cluster(self, data, options), None
-        from ogive.scoring.score import score
-
-        return score(self, data, options)
+            (table, notes), responses = score_on_cluster(self, data, options), None
+        else:
+            table, notes, responses = score(self, data, options)
+        return row_per_person(table) if options.wide else table, notes, responses
 
     def plausible_values(
         self, count: int = 5, data: Any = None, **options: Any

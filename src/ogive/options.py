@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
 _LEAST = {"threads": 1, "max_iterations": 1, "seed": 0, "chains": 2, "draws": 10, "warmup": 0}
+
+
+def check_meaningful(size: object) -> None:
+    if size is not None and not (isinstance(size, Real) and 0 <= float(size) < float("inf")):
+        raise InputError(f"--meaningful cannot use {size!r}. Give a size in θ, such as 0.5.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +39,9 @@ class Options(ClusterOptions, ReadOptions):
         "NAME",
     )
     latent: str = option(
-        "normal", "The population: normal, t, skew-normal or mixture; t:4 fixes a shape.", "NAME"
+        "normal",
+        "The population: normal, t, skew-normal, mixture, floor or ceiling; t:4 fixes a shape.",
+        "NAME",
     )
     structure: str = option(
         "unstructured", "The covariance over waves: unstructured, ar1, compound or growth.", "NAME"
@@ -45,7 +53,13 @@ class Options(ClusterOptions, ReadOptions):
         None, "Regress θ in each wave on covariates, as in 'female + C(degree)'.", "FORMULA"
     )
     time: str | None = option(
-        None, "Each person's own time or age in each wave. Implies --structure growth.", "COLUMN"
+        None, "The time of each visit: one mean path, with random intercepts and slopes.", "COLUMN"
+    )
+    common: str | Sequence[str] | None = option(
+        None, "Terms of --regress that have one coefficient in all waves.", "TERMS"
+    )
+    equal_baselines: str | Sequence[str] | None = option(
+        None, "The column of randomised arms, which do not differ at the start.", "COLUMN"
     )
     pairs: str | Sequence[object] = option(
         "all", "The pairs of waves: all, adjacent, lag:K or a list such as 1:2,1:5.", "PAIRS"
@@ -53,12 +67,20 @@ class Options(ClusterOptions, ReadOptions):
     accelerate: bool = option(True, "Take quasi-Newton steps in place of plain pairwise EM steps.")
     prior: str | None = option(None, "Priors as mean,SD ('b=0,3 a=1,2'), weak, or none.", "PRIORS")
     unit_variance: bool = option(False, "Fix the reference SD at 1 even where slopes are fixed.")
-    reference_group: object = option(None, "The group with mean 0. Default: the first.", "LABEL")
+    reference_group: object = option(
+        None, "The group with mean 0, or all. Default: the first.", "LABEL"
+    )
     scores: str | None = option(
         None, "The scores: eap (posterior means) or map (modes, the default for cadem).", "NAME"
     )
+    meaningful: float | None = option(
+        None, "Give the probability, and the share, of a change in θ of at least this.", "SIZE"
+    )
     repeats: str = option(
         "auto", "An item asked again in a later wave: auto, independent or dependent.", "NAME"
+    )
+    drift: str = option(
+        "auto", "Anchors that clearly drift: auto releases them under --method ml, or keep.", "NAME"
     )
     se: bool = option(True, "Compute standard errors.")
     report: bool = option(True, "Write the diagnostics and report.html with the results.")
@@ -73,10 +95,15 @@ class Options(ClusterOptions, ReadOptions):
     def __post_init__(self) -> None:
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
+        check_meaningful(self.meaningful)
+        if self.drift not in ("auto", "keep"):
+            raise InputError(f"--drift cannot be {self.drift!r}. Use auto or keep.")
         if self.time is not None and self.method == "ml":
             if self.structure not in ("unstructured", "growth") or self.wave_times is not None:
                 raise InputError("--time takes --structure growth, and no --wave-times.")
             object.__setattr__(self, "structure", "growth")
+        if self.common and self.regress is None and self.time is None:
+            raise InputError("--common names terms of a regression. Give them in --regress too.")
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} is {value}. The least is {least}.")

@@ -8,6 +8,7 @@ from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import formula_columns, parse_formula
 from ogive.data.read import read_responses
 from ogive.data.tables.frames import is_pandas
+from ogive.diagnostics.mending import mend_drift
 from ogive.estimation.job import Job
 from ogive.estimation.registry import estimator
 from ogive.estimation.setup import design_for, identified
@@ -18,6 +19,7 @@ from ogive.scoring.clustered_errors import with_clustered_errors
 from ogive.scoring.completion import with_chosen_scores, with_loglik, with_repeats_tested
 from ogive.scoring.item_error import as_fitted
 from ogive.scoring.posteriors import Sample
+from ogive.scoring.responders import with_person_probabilities
 
 
 def fit_data(
@@ -26,12 +28,14 @@ def fit_data(
     """On a shard, only the scores and the analysis are limited to its own persons."""
     formula = parse_formula(options.regress, options.time)
     covariates = formula_columns(formula, options.time)
-    responses = read_responses(data, options, workers, covariates=covariates)
+    responses = read_responses(data, options, workers, covariates=covariates, time=options.time)
     design, identification = identified(design_for(responses, options, workers), options, workers)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)
-    estimates = estimator(options.method)(job)
+    job, estimates = mend_drift(job, estimator(options.method)(job))
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
-    fit = assemble(Analysis(options, design, identification, estimates), workers, is_pandas(data))
-    return with_clustered_errors(fit, as_fitted(Sample(fit.calibration, design, workers)))
+    analysis = Analysis(options, job.design, job.identification, estimates)
+    fit = assemble(analysis, workers, is_pandas(data))
+    fit = with_clustered_errors(fit, as_fitted(Sample(fit.calibration, job.design, workers)))
+    return with_person_probabilities(fit, workers)

@@ -8,7 +8,10 @@ from typing import Any
 import polars as pl
 
 from ogive.data.responses import Item
+from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.population_shape import shape_findings
+from ogive.diagnostics.robustness_findings import robustness_findings
 from ogive.errors import listing
 from ogive.findings import Finding, ranked
 from ogive.model.items.registry import BY_NAME
@@ -28,7 +31,8 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     checks = _slopes, _drift, _dif, _repeats, _misfit, _pairs, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
-    return ranked([*own, *(finding for check in checks for finding in check(fit))])
+    found = (finding for check in checks for finding in check(fit))
+    return ranked([*own, *shape_findings(fit), *found, *robustness_findings(fit)])
 
 
 def subjects(fit: FittedModel, kind: str) -> set[str]:
@@ -171,13 +175,19 @@ def _decisive_anchor(fit: FittedModel) -> tuple[str, str] | None:
 def _drift(fit: FittedModel) -> Iterator[Finding]:
     rows, decisive = _moved(fit, "drift"), _decisive_anchor(fit)
     names = [row["item"] for row in rows]
-    if decisive:
+    if decisive and not subjects(fit, "disputed_link"):  # which says more
         anchor, effect = decisive
         rows.sort(key=lambda row: row["item"] != anchor)
         cause = f"Drift: {_shifts(fit, rows, 'wave')}." if rows else "Growth hangs on one anchor."
         fixed = any(row["item"] == anchor and row["from_wave"] is None for row in rows)
         text = f"{cause} {effect} {_release(fit, anchor, 'wave', fixed)}"
         yield Finding.serious("drift", text, dict.fromkeys([anchor, *names]))
+    elif fit.calibration.real_time and any(row["q"] < CLEAR for row in rows):
+        text = (
+            f"Drift: {_shifts(fit, rows, 'wave')}. It can distort slopes, and under --time no "
+            f"anchor is released unasked. Fit again without {names[0]}, and compare."
+        )
+        yield Finding.serious("drift", text, names)
     elif rows:
         cure = _release(fit, names[0], "wave", rows[0]["from_wave"] is None)
         harm = "growth" if len(fit.calibration.waves) > 1 else "the scale"
@@ -266,6 +276,7 @@ def _unchecked(fit: FittedModel) -> Iterator[Finding]:
     due = ["item_fit", "person_fit", "residual_correlations", "reliability"]
     due += ["drift", "anchor_sensitivity", "repeat_correlations"] * (len(fit.calibration.waves) > 1)
     due += ["dif"] * (len(fit.calibration.groups) > 1)
+    due = [name for name in due if name != "anchor_sensitivity" or not fit.calibration.real_time]
     lacking: dict[str, list[str]] = {}
     for name in due:
         if fit.diagnostics.get(name) is None:

@@ -1,6 +1,7 @@
 """Every diagnostic of one fit, each computed when it is first asked for."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,19 +9,23 @@ import numpy as np
 import polars as pl
 
 from ogive.compute.threads import Workers, start_workers
+from ogive.diagnostics.attrition import Attrition
 from ogive.diagnostics.averaged_bands import averaged_bands
-from ogive.diagnostics.dependent_scores import dependent_slot_scores
+from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.effects import effects_of
 from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
+from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
-from ogive.diagnostics.sensitivity import anchor_sensitivity
-from ogive.diagnostics.slot_scores import SlotScores, slot_scores
+from ogive.diagnostics.robustness import Robustness
+from ogive.diagnostics.sensitivity import Sensitivity, anchor_sensitivity
+from ogive.diagnostics.slot_scores import SlotScores
 from ogive.diagnostics.subsample import subsample
 from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
@@ -31,7 +36,7 @@ from ogive.scoring.score import own_sample
 from ogive.scoring.sum_scores import conversion_table
 
 Outcome = tuple[pl.DataFrame | None, str]  # the table if it applies, and any remark
-_OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores")
+_OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores", "population_shape")
 
 
 def diagnose(fit: FittedModel, analysis: Analysis, names: Iterable[str]) -> dict[str, Outcome]:
@@ -54,8 +59,10 @@ class _Suite:
             table = compute()
             if name not in _OF_EVERYONE and self._sample is not self._everyone:
                 some, everyone = self._design.responses.person_count, self._fit.facts.persons
+                end, _ = self._fit.calibration.end_class(0)
+                reason = f"To leave out the {end} class" if end else "To bound the time"
                 self._remarks.append(
-                    "To bound the time, the checks of items use a random sample "
+                    f"{reason}, the checks of items use a random sample "
                     f"of {some:,} of the {everyone:,} persons, set by --seed."
                 )
             return table, " ".join(self._remarks)
@@ -94,9 +101,7 @@ class _Suite:
 
     @cached_property
     def _slot_scores(self) -> SlotScores:
-        if not self._sample.expectation.point.model.sites.are_axes:
-            return dependent_slot_scores(self._sample.expectation)
-        return slot_scores(self._sample.expectation)
+        return any_slot_scores(self._sample.expectation)
 
     @cached_property
     def _over_waves(self) -> Invariance:
@@ -105,6 +110,28 @@ class _Suite:
         if len(responses.waves) == 1 and not placed:
             raise NotApplicable("There is one wave, and no item has a fixed difficulty.")
         return self._invariance("wave")
+
+    @cached_property
+    def _over_groups(self) -> Invariance:
+        if len(self._design.responses.groups) == 1:
+            raise NotApplicable("There is one group. Name the groups' column with --group.")
+        return self._invariance("group")
+
+    @cached_property
+    def _anchors(self) -> Sensitivity:
+        effects, grouped = effects_of(self._analysis), len(self._design.responses.groups) > 1
+        test = self._invariance("form") if grouped else self._over_waves
+        return Sensitivity(self._analysis, effects, test, self._workers)
+
+    @cached_property
+    def _shape(self) -> tuple[pl.DataFrame, list[str]]:
+        """The tests, and the remarks on them."""
+        remarks: list[str] = []
+        return shape_tests(self._everyone, self._analysis, remarks.append), remarks
+
+    @cached_property
+    def _attrition(self) -> Attrition:
+        return Attrition(self._analysis, self._everyone)
 
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
@@ -163,17 +190,29 @@ class _Suite:
             )
         return conversion_table(self._fit.calibration, self._fit.axis_keys)
 
+    def population_shape(self) -> pl.DataFrame:
+        self._remarks += self._shape[1]
+        return self._shape[0]
+
     def drift(self) -> pl.DataFrame:
         return self._over_waves.table()
 
     def dif(self) -> pl.DataFrame:
-        if len(self._design.responses.groups) == 1:
-            raise NotApplicable("There is one group. Name the groups' column with --group.")
-        return self._invariance("group").table()
+        return self._over_groups.table()
 
     def anchor_sensitivity(self) -> pl.DataFrame:
-        if len(self._design.responses.waves) == 1:
-            raise NotApplicable("There is one wave.")
-        return anchor_sensitivity(
-            self._analysis, self._over_waves.as_fitted.verdicts, self._workers
+        if self._design.has_real_time:  # its one-step moves are those of free means
+            raise NotApplicable("Under --time, fit again with --free ITEM:wave to see the change.")
+        return anchor_sensitivity(self._anchors)
+
+    def robustness(self) -> pl.DataFrame:
+        robustness = Robustness(self._analysis, self._workers, self._remarks.append)
+        shape = None
+        with suppress(NotApplicable):  # its own table says why
+            shape = flagged_shape(self._fit, self._shape[0])
+        return robustness.table(
+            lambda: self._anchors, lambda: self._over_groups, self._sample, self._attrition, shape
         )
+
+    def attrition(self) -> pl.DataFrame:
+        return self._attrition.table()

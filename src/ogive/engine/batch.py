@@ -1,12 +1,13 @@
 """What an integrator reads and writes, and what it must provide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
+from ogive.engine.cavities import Cavity
 from ogive.engine.grid import Grid
 from ogive.engine.knots import Spans
 from ogive.engine.polynomials import Polynomials, fill_polynomials
@@ -20,10 +21,14 @@ class Summary:
     persons: Ints  # (n,) positions in Responses.persons
     score: Floats  # (n, T) in the standard means
     curvature: Floats  # (n, T, T) minus the second derivative
+    cavity: Cavity | None = field(default=None, kw_only=True)  # of the persons' schools
 
     @property
     def priors(self) -> tuple[Floats, Floats]:
-        return self.grid.priors(self.persons)
+        mean, covariance = self.grid.priors(self.persons)
+        if self.cavity is None:
+            return mean, covariance
+        return mean + self.cavity.offsets[0], covariance + self.cavity.offsets[1]
 
     def normal_scores(self) -> Floats:
         """(n, T + T²) the derivatives of loglik in each person's normal prior's moments."""
@@ -70,11 +75,19 @@ class Batch(Summary):
     weights: Floats  # (n, nodes) each site's marginal posterior, inside the windows
     loglik: Floats  # (n,)
 
+    # Under a floor or ceiling class, all the above is given that the person is outside it.
+    outside: Floats | float = 1.0  # (n,) the probability of that, which is a factor of `weight`
+    class_loglik: float = 0.0  # what the classes add to weight @ loglik
+
     def moment_scores(self) -> Floats:
         """(n, M) each person's derivatives of loglik in the part's standard moments."""
         own, family = self.normal_scores(), self.grid.population.family
         by_shape = np.zeros((len(own), 0))
-        if family.latent:
+        if family.latent and family.latent.end:
+            [share] = self.grid.population.shape.values()
+            by_log_odds = np.asarray((1 - share) / self.outside - 1)  # for each unit of `weight`
+            by_shape = by_log_odds[:, None][:, : family.shapes]
+        elif family.latent:
             log_shape, moves = self.grid.log_shape(self.persons), 1e-4 * np.eye(2 + family.shapes)
             weights = np.where(self.first_window(), self.weights[:, : self.grid.plan.start[1]], 0.0)
             slopes = np.stack([log_shape(move) - log_shape(-move) for move in moves], axis=2) / 2e-4

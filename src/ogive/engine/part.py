@@ -11,15 +11,18 @@ from ogive.compute.matrices import with_eigenvalues
 from ogive.compute.threads import Workers
 from ogive.engine.batch import Batch, Integrator, Summary
 from ogive.engine.bundles import PersonPatterns, find_bundles
+from ogive.engine.end_class import with_end_class
 from ogive.engine.grid import MOST_NODES, REACH, Grid, GridPlan, lay_nodes, widest_spacing
 from ogive.engine.knots import knots_needed
 from ogive.engine.missing_patterns import find_missing_patterns
 from ogive.engine.quadrature import Quadrature, quadrature_for
 from ogive.engine.response_patterns import ResponsePatterns
+from ogive.engine.schools import SchoolPass
 from ogive.engine.sums import Sums
 from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
 from ogive.model.model import Model, Point
+from ogive.model.population.nested import Levels
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
@@ -54,9 +57,13 @@ class PatternTable:
     offset: Ints  # (patterns,) where each pattern's nodes begin in `values`
     values: Floats  # log probabilities
     refine: Callable[[Batch], None] | None = None  # integrates again, more exactly
+    schools: SchoolPass | None = None
 
 
 class Part:
+    batch_kind: type[Batch] = Batch
+    sign = 1.0  # with which it enters the likelihood
+
     def __init__(
         self,
         model: Model,
@@ -64,10 +71,17 @@ class Part:
         integrator: Integrator,
         workers: Workers,
         response_patterns: ResponsePatterns | None = None,
+        weight: Floats | None = None,
+        last_wave: int | None = None,
     ) -> None:
-        """It must be a whole group if that has covariates, a shape or sites besides its axes."""
+        """It must be a whole group if that has covariates, a shape or sites besides its axes.
+
+        `weight` (persons,) replaces the sampling weights, and leaves out those for whom it is 0.
+        Answers after `last_wave` are left out.
+        """
         design, self.axes, self.integrator = model.design, np.array(axes), integrator
-        self.group = int(design.axis_group[axes[0]])
+        self._design = design
+        self.group, self.last_wave = int(design.axis_group[axes[0]]), last_wave
         self._family = family = model.families[self.group]
         self.within_group = own = self.axes - design.group_axes[self.group].start
         # Where this part's moments lie among its group's.
@@ -79,7 +93,9 @@ class Part:
         self.keeps_summaries = len(axes) <= 3 and not integrator.memory_per_site
         # A person with many sites needs a larger batch, for Python's share to stay small.
         self._batch_nodes = 1 << (18 + model.sites.are_many)
-        persons, weight = design.group_persons[self.group], design.responses.weight_or_ones
+        persons = design.group_persons[self.group]
+        persons = persons if weight is None else persons[weight[persons] > 0]
+        weight = design.responses.weight_or_ones if weight is None else weight
         self._row = design.row_in_group if family.covariates else None
         self.row_of: Ints | slice = slice(None)  # for each of the group's persons, in the blocks
         if response_patterns:
@@ -89,7 +105,7 @@ class Part:
             ]
             persons = persons[visited]
         design, count = model.sites.design, len(self.sites)
-        self.patterns = find_bundles(design, self.sites, persons, workers)
+        self.patterns = find_bundles(design, self.sites, persons, workers, last_wave)
 
         present = [np.diff(c.start).reshape(-1, count) > 0 for c in self.patterns.blocks]
         attended, centred = np.concatenate(present), np.empty((len(persons), 0))
@@ -109,9 +125,9 @@ class Part:
                         np.zeros((*here.shape, integrator.memory_per_site)))
             for cells, here, own in zip(self.patterns.blocks, present, by_block, strict=True)
         ]  # fmt: skip
-        # The moments whose derivatives are summed person by person: all with a shape, or those of
-        # own times. The rest follow from sums of the normal terms.
-        effects = family.effects.stop - family.effects.start
+        # The moments whose derivatives are summed person by person: all with a shape. Otherwise
+        # they follow from sums of the normal terms.
+        effects = len(family.covariates.axis) if family.covariates else 0
         self._summed = slice(0 if family.latent else len(axes) * (1 + len(axes)) + effects, None)
 
         self._item = design.slot_item[self.patterns.slots]
@@ -146,7 +162,8 @@ class Part:
             information, most = np.minimum(answers, 100) * steepest**2 / 4, _FIRST_NODES
         else:
             information, most = self._information * sd**2, MOST_NODES
-        among_sites = links.correlation(correlation) if links else correlation
+        narrowest = Levels(population).within if self._family.is_nested else correlation
+        among_sites = links.correlation(narrowest) if links else narrowest
         precision, sheared = self.integrator.resolution(among_sites, information)
         finer = _INTERPOLATED * np.sqrt(self._most_steps) if interpolated else 1.0
         spacing = np.maximum(widest_spacing(precision, steepest * finer), 2 * self._reach / most)
@@ -220,12 +237,14 @@ class Part:
         for first in range(0, persons, size):
             n = min(size, persons - first)
             span = slice(first, first + n)
-            batch = Batch(
-                table.grid, block.cells.persons[span], np.empty((n, axes)),
+            own = block.cells.persons[span]
+            cavity = table.schools.cavity(self.group, own) if table.schools else None
+            batch = self.batch_kind(
+                table.grid, own, np.empty((n, axes)),
                 np.empty((n, axes, axes)), block.weight[span],
                 block.cells.start[first * sites : (first + n) * sites + 1], block.cells.pattern,
                 block.present[span], block.low[span], block.high[span], block.memory[span], place,
-                likelihood[:n], weights[:n], np.empty(n),
+                likelihood[:n], weights[:n], np.empty(n), cavity=cavity,
             )  # fmt: skip
             pending, cells = every_person[:n].copy(), every_cell[:n]
             while len(pending):
@@ -239,7 +258,7 @@ class Part:
                 batch.memory[pending] = 0.0  # it came from a posterior that was cut off
             if table.refine:
                 table.refine(batch)
-            yield batch
+            yield with_end_class(batch, self._design, self.last_wave)
 
     def _windowed(self, batch: Batch) -> tuple[Ints, Flags, Flags, bool]:
         plan = batch.grid.plan
@@ -256,8 +275,9 @@ class Part:
             weights = batch.table_weights()
             scatter(batch.weight.repeat(len(self.sites)), weights.place, batch.start, batch.pattern,
                     weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
-            sums.add_normal_terms(batch, block.missing_pattern[done:])
-            sums.tally += self.tally(batch)
+            self.add_terms(sums, batch, block.missing_pattern[done:])
+            if table.schools:
+                table.schools.hear(self.group, batch)
             if not self._are_axes:
                 sums.loadings += np.tensordot(batch.weight, batch.loading_scores(), 1)
             if adapting:  # last, since it moves the windows
@@ -268,6 +288,10 @@ class Part:
                 summaries.append(Summary(batch.grid, batch.persons, batch.score, batch.curvature))
             done += len(batch.weight)
         return counts, sums, summaries
+
+    def add_terms(self, sums: Sums, batch: Batch, missing_pattern: Ints) -> None:
+        sums.add_normal_terms(batch, missing_pattern)
+        sums.tally += self.tally(batch)
 
     def moment_scores(self, batch: Batch) -> Floats:
         return batch.moment_scores()
@@ -281,11 +305,12 @@ class Part:
             sums.append((by_variable[:, covariates.axis] * covariates.whitener).sum(axis=0))
         if len(self.moments[self._summed]):
             scores = batch.moment_scores()[:, self._summed]
-            sums += [batch.weight @ scores, ((scores.T * batch.weight) @ scores).ravel()]
+            products = (scores.T * (batch.weight * batch.outside)) @ scores
+            sums += [batch.weight @ scores, products.ravel()]
         return np.concatenate(sums) if sums else 0.0
 
     def _tallied(self, sums: Sums) -> list[Floats]:
-        effects = self._family.effects.stop - self._family.effects.start
+        effects = len(self._family.covariates.axis) if self._family.covariates else 0
         return np.split(
             np.asarray(sums.tally), [effects, effects + len(self.moments[self._summed])]
         )

@@ -5,12 +5,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ogive.arrays import Flags, Floats
+from ogive.engine.likelihood import Expectation
 from ogive.estimation.draws import Draws
+from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
 from ogive.model.item_uncertainty import RandomItems
 from ogive.model.item_values import ItemValues
 from ogive.model.population.known_regression import KnownRegression
+
+
+@dataclass(frozen=True)
+class VisitEstimates:
+    """What real time adds to a group's estimates."""
+
+    times: Floats  # (T,) at which the axes' means and covariances hold
+    r_squared: Floats  # (T,)
+    keys: list[
+        tuple[str | None, int, float]
+    ]  # the subgroup, scale and time of each point of `path`
+    path: Floats
+    persons: Floats  # (4, n, S) see person_terms
 
 
 @dataclass(frozen=True)
@@ -27,20 +42,28 @@ class GroupEstimates:
     theta_interval: Floats | None = None  # (2, n, T) from a sampler
     structure: Mapping[str, float] = field(default_factory=dict)  # of a pattern of covariances
     regression: KnownRegression | None = None
+    visits: VisitEstimates | None = None
+    schools: SchoolEstimates | None = None
 
     @property
     def rows(self) -> dict[str, int]:
         """How many of each kind it has in SamplingCovariance.groups, in order."""
         axes, terms = len(self.mean), self.regression.coefficients[0] if self.regression else ()
         regressed = axes * bool(self.regression)
-        return {
+        rows = {
             "mean": axes,
             "covariance": axes * (axes + 1) // 2,  # as np.tril_indices has them
             "shape": len(self.shape),
             "structure": len(self.structure),
             "coefficient": regressed * (1 + len(terms)),
             "r_squared": regressed,
+            "levels": axes * (axes + 1) * bool(self.schools),
         }
+        if self.visits and self.regression:  # of the covariances, only the variances
+            own = self.regression.of_visits().size
+            rows |= {"covariance": axes, "coefficient": own, "path": len(self.visits.path)}
+            rows["change_variance"] = axes  # since the first visit
+        return rows
 
 
 @dataclass(frozen=True)
@@ -74,6 +97,8 @@ class Estimates:
     priors: Mapping[str, str] = field(default_factory=dict)
     held: frozenset[int] = frozenset()  # the items that the weak prior holds unasked
     random_items: RandomItems | None = None
+    expectation: Expectation | None = None  # the last E-step, until it has been screened for drift
+    with_all_anchors: "Estimates | None" = None  # if --drift auto released some
 
     @property
     def item_se(self) -> ItemValues | None:

@@ -37,6 +37,7 @@ class IdenticalItems:
         noted = np.flatnonzero(np.isin(pattern, list(notes))).tolist()
         return replace(
             estimates,
+            expectation=None,
             items=ItemValues(values.a[pattern], values.b[pattern], values.c[pattern], extras),
             free_parameters=estimates.free_parameters + round(free),
             covariance=covariance
@@ -63,6 +64,8 @@ def identical_items(job: Job) -> IdenticalItems | None:
         or len(responses.waves) > 1
         or job.workers.shard
         or needs_sandwich(responses)
+        or responses.schools
+        or design.has_real_time
         or any(i.fixed or i.ties or i.release or len(i.dimensions) > 1 for i in responses.items)
     ):
         return None

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from ogive.engine.likelihood import whole_groups
 from ogive.engine.response_patterns import find_response_patterns
+from ogive.engine.wave_weights import weighted_by_wave
 from ogive.errors import InputError
 from ogive.estimation.estimates import Convergence, Estimates
 from ogive.estimation.identical_items import apart, identical_items
@@ -61,7 +63,10 @@ def fit_marginal(job: Job) -> Estimates:
     job.progress("Computing standard errors and scores")
     errors = apart(standard_errors(position, job.progress), position) if job.options.se else None
     likelihood = position.expectation.tables.likelihood
-    return choice.told(report_estimates(job, position, convergence, errors, likelihood))
+    if job.design.responses.wave_factor is not None:
+        likelihood = whole_groups(likelihood.model, job.workers, job.options.method == "exact")
+    estimates = report_estimates(job, position, convergence, errors, likelihood)
+    return choice.told(replace(estimates, expectation=position.expectation))
 
 
 def _pointed(job: Job, start: Point) -> Point:
@@ -88,12 +93,12 @@ def _climb(
 ) -> tuple[Objective, Convergence]:
     # A sandwich, and the outer product, need each person's own score.
     alone = needs_sandwich(job.design.responses) or start.model.sites.are_many
-    alone |= job.design.identical is not None
+    alone |= job.design.responses.schools is not None or job.design.identical is not None
     response_patterns = None if alone else find_response_patterns(job.design, job.workers)
     likelihood = whole_groups(
         start.model, job.workers, job.options.method == "exact", response_patterns
     )
-    return maximise(job, likelihood, start, ascend, has_signs)
+    return maximise(job, weighted_by_wave(likelihood), start, ascend, has_signs)
 
 
 class _WhilePromising:

@@ -103,7 +103,7 @@ def _from(
         if pending and not more_held:
             position = pending.renewed(position)
         wanted = position.prior.stated if more_held or pending else stated
-        drawn = renewal and renewal.distribution
+        drawn = renewal.distribution if renewal else None
         position = position.with_prior(ItemPrior(wanted, held, centred_at, frames, drawn))
 
     converged = not (more_held or outdated) and distance < TOLERANCE

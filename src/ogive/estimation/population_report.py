@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.estimation.school_report import level_moments
 from ogive.findings import Finding
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.model.model import Point
@@ -50,6 +51,10 @@ class PopulationReport:
         ]
         if isinstance(own, RegressedPopulation):
             rows += [self._coefficients(own), self._r_squared(own)]
+        if own.family.is_nested:
+            values, jacobian, axes = level_moments(own)
+            levels = self._rows(values, jacobian)  # in the units of two axes each
+            rows.append(self._in_units(self._in_units(levels, axes[0]), axes[1]))
         stacked, end = np.vstack(rows), 1 + own.family.size
         return [stacked[:, 1:end], stacked[:, end:]]
 
@@ -117,24 +122,7 @@ class PopulationReport:
             factors = np.sqrt(own.factors[axes * (family.axes + 1), None])
             rows[is_sd] = self._in_units(self._rows(values, jacobian) * factors, axes)[is_sd]
         rows[structure.at_boundary(values), 1:] = np.nan
-        described = dict(zip(structure.names, rows, strict=True))
-        if isinstance(own, RegressedPopulation) and (times := own.family.own_times):
-            for prefix, member in zip(times.prefixes, times.members, strict=True):
-                slope, start = self._mean_growth(own, np.flatnonzero(member))
-                described |= {f"{prefix}mean_slope": slope, prefix + CONSTANT: start}
-        return described
-
-    def _mean_growth(self, own: RegressedPopulation, axes: Ints) -> tuple[Floats, Floats]:
-        """The least-squares slope of one scale on time, between and within waves, and its start."""
-        covariates, (means, effects) = own.family.covariates, self._means_and_effects(own)
-        assert covariates.time is not None
-        time, on_scale = covariates.time[axes], np.isin(covariates.axis, axes)
-        between = covariates.mean[time] - covariates.mean[time].mean()
-        within = covariates.covariance[:, covariates.time[covariates.axis]] * covariates.whitener
-        squares = between @ between + covariates.covariance[time, time].sum()
-        total = between @ means[axes] + (within.sum(axis=0) * on_scale) @ effects
-        [slope] = self._in_units(total[None] / squares, axes[:1])
-        return slope, np.r_[covariates.mean[time[0]], np.zeros(len(slope) - 1)]
+        return dict(zip(structure.names, rows, strict=True))
 
 
 def singular_residuals(point: Point) -> Iterator[Finding]:

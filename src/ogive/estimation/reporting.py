@@ -9,15 +9,18 @@ from scipy.linalg import block_diag
 from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
 from ogive.engine.likelihood import Expectation, MarginalLikelihood
+from ogive.engine.wave_weights import WaveWeighted
 from ogive.errors import listing
 from ogive.estimation.direction import doubtful_directions
 from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
-from ogive.estimation.population_report import PopulationReport, singular_residuals
+from ogive.estimation.population_report import singular_residuals
 from ogive.estimation.random_items import random_items
+from ogive.estimation.school_report import level_boundaries, school_estimates
+from ogive.estimation.straightness import curved_paths
+from ogive.estimation.visit_report import VisitReport, group_reports
 from ogive.findings import Finding
-from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.delta_method import delta_method
 from ogive.inference.ratio_weights import ratio_weights
 from ogive.inference.standard_errors import StandardErrors
@@ -25,6 +28,7 @@ from ogive.model.item_prior import LARGEST_FREE_SD
 from ogive.model.item_values import item_values
 from ogive.model.model import Point
 from ogive.model.population.population import complete_covariance
+from ogive.model.schools import between_freedom
 from ogive.model.stated_prior import parse_prior
 from ogive.model.structures import wave_times
 
@@ -58,24 +62,24 @@ def report_estimates(
         values = point.values.copy()
         for own, pairs, span in zip(point.populations, unknown, model.spans, strict=True):
             if pairs.any():
-                structure = own.family.structure
-                filled = complete_covariance(structure.covariance(own.spread), ~pairs)
-                values[span][own.family.spread] = structure.parameters(filled)
+                structure, place = own.family.of_persons
+                filled = complete_covariance(structure.covariance(own.values[place]), ~pairs)
+                values[span][place] = structure.parameters(filled)
         expectation = scoring.evaluate(model.at(values))
+    if (even := scoring.for_scores()) is not scoring:
+        expectation = even.evaluate(expectation.point, precise=True)
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
-    fitted = position.expectation
+    fitted, plain = position.expectation.tables.likelihood, position.expectation
     if point.uncertainty:  # the log-likelihood is that of the estimates as they are reported
-        fitted = fitted.tables.likelihood.evaluate(replace(point, uncertainty=None), precise=True)
-        loglik += fitted.loglik - position.expectation.loglik
-    if is_whole := fitted.tables.likelihood is scoring:
+        plain = fitted.evaluate(replace(point, uncertainty=None), precise=True)
+        loglik += plain.loglik - position.expectation.loglik
+    if is_whole := fitted is scoring or isinstance(fitted, WaveWeighted):
         covered = position.correction.parts if position.correction else False
-        lacking = (fitted.posteriors if point.uncertainty else found).second_order
-        loglik += float(np.where(covered, 0.0, lacking).sum())
-    sampling = None
-    if errors and model.design.regressors:
-        sampling = CovariateSampling(point, job.identification, job.workers)
-    reports = [PopulationReport(point, group, sampling) for group in range(len(scores))]
+        is_scored = fitted is scoring and not point.uncertainty
+        lacking = (found if is_scored else plain.posteriors).second_order
+        loglik += float(np.where(covered, 0.0, lacking) @ [part.sign for part in fitted.parts])
+    reports, sampling = group_reports(point, job.identification, bool(errors), job.workers)
     groups = tuple(
         GroupEstimates(
             population.mean,
@@ -87,8 +91,13 @@ def report_estimates(
             undetermined=unknown[group],
             structure=reports[group].structure,
             regression=reports[group].regression(population.covariance),
+            schools=school_estimates(expectation, group),
         )
         for group, population in enumerate(expectation.point.populations)
+    )
+    groups = tuple(
+        report.completed(group, expectation) if isinstance(report, VisitReport) else group
+        for report, group in zip(reports, groups, strict=True)
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
     estimates = Estimates(
@@ -101,6 +110,8 @@ def report_estimates(
             *doubtful_directions(point),
             *_dragged_scales(job, groups),
             *singular_residuals(point),
+            *curved_paths(expectation),
+            *level_boundaries(point),
         ),
         item_notes=_item_notes(position),
         integration=integration(position.expectation, position.correction, is_whole),
@@ -113,9 +124,11 @@ def report_estimates(
     covariates = (sampling, np.vstack(moves)) if sampling else None
     return replace(
         estimates,
-        covariance=delta_method(point, errors.parameters, block_diag(*jacobians), covariates),
+        covariance=delta_method(
+            point, errors.parameters, block_diag(*jacobians), covariates, errors.freedom
+        ),
         se_method=errors.method,
-        degrees_of_freedom=errors.degrees_of_freedom,
+        degrees_of_freedom=min([errors.degrees_of_freedom, *between_freedom(job.design).tolist()]),
         findings=(*estimates.findings, *_undetermined(point, errors)),
         effective_parameters=errors.parameters.effective_parameters,
         ratio_weights=ratio_weights(

@@ -1,4 +1,4 @@
-"""What each method supports. This table drives the refusals and the manual's matrix."""
+"""What each method supports, and what none does. These tables drive the refusals and the manual."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,9 +8,11 @@ from typing import Any
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.engine.lattice import MOST_AXES
 from ogive.errors import InputError, listing
+from ogive.estimation.all_groups import names_all_groups
 from ogive.findings import Finding
 from ogive.model.design import Design
 from ogive.model.items.registry import ItemModel
+from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.options import Options
 
@@ -53,7 +55,9 @@ FEATURES = (
         _all_but("exact"),
         in_design=lambda design, _: design.most_axes > MOST_AXES,
     ),
-    Feature("covariates", ("ml",), ("regress", "time")),
+    Feature("covariates", ("ml",), ("regress", "time", "common")),
+    Feature("equal baselines", ("ml",), ("equal_baselines",)),
+    Feature("random effects of schools", ("ml",), ("nested",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(
@@ -62,10 +66,25 @@ FEATURES = (
         in_design=lambda design, options: options.latent != "normal" and design.most_axes > 1,
     ),
     Feature(
+        "a floor or ceiling class", ("ml", "exact"), in_design=lambda _, own: end_of(own.latent)
+    ),
+    Feature("probabilities of change", _all_but("concurrent"), ("meaningful",)),
+    Feature(
         "sampling designs",
         (*_MARGINAL, "cadem"),
-        ("weight", "cluster", "jackknife_zone", "replicate_weights"),
+        ("weight", "cluster", "strata", "jackknife_zone", "replicate_weights"),
     ),
+    Feature(
+        "weights that change by wave",
+        ("ml", "exact", "pairwise", "concurrent"),
+        in_design=lambda design, _: design.responses.wave_factor is not None,
+    ),
+    Feature(
+        "strata without clusters",
+        _MARGINAL,
+        in_design=lambda _, options: options.strata and not options.cluster,
+    ),
+    Feature("--reference-group all", _MARGINAL, in_design=lambda d, o: names_all_groups(o, d)),
     Feature("a Dask cluster", ("ml", "exact", "pairwise", "concurrent", "cadem"), ("scheduler",)),
     Feature("chosen pairs", ("pairwise", "pairwise-average"), ("pairs",)),
     Feature("plain EM steps", ("pairwise",), ("accelerate",)),
@@ -91,10 +110,24 @@ FEATURES = (
     Feature("dependent repeats", ("ml",), in_item=lambda item, _: item.fixed.get(REPEAT_SD)),
 )
 
+_CLUSTER = "Leave that out, or use --cluster {nested} in place of --nested."
+_FIRST_WEIGHT = "Give each person their first weight, or"
+_BY_WAVE = "weights that change by wave"
+# What no method can fit together: an option, another option or a feature above, and the cure.
+CLASHES = (
+    ("--nested", "--latent", _CLUSTER),
+    ("--nested", "--time", _CLUSTER),
+    ("--nested", "--scheduler", _CLUSTER),
+    ("--nested", _BY_WAVE, f"{_FIRST_WEIGHT} use --cluster {{nested}} in place of --nested."),
+    ("--time", _BY_WAVE, f"{_FIRST_WEIGHT} fit fixed waves with --wave in place of --time."),
+    ("--time", "--reference-group all", "Name one group, or fit fixed waves in place of --time."),
+)
+
 
 def refuse_unsupported_options(options: Options) -> None:
     if options.repeats == "dependent" and options.method != "ml":
         raise _refusal(options.method, "--repeats dependent", FEATURES[-1])
+    _refuse_clashes(options, None)
     for feature in FEATURES:
         for name in feature.options:
             if _is_given(options, name) and options.method not in feature.methods:
@@ -104,6 +137,7 @@ def refuse_unsupported_options(options: Options) -> None:
 
 def refuse_unsupported_design(design: Design, options: Options) -> None:
     method = options.method
+    _refuse_clashes(options, design)
     for feature in (feature for feature in FEATURES if method not in feature.methods):
         if feature.in_design and feature.in_design(design, options):
             raise _refusal(method, feature.name, feature)
@@ -111,6 +145,21 @@ def refuse_unsupported_design(design: Design, options: Options) -> None:
             items = zip(design.responses.items, design.models, design.used, strict=True)
             if names := [i.name for i, model, used in items if used and feature.in_item(i, model)]:
                 raise _refusal(method, f"{feature.name}, as in {listing(names)}", feature)
+
+
+def _refuse_clashes(options: Options, design: Design | None) -> None:
+    """Without the design, only those between options."""
+    tests = {feature.name: feature.in_design for feature in FEATURES}
+
+    def is_used(name: str) -> bool:
+        if in_design := tests.get(name):
+            return bool(design and in_design(design, options))
+        return _is_given(options, name.removeprefix("--"))
+
+    for one, other, cure in CLASHES:
+        if is_used(one) and is_used(other):
+            advice = cure.format(nested=options.nested)
+            raise InputError(f"{one} cannot be used with {other}. {advice}")
 
 
 def _refusal(method: str, what: str, feature: Feature) -> InputError:
@@ -142,6 +191,8 @@ def idle_options(options: Options, design: Design) -> Iterator[Finding]:
             "idle_option",
             f"--model {options.model} changes nothing: the item table gives every item a model.",
         )
+    if options.meaningful is not None and len(responses.waves) == 1:
+        yield Finding.note("idle_option", "--meaningful changes nothing: there is one wave.")
     if options.wave_times is not None and options.structure not in ("ar1", "growth"):
         yield Finding.note(
             "idle_option", "--wave-times changes no estimate without --structure ar1 or growth."

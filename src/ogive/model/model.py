@@ -34,6 +34,10 @@ class Model:
         self.times_counted = design.copies  # (items,)
         self.uncertainty: ItemUncertainty | None = None  # that of the points to come
 
+    @property
+    def has_end_class(self) -> bool:
+        return any(family.latent and family.latent.end for family in self.families)
+
     def at(self, values: Floats) -> "Point":
         populations = [
             f.at(values[span]) for f, span in zip(self.families, self.spans, strict=True)

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from scipy.special import stdtrit
 
 from ogive.errors import InputError
 from ogive.plots.canvas import (
@@ -16,17 +17,26 @@ from ogive.plots.canvas import (
     needed,
     panels,
     split,
+    text,
 )
+from ogive.plots.paths import mean_paths
 from ogive.results.fitted_model import FittedModel
-from ogive.results.wording import group_name, table_of, wave_labels
+from ogive.results.wording import group_name, wave_labels
 
 _MOST_NUMBERED = 13  # axes in a matrix whose cells show their values
 
 
 def growth(fit: FittedModel) -> Figure:
-    """Means with 95% intervals, over waves and by group. With one wave, the groups side by side."""
+    """Means with 95% intervals, over waves and by group. With one wave, the groups side by side.
+
+    Under --time, the mean paths with their bands.
+    """
+    if fit.calibration.real_time:
+        return mean_paths(fit)
     population, waves = fit.tables["population"], wave_labels(fit)
-    population = population.with_columns(margin=_multiplier(fit) * pl.col("mean_se").fill_null(0))
+    population = population.with_columns(
+        margin=(_multiplier(population) * population["mean_se"]).fill_null(0)
+    )
     scales = split(population, "dimension", MOST_PANELS)
     groups = population["group"].unique(maintain_order=True).to_list()
     titles = [scale for scale, _ in scales]
@@ -57,17 +67,9 @@ def growth(fit: FittedModel) -> Figure:
     return figure
 
 
-def _multiplier(fit: FittedModel) -> float:
+def _multiplier(rows: pl.DataFrame) -> pl.Series | float:
     """Standard errors in half an interval: more than 1.96 with few clusters."""
-    for table, name in (
-        (table_of(fit, "growth"), "change"),
-        (table_of(fit, "contrasts"), "difference"),
-    ):
-        if table is not None:
-            ratios = ((table["high"] - table[name]) / table[f"{name}_se"]).drop_nulls()
-            if len(ratios):
-                return float(ratios[0])
-    return 1.96
+    return pl.Series(stdtrit(rows["mean_df"].to_numpy(), 0.975)) if "mean_df" in rows else 1.96
 
 
 def trajectories(fit: FittedModel, persons: int = 40, seed: int = 0) -> Figure:
@@ -80,19 +82,19 @@ def trajectories(fit: FittedModel, persons: int = 40, seed: int = 0) -> Figure:
     chosen = everyone.gather(np.random.default_rng(seed).permutation(len(everyone))[:persons])
     scales = split(seen.filter(pl.col("person").is_in(chosen.implode())), "dimension", MOST_PANELS)
     groups = fit.tables["population"]["group"].unique(maintain_order=True).to_list()
-    keyed = 1 < len(groups) <= MOST_LINES
+    keyed, time = 1 < len(groups) <= MOST_LINES, fit.calibration.real_time
     figure, made = panels([scale for scale, _ in scales], right=2.0 if keyed else 0.2)
     for axes, (_, rows) in zip(made, scales, strict=True):
         paths, colours = [], []
         for _, own in split(rows, "person", persons):
-            paths.append(
-                [(waves.index(wave), theta) for wave, theta in own["wave", "theta"].rows()]
-            )
+            places = own["time"] if time else map(waves.index, own["wave"])
+            paths.append(list(zip(places, own["theta"], strict=True)))
             colours.append(COLOURS[groups.index(own["group"][0]) * keyed])
         axes.add_collection(LineCollection(paths, colors=colours, linewidths=1, alpha=0.6))
         axes.autoscale_view()
-        label_positions(axes, waves)
-        axes.set(xlabel="Wave", ylabel="θ")
+        if not time:
+            label_positions(axes, waves)
+        axes.set(xlabel=text(time or "Wave"), ylabel="θ")
     keys = [made[0].plot([], [], color=COLOURS[at])[0] for at in range(len(groups) * keyed)]
     legend(figure, keys, [group_name(fit, group) for group in groups])
     return figure

@@ -6,11 +6,14 @@ from importlib.metadata import version
 
 import polars as pl
 
+from ogive.data.labels import split_option
 from ogive.data.responses import REPEAT_SD
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.findings import subjects
+from ogive.diagnostics.invariance import CLEAR
 from ogive.errors import listing
 from ogive.model.items.registry import ItemModel, item_model
+from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import axis_name, counted, main_rows, specific_factors, table_of
@@ -75,6 +78,11 @@ def _models(fit: FittedModel) -> Iterator[str]:
         released = listing(dict.fromkeys(item.source for item in items if item.release))
         exception = f", except {released}, released as the item table shows" if released else ""
         yield f"Item parameters were held equal across {' and '.join(roles)}{exception}."
+    if chosen := sorted(subjects(fit, "released_anchors")):
+        yield (
+            f"The release of {listing(chosen)} was not prespecified: it followed a score test for "
+            f"drift (q < {CLEAR}) and a move in growth of at least half a standard error."
+        )
 
 
 def _constraints(fit: FittedModel) -> Iterator[str]:
@@ -120,6 +128,12 @@ def _population(fit: FittedModel) -> Iterator[str]:
         yield "No population was estimated: θ had a standard normal prior."
         return
     family, _, shape = known.latent.partition(":")
+    if end := end_of(known.latent):
+        yield (
+            f"A latent class of persons always answered at the {end} "
+            f"(--latent {known.latent}). What is said of θ describes the rest."
+        )
+        family, shape = "normal", ""
     name = {"t": "Student t", "mixture": "normal mixture"}.get(family, family)
     sentence = f"θ followed a {name} distribution{f' ({known.latent})' * bool(shape)}"
     if _most_axes(fit) > 1 and options["method"] != "concurrent":
@@ -140,8 +154,19 @@ def _population(fit: FittedModel) -> Iterator[str]:
     yield f"{sentence}{', separately in each group' * (len(known.groups) > 1)}."
     if options.get("regress"):
         yield f"Its mean was regressed on {options['regress']} inside the likelihood."
+    if known.nested:
+        yield (
+            f"Persons with the same {known.nested} shared a normal random effect in each wave and "
+            "scale, with free covariances, which was integrated by expectation propagation."
+        )
     if options.get("time"):
         yield f"Its mean and its random slope followed each person's own {options['time']}."
+    if known.real_time:
+        yield "One set of coefficients served all visits."
+    elif known.coding and known.coding.common:
+        yield f"The coefficients of {listing(known.coding.common, 20)} were equal in all waves."
+    if arms := split_option(options.get("equal_baselines")):
+        yield f"The mean at baseline was held equal over {listing(arms)}."
 
 
 def _scale(fit: FittedModel) -> Iterator[str]:
@@ -155,6 +180,9 @@ def _scale(fit: FittedModel) -> Iterator[str]:
         if len(origins := rows.filter(pl.col("mean").abs() < 1e-12)):
             group, wave, sd = origins["group", "wave", "sd"].row(0)
             place = axis_name(fit, group, None, wave)
+            if time := fit.calibration.real_time:
+                start = f"the mean {time} of first visits ({origins['time'][0]:.4g})"
+                place = " at ".join(filter(None, (axis_name(fit, group, None, None), start)))
             unit = " and the SD at 1" if abs(sd - 1) < 1e-9 else ", and fixed slopes set the unit"
             sentence = f"{f'for {place}, ' * bool(place)}the mean was fixed at 0{unit}"
         scales.setdefault(sentence, []).append(str(scale))
@@ -203,6 +231,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
     options, errors = fit.facts.options, fit.facts.standard_errors
     if options.get("weight"):
         yield f"Persons were weighted by {options['weight']}, scaled to a mean of 1."
+    if any(finding.kind == "wave_weights" for finding in fit.facts.findings):
+        yield "Each wave's answers, given the earlier ones, had that wave's weight."
     if errors is None:
         yield "Standard errors were not computed."
     else:

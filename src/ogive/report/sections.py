@@ -22,6 +22,10 @@ from ogive.results.wording import counted, table_of, wave_labels
 
 _MOST_PAIRS = 200
 _BENCHMARK = 400  # answers from each person in a wave
+_TESTS = "Wald tests that all the coefficients of a term are 0."
+_TRAJECTORIES = (
+    "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ def sections(fit: FittedModel) -> list[Section]:
     over_time = len(fit.calibration.waves) > 1
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", _growth),
+        "robustness": ("Robustness", _robustness),
         "ranking": ("Ranking", _ranking),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
@@ -72,6 +77,9 @@ def _table(
 
 def _growth(fit: FittedModel) -> Iterator[Block]:
     known = fit.calibration
+    if known.real_time:
+        yield from _paths(fit)
+        return
     if len(known.waves) > 1 or len(known.groups) > 1:
         bars = " with 95% intervals" * (fit.facts.standard_errors is not None)
         yield picture(
@@ -81,17 +89,48 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         )
     over_time = len(known.waves) > 1
     whose = "the reference group's SD" if len(known.groups) > 1 else "the SD"
+    if fit.facts.options.get("reference_group") == "all" and "all" not in known.group_labels:
+        whose = "the SD of all groups together"
     unit = f"“In SDs” divides by {whose}{' in the first wave' * over_time}."
     yield _table(fit, "growth", f"Mean change. {unit}", "effect_size_se")
     kinds = ", in level and in change (the difference in differences)" * over_time
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
+    size = fit.facts.options.get("meaningful")
+    caption = f"The share whose θ changed by {size} or more, free of measurement error."
+    yield _table(fit, "responders", caption)
     yield _table(fit, "regression", "The latent regression.")
+    yield _table(fit, "term_tests", _TESTS)
+    caption = "The variance at each level, given any covariates. Change is since the first wave."
+    yield _table(fit, "variance", caption)
     yield _table(fit, "population", "The distribution of θ. n counts the persons who answered.")
-    caption = (
-        "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
+    yield picture(plots.trajectories, fit, _TRAJECTORIES)
+
+
+def _paths(fit: FittedModel) -> Iterator[Block]:
+    bands = ", with 95% intervals at each time" * (fit.facts.standard_errors is not None)
+    yield picture(
+        plots.growth, fit, f"Mean θ{bands}. Other covariates are averaged over the group."
     )
-    yield picture(plots.trajectories, fit, caption)
+    yield _table(fit, "regression", "The latent regression, one for all visits.")
+    yield _table(fit, "term_tests", _TESTS)
+    yield _table(fit, "paths", "The mean paths.")
+    yield picture(plots.trajectories, fit, _TRAJECTORIES)
+
+
+def _robustness(fit: FittedModel) -> Iterator[Block]:
+    if table_of(fit, "robustness") is None:
+        return
+    caption = (
+        "The main results under other assumptions, with 95% intervals. Where persons left, the "
+        "curves suppose that one group's leavers were δ SDs below what their earlier answers "
+        "predict, and a dot marks the δ at which the conclusion tips."
+    )
+    yield picture(plots.robustness, fit, caption)
+    yield fit.diagnostics.remark("robustness")
+    yield _table(fit, "robustness", "The same. For leavers, the value is δ.", "refitted")
+    caption = "Mean scores in a wave: those who were last seen in it, against those who came back."
+    yield _table(fit, "attrition", caption, "p")
 
 
 def _ranking(fit: FittedModel) -> Iterator[Block]:
@@ -109,7 +148,8 @@ def _ranking(fit: FittedModel) -> Iterator[Block]:
 def _correlations(fit: FittedModel) -> Iterator[Block]:
     yield picture(plots.correlations, fit, "Correlations of θ, free of measurement error.")
     yield _table(fit, "correlations", "The same, with standard errors.")
-    yield _table(fit, "structure", "Parameters of the covariance structure.")
+    if table_of(fit, "correlations") is not None:  # or it holds only the schools' one SD
+        yield _table(fit, "structure", "Parameters of the covariance structure.")
 
 
 def _design(fit: FittedModel) -> Iterator[Block]:

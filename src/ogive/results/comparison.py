@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.frames import like_input
-from ogive.errors import InputError
+from ogive.errors import InputError, listing
 from ogive.results.fitted_model import Facts, FittedModel
 from ogive.results.nesting import restrictions
 from ogive.results.saved_fit import load_fit
@@ -19,7 +19,7 @@ from ogive.results.summary import account, table_cells
 
 _APPROXIMATE = ("cadem", "gibbs")  # their log-likelihoods are not maxima
 _SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weights",
-                   "replicate_method", "replicate_multiplier")  # fmt: skip
+                   "replicate_method", "replicate_multiplier", "strata")  # fmt: skip
 _ROUNDING = 0.05  # of twice a log-likelihood, from convergence and quadrature
 # Between fits with shrunk items, a test holds only for the populations, and among enough persons.
 _NEGLIGIBLE_SHRINKAGE, _FEWEST_PERSONS, _SHRUNK_ROUNDING = 0.25, 100, 1.0
@@ -112,6 +112,7 @@ def compare(
             "CADEM's log-likelihood is Laplace's approximation, whose error can outweigh these "
             "differences. Fit them all with --method ml."
         )
+    notes += _unlike_anchors(names, loaded)
     order = sorted(range(len(loaded)), key=lambda at: loaded[at].facts.free_parameters)
     found = {(i, j): _ratio_test(loaded[i], loaded[j]) for i, j in combinations(order, 2)}
     nested, ratios = {pair for pair, (test, _) in found.items() if test}, []
@@ -124,6 +125,24 @@ def compare(
     only = ratios[0][2] if ratios and len(loaded) == 2 else None
     first = loaded[0]
     return Comparison(criteria, first.facts.composite, only, (*notes,), first.pandas, (*ratios,))
+
+
+def _unlike_anchors(names: list[str], fits: list[FittedModel]) -> list[str]:
+    """A note if --drift auto did not release the same anchors in all."""
+    released = [
+        sorted(
+            n for own in fit.facts.findings if own.kind == "released_anchors" for n in own.subject
+        )
+        for fit in fits
+    ]
+    if all(own == released[0] for own in released):
+        return []
+    each = (f"{name}: {listing(own) or 'none'}" for name, own in zip(names, released, strict=True))
+    return [
+        f"--drift auto released different anchors ({'; '.join(each)}), so the fits differ in that "
+        "too, and a test takes no account of the data having chosen them. To compare like with "
+        "like, give all --drift keep and the same --free."
+    ]
 
 
 def _refuse_unlike(names: list[str], one: Facts, other: Facts) -> None:
@@ -180,14 +199,15 @@ def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | Non
     ):
         return None, [
             "No test: items with few answers were drawn towards their average, so the likelihoods "
-            "are not maxima. The AIC and BIC allow for that. For a test, fit both with --prior none."
+            "are not maxima. AIC and BIC allow for that. For a test, fit both with --prior none."
         ]
     ratio = 2 * ((more.loglik or 0.0) - (less.loglik or 0.0))
-    if ratio < -(_SHRUNK_ROUNDING if any(drawn) else _ROUNDING):
+    if ratio < -(_SHRUNK_ROUNDING if any(drawn) else _ROUNDING) - 2 * nesting.prior_cost:
         return None, ["No test: the larger model fits worse, so its fit is not at the maximum."]
     ratio, notes = max(ratio, 0.0), list(nesting.cautions)
     if nesting.on_boundary:
-        notes.append(f"A {REPEAT_SD} of 0 is a boundary, so the p-value is an upper bound.")
+        spread = "variance" if "schools" in nesting.names else REPEAT_SD
+        notes.append(f"A {spread} of 0 is a boundary, so the p-value is an upper bound.")
     test = partial(RatioTest, ratio, constraints, on_boundary=nesting.on_boundary)
     units = [[facts.options.get(name) for name in _SAMPLING_UNITS] for facts in (less, more)]
     if units[0] != units[1]:

@@ -16,7 +16,9 @@ import numpy as np
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.model.design import specific_scales
 from ogive.model.items.registry import item_model
+from ogive.model.population.end_class import ENDS
 from ogive.results.fitted_model import FittedModel
+from ogive.results.term_tests import held_equal
 
 Symbol = Hashable  # a float, or a label
 
@@ -30,6 +32,7 @@ class Nesting:
     names: list[str] = field(default_factory=list)  # of the restrictions, as in Facts.ratio_weights
     cautions: list[str] = field(default_factory=list)
     on_boundary: bool = False  # the smaller model has a variance of 0
+    prior_cost: float = 0.0  # the most log-likelihood that the larger model's priors can cost
 
 
 def restrictions(small: FittedModel, large: FittedModel) -> Nesting | None:
@@ -40,6 +43,7 @@ def restrictions(small: FittedModel, large: FittedModel) -> Nesting | None:
         _restrict_items(less, more, nesting)
         _restrict_covariates(small, large, nesting)
         _restrict_distribution(small, large, nesting)
+        _restrict_schools(small, large, nesting)
     except _NotNested:
         return None
     if less.options["prior"] or more.options["prior"]:
@@ -250,11 +254,22 @@ def _restrict_groups(small: FittedModel, large: FittedModel, nesting: Nesting) -
         nesting.names.append("one group")
 
 
+def _restrict_schools(small: FittedModel, large: FittedModel, nesting: Nesting) -> None:
+    less, more = small.calibration, large.calibration
+    if less.nested != more.nested:
+        _require(less.nested is None)
+        nesting.names.append("schools")
+        nesting.on_boundary = True
+
+
 def _restrict_covariates(small: FittedModel, large: FittedModel, nesting: Nesting) -> None:
     less, more = _terms(small), _terms(large)
     _require(small.facts.options.get("time") == large.facts.options.get("time"))
     _require(all(term in more and np.allclose(less[term], more[term]) for term in less))
-    if len(less) < len(more):
+    _require(bool(small.calibration.real_time) == bool(large.calibration.real_time))
+    tight, loose = (held_equal(fit, less) for fit in (small, large))
+    _require(tight >= loose)
+    if len(less) < len(more) or tight > loose:
         nesting.names.append("covariates")
 
 
@@ -283,6 +298,9 @@ def _restrict_distribution(small: FittedModel, large: FittedModel, nesting: Nest
         else:
             _require(not wide[1] and narrow[0] in ("normal", wide[0]))
         nesting.names.append("latent")
+        if narrow[0] == "normal" and wide[0] in ("t", *ENDS):
+            # The prior holds each group short of the normal: by up to 1 for t, and ½ for a class.
+            nesting.prior_cost = len(large.calibration.groups)
         if narrow[0] == "normal" or wide[0] == "mixture":
             nesting.cautions.append(
                 "The simpler population is a limit of the other, so the p-value is rough."

@@ -7,19 +7,24 @@ import polars as pl
 
 from ogive.compute.statistics import count_true
 from ogive.compute.threads import Shard, Workers, start_workers
-from ogive.data.labels import split_option
+from ogive.data.design_columns import design_options
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
+from ogive.engine.person_terms import person_terms
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
-from ogive.results.columns import plain
+from ogive.results.columns import numbers
 from ogive.results.fitted_model import FittedModel
-from ogive.results.score_table import cell_persons, in_score_order, score_keys
+from ogive.results.score_table import in_score_order, score_keys
+from ogive.results.visit_scores import at_visits, took_place
 from ogive.scoring.clustered_errors import widened
+from ogive.scoring.conditioning import Conditioning
+from ogive.scoring.draw_rows import DrawRows, with_columns_before_draws
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
-from ogive.scoring.item_error import by_familiarity
+from ogive.scoring.item_error import as_fitted, by_familiarity
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
+from ogive.scoring.person_probabilities import PersonProbabilities
 from ogive.scoring.plausible import draw_plausible
 from ogive.scoring.pooling import PlausibleValues
 from ogive.scoring.posteriors import Sample
@@ -35,14 +40,18 @@ def own_sample(fit: FittedModel, workers: Workers) -> Sample:
     return Sample(fit.calibration, fit.analysis.design, workers, exact)
 
 
-def _sample(fit: FittedModel, data: Any, options: ScoreOptions, workers: Workers) -> Sample:
+def _sample(
+    fit: FittedModel, data: Any, options: ScoreOptions, workers: Workers, pooled: bool = False
+) -> Sample:
     if data is None:
         options.refuse(_OF_NEW_DATA, "{} is for new data. Pass the data too, or leave it out.")
         return own_sample(fit, workers)
     needs_population = options.method not in WITHOUT_POPULATION or options.plausible > 0
     # An item on several scales has a curve along one only in a population.
     needs_population |= any(len(item.dimensions) > 1 for item in fit.calibration.items)
-    return new_sample(fit.calibration, fit.facts.options, data, options, workers, needs_population)
+    return new_sample(
+        fit.calibration, fit.facts.options, data, options, workers, needs_population, pooled
+    )
 
 
 def score(
@@ -50,14 +59,26 @@ def score(
 ) -> tuple[pl.DataFrame, list[Finding], Responses]:
     """The scores of this shard's persons, notes on everyone's, and the answers as read."""
     check_method(options.method)
-    options.refuse(["weight", "cluster"], "Scores use no {}. Name its column in --ignore.")
+    options.refuse(
+        ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
+    )
+    meaningful = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
+    if options.meaningful is not None:
+        _check_change_is_known(fit, options.method)
+        meaningful = options.meaningful
     with start_workers(options.threads, shard) as workers:
         sample = _sample(fit, data, options, workers)
-        table = by_familiarity(
-            sample, lambda own: widened(own, scores(own, options.method), options.method)
-        )
+        table = by_familiarity(sample, lambda own: _scores(own, options.method, meaningful))
         if options.plausible:
             table = table.hstack(_draw_columns(sample, options))
+        if fit.calibration.real_time:
+            fitted = as_fitted(sample)
+            groups = range(len(sample.design.group_axes) * (options.method == "eap"))
+            terms = [person_terms(fitted.expectation, g) for g in groups if sample.design.visits(g)]
+            table = at_visits(sample.design, table, terms)
+        if options.plausible:
+            _, conditioning, beside = _beside_draws(fit, sample, options)
+            table = with_columns_before_draws(table, [*beside, *conditioning.covariates])
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
     notes = list(sample.design.responses.findings)
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
@@ -65,6 +86,9 @@ def score(
         names = [fit.calibration.items[item].name for item in np.flatnonzero(absent)]
         text = f"Items of the fit that nobody here answered: {listing(names)}."
         notes.append(Finding.note("absent_items", text, names))
+    if (nested := sample.calibration.nested) and not sample.design.responses.schools:
+        text = f"The data have no column {nested}, so everybody is scored without schoolmates."
+        notes.append(Finding.note("absent_units", text))
     if infinite:
         notes.append(
             Finding.warning(
@@ -91,47 +115,59 @@ def score(
     return table, notes, sample.design.responses
 
 
+def _scores(sample: Sample, method: str, meaningful: float | None) -> pl.DataFrame:
+    table = widened(sample, scores(sample, method), method)
+    if method in WITHOUT_POPULATION:
+        return table
+    return table.hstack(PersonProbabilities(sample, meaningful).columns())
+
+
+def _check_change_is_known(fit: FittedModel, method: str) -> None:
+    if method in WITHOUT_POPULATION:
+        raise InputError(
+            f"--meaningful needs a posterior, and {method} has none. Use --method eap."
+        )
+    if len(fit.calibration.waves) == 1 or fit.facts.options["method"] == "concurrent":
+        raise InputError(
+            "--meaningful needs the correlations between waves, which this fit lacks. "
+            "Fit two waves or more with --method ml."
+        )
+
+
 def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> PlausibleValues:
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
-    options.refuse(["method"], "Plausible values come from the posterior. Leave {} out.")
+    options.refuse(
+        ["method", "meaningful"], "Plausible values come from the posterior. Leave {} out."
+    )
+    options.refuse(["wide"], "The draws have `wide` and `save`. Leave {} out.")
     if options.scheduler is not None:
         raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
     with start_workers(options.threads) as workers:
-        sample = _sample(fit, data, options, workers)
+        sample = _sample(fit, data, options, workers, pooled=True)
         keys = score_keys(sample.design)
         draws = pl.DataFrame([*keys, *_draw_columns(sample, options)])
 
-    design, responses = sample.design, sample.design.responses
-    person = in_score_order(design, cell_persons(design))
-    covariates = _covariates(sample, person)
-    if len(fit.calibration.groups) > 1:
-        group = plain(responses.groups).gather(responses.group[person])
-        covariates.append(group.alias(",".join(split_option(fit.facts.options["group"])) or "form"))
-    roles = {"weight": responses.weight, "cluster": responses.cluster}
-    sampling = {name: values[person] for name, values in roles.items() if values is not None}
-    by_name = {column.name: column for column in covariates}
-    return PlausibleValues(draws, pl.DataFrame(by_name), pl.DataFrame(sampling), responses)
+    if fit.calibration.real_time:
+        draws = draws.filter(took_place(sample.design))
+    return PlausibleValues(draws, *_beside_draws(fit, sample, options))
 
 
-def _covariates(sample: Sample, person: np.ndarray) -> list[pl.Series]:
-    """The regression's columns, by row of scores. One that changes is blank in a missed wave."""
-    design = sample.design
-    if design.regressors is None:
-        return []
-    pairs = zip(design.group_persons, design.group_axes, strict=True)
-    by_group = [design.record_of[persons][:, design.axis_wave[axes]] for persons, axes in pairs]
-    record = pl.Series(in_score_order(design, by_group)).replace(-1, None)
-    frame = design.responses.covariates.select(pl.all().gather(record))
-    fixed = pl.col(design.regressors.coding.fixed).drop_nulls().first().over(pl.Series(person))
-    return frame.with_columns(fixed).get_columns()
+def _beside_draws(
+    fit: FittedModel, sample: Sample, options: ScoreOptions
+) -> tuple[DrawRows, Conditioning, list[pl.Series]]:
+    """Their rows, what they were conditioned on, and the design's columns."""
+    rows = DrawRows(sample.design, bool(fit.calibration.real_time))
+    named = fit.facts.options | design_options(fit.facts.options, options)
+    conditioning = Conditioning(rows, named, len(fit.calibration.groups) > 1)
+    return rows, conditioning, rows.design_columns(named, sample.workers)
 
 
 def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
     def drawn(own: Sample) -> pl.DataFrame:
         draws = draw_plausible(own, options.plausible, options.seed)
         return pl.DataFrame(
-            pl.Series(f"pv{number + 1}", in_score_order(own.design, [d[number] for d in draws]))
+            numbers(f"pv{number + 1}", in_score_order(own.design, [d[number] for d in draws]))
             for number in range(options.plausible)
         )
 

@@ -24,6 +24,7 @@ from ogive.findings import Finding
 from ogive.inference.delta_method import delta_method
 from ogive.inference.full_covariance import ParameterCovariance, inverse_information
 from ogive.inference.standard_errors import sandwich_units
+from ogive.inference.strata import least_freedom
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.identification import fixed_items
@@ -55,7 +56,7 @@ def fit_average(job: Job) -> Estimates:
         job.progress(f"Fitted {len(fits)} of {len(pairs)} pairs")
     linking = CommonScale(model, job.identification, fits)
     drawn = averaged_over_fits([random_items(fit.position) for fit in fits])
-    model.uncertainty = drawn and drawn.uncertainty()
+    model.uncertainty = drawn.uncertainty() if drawn else None
     point, repairs = _common_point(model, linking(linking.stacked[None])[0])
 
     job.progress("Computing standard errors and scores")
@@ -184,7 +185,7 @@ def _with_errors(
         estimates,
         covariance=delta_method(point, parameters, np.eye(len(covariance) - size)),
         se_method=f"{method} (carried through the linking)",
-        degrees_of_freedom=freedom,
+        degrees_of_freedom=min(freedom, least_freedom(responses)),
         effective_parameters=effective,
     )
 
