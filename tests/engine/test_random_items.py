@@ -258,3 +258,107 @@ def test_a_long_test_with_nothing_left_to_estimate_has_scores():
     bank = pl.DataFrame({"item": [f"item{n + 1}" for n in range(1600)], "a": 1.0, "b": b})
     fit = ogive.fit(right(rng, theta, 1, b), item_table=bank)
     np.testing.assert_allclose(fit.scores["theta"], theta, atol=0.25)
+
+
+@pytest.mark.parametrize("persons", [60, 200])
+def test_a_short_balanced_scale_finds_its_two_sides(persons):
+    rng = np.random.default_rng(persons)
+    theta = rng.normal(size=persons)
+    fit = ogive.fit(ratings(rng, theta, np.array([1.7, -1.7, -1.7, 1.7])), model="graded", se=False)
+    assert abs(np.corrcoef(fit.scores["theta"], theta)[0, 1]) > 0.75
+
+
+@pytest.mark.parametrize("model", ["rasch", "2pl"])
+def test_a_harder_task_does_not_pull_down_those_who_ran_it(model):
+    rng = np.random.default_rng(15)
+    theta, b = (
+        np.linspace(-2, 2, 20),
+        rng.normal(size=460) + np.repeat([-1.5, 0, 2], [200, 60, 200]),
+    )
+    table = right(rng, theta, 1.0, b).astype(float)
+    table[10:, :200] = table[:10, 260:] = np.nan
+    assert np.corrcoef(ogive.fit(table, model=model).scores["theta"], theta)[0, 1] > 0.97
+
+
+def test_an_adaptive_test_keeps_its_persons_apart():
+    rng = np.random.default_rng(16)
+    theta, b = rng.normal(size=200), rng.uniform(-3, 3, 300)
+    table, aim, persons = np.full((200, 300), np.nan), np.zeros(200), np.arange(200)
+    for step in range(20):
+        gaps = np.abs(b - (aim + rng.normal(0, 0.3, 200))[:, None]) + 9 * ~np.isnan(table)
+        item = gaps.argmin(axis=1)
+        table[persons, item] = rng.random(200) < expit(1.3 * (theta - b[item]))
+        aim += (table[persons, item] - 0.5) * 4 / (step + 2.5)
+    fit = ogive.fit(table, model="rasch", se=False)
+    assert np.corrcoef(fit.scores["theta"], theta)[0, 1] > 0.88
+    assert fit.population["sd"][0] == pytest.approx(1.3, abs=0.35)
+
+
+def test_the_derivatives_hold_with_trends_and_outliers():
+    rng = np.random.default_rng(17)
+    table = right(rng, rng.normal(size=120), np.r_[0, np.full(23, 1.8)], rng.normal(size=24)) * 1.0
+    table[:60, 4:12] = table[60:, 12:20] = np.nan
+    position = maximum(table)
+    assert position.prior.distribution.is_outlier[0]
+    assert position.prior.distribution.basis.shape[1] == 3
+    check_gradient(position)
+    check_information(position)
+
+
+def test_an_item_that_measures_nothing_is_not_drawn_to_the_rest():
+    rng, slopes = np.random.default_rng(18), []
+    for _ in range(6):
+        table = right(rng, rng.normal(size=120), np.r_[0, np.full(19, 1.4)], rng.normal(size=20))
+        slopes.append(ogive.fit(table, se=False).items["a"][0])
+    assert np.median(np.abs(slopes)) < 0.25
+
+
+def test_a_cross_loading_may_be_negative_whichever_scale_is_named_first():
+    rng = np.random.default_rng(19)
+    x, y = rng.normal(size=(2, 200))
+    both = ratings(rng, 1.5 * y - x, np.ones(1))
+    table = np.c_[ratings(rng, x, np.full(5, 1.6)), ratings(rng, y, np.full(5, 1.6)), both]
+    scales = {"item": [f"item{n + 1}" for n in range(11)], "dimension": [*"xxxxxyyyyy", "x+y"]}
+    crossed = ogive.fit(table, model="graded", item_table=scales, se=False).items.row(
+        10, named=True
+    )
+    assert (crossed["a"], crossed["a2"]) == pytest.approx((-1, 1.5), abs=0.5)
+
+
+def test_new_items_keep_their_own_slope_beside_steeper_anchors():
+    rng = np.random.default_rng(20)
+    a, b = np.repeat([2.0, 0.8], 20), rng.normal(size=40)
+    bank = {"item": [f"item{n + 1}" for n in range(20)], "a": a[:20].tolist(), "b": b[:20].tolist()}
+    fit = ogive.fit(right(rng, rng.normal(size=40), a, b), item_table=bank, se=False)
+    assert fit.items["a"][20:].mean() == pytest.approx(0.8, abs=0.25)
+
+
+def test_a_strong_leaning_does_not_take_over_the_scale():
+    rng = np.random.default_rng(21)
+    lean = np.outer(rng.normal(0, 2, 90), np.where(rng.random(400) < 0.6, 1, -1))
+    table = 1 * (rng.random(lean.shape) < expit(rng.normal(0.5, 0.5, (90, 1)) + lean))
+    fit = ogive.fit(table, se=False, report=False)
+    assert spearmanr(fit.scores["theta"], table.mean(axis=1))[0] > 0.9
+    assert any("leaning" in note for note in fit.notes)
+
+
+def test_anchors_whose_answers_all_agree_are_no_link():
+    rng = np.random.default_rng(22)
+    table = np.c_[right(rng, rng.normal(size=40), 1.3, rng.normal(size=40)), np.ones((40, 6))]
+    table[:20, :20] = table[20:, 20:40] = np.nan
+    data = pl.DataFrame(table, nan_to_null=True).with_columns(
+        person=np.tile(np.arange(20), 2), wave=np.repeat([1, 2], 20)
+    )
+    with pytest.raises(ogive.InputError, match="No chain of shared items"):
+        ogive.fit(data)
+
+
+def test_points_are_not_taken_for_ratings_and_symptoms_get_their_whole_scale():
+    rng = np.random.default_rng(23)
+    theta = rng.normal(size=14)
+    points = right(rng, theta, 1.3, rng.normal(0, 2, 60)) * np.repeat([1, 2, 5], [40, 10, 10])
+    assert ogive.fit(points, se=False).items["model"].unique().to_list() == ["2pl"]
+    symptoms = ratings(rng, theta - 1.2, np.full(30, 1.5), (-1, 0.3, 1.5, 2.5))
+    fit = ogive.fit(symptoms, model="graded", se=False)
+    assert np.mean([len(item.categories) == 5 for item in fit.calibration.items]) > 0.9
+    assert not any("so the categories are" in note for note in fit.notes)

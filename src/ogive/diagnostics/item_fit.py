@@ -14,6 +14,7 @@ from ogive.scoring.posteriors import Sample
 WEAK_SLOPE = 0.3  # per SD of those who answered
 HIGH_INFIT = 1.3
 LARGE_RMSD, VISIBLE_RMSD = 0.1, 0.05
+_LEAST_FOR_CURVE = 10  # answers
 _LEAST_FOR_INFIT = 40  # summed variance; with less, chance alone can give a high infit
 
 
@@ -34,11 +35,17 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
     strength /= flattening(bank.effect_sd)
     strength[bank.crossed] = np.nan  # one loading of several says little
     unit_slope = np.array([model.unit_slope for model in design.models])
+    # A slope that was drawn towards the others' can leave a sound, flat item noisy.
+    random = sample.calibration.random_items
+    infit_counts = unit_slope | ~random.drawn if random else True
     flags = {
         "reversed": strength <= -WEAK_SLOPE,
         "weak": (np.abs(strength) < WEAK_SLOPE) & ~unit_slope,
-        "noisy": (infit > HIGH_INFIT) & (residuals.item_variance >= _LEAST_FOR_INFIT),
-        "off curve": (rmsd > noise.clip(LARGE_RMSD)) | ((rmsd > VISIBLE_RMSD) & (q < LEVEL)),
+        "noisy": (infit > HIGH_INFIT)
+        & (residuals.item_variance >= _LEAST_FOR_INFIT)
+        & infit_counts,
+        "off curve": (rmsd > noise.clip(LARGE_RMSD)) & (design.answered >= _LEAST_FOR_CURVE)
+        | (rmsd > VISIBLE_RMSD) & (q < LEVEL),
     }
     raised = np.array(list(flags.values())).T.tolist()
     words = [", ".join(word for word, up in zip(flags, row, strict=True) if up) for row in raised]

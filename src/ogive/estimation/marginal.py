@@ -11,10 +11,11 @@ from ogive.engine.likelihood import whole_groups
 from ogive.engine.response_patterns import find_response_patterns
 from ogive.engine.wave_weights import weighted_by_wave
 from ogive.errors import InputError
+from ogive.estimation.accuracy import KEPT_ALIKE, leaves_accuracy
 from ogive.estimation.estimates import Convergence, Estimates
 from ogive.estimation.identical_items import apart, identical_items
 from ogive.estimation.job import Job
-from ogive.estimation.maximisation import Ascent, maximise, quasi_newton
+from ogive.estimation.maximisation import Ascent, Slopes, maximise, quasi_newton
 from ogive.estimation.objective import Objective
 from ogive.estimation.refinement import refined
 from ogive.estimation.repeats import choose_repeats, repeated_items
@@ -37,7 +38,11 @@ def fit_marginal(job: Job) -> Estimates:
     if any(len(block.loadings) > 1 for block in start.model.items.blocks):
         refuse_unidentified(start)
     pointed = _pointed(job, start)
-    position, convergence = _climb(job, pointed, has_signs=pointed is not start)
+    position, convergence = _climb(job, pointed, slopes="equal" if pointed is start else "fitted")
+    findings = []
+    if leaves_accuracy(position, start):
+        position, convergence = _climb(job, start, slopes="kept alike")
+        findings.append(KEPT_ALIKE)
 
     repeated = repeated_items(job.design, job.workers) & (not job.identification.standard)
     choice = choose_repeats(job.options, position.expectation, repeated)
@@ -45,7 +50,7 @@ def fit_marginal(job: Job) -> Estimates:
         job.progress("Refitting with dependent repeats")
         start = with_effects(with_repeat_effects(start.model, repeated), position.expectation.point)
         forced = job.options.repeats == "dependent"
-        refit, record = _climb(job, start, quasi_newton if forced else _WhilePromising(), True)
+        refit, record = _climb(job, start, quasi_newton if forced else _WhilePromising(), "fitted")
         if forced or record.converged or record.iterations >= job.options.max_iterations:
             position, convergence = refit, record
         else:
@@ -66,7 +71,11 @@ def fit_marginal(job: Job) -> Estimates:
     if job.design.responses.wave_factor is not None:
         likelihood = whole_groups(likelihood.model, job.workers, job.options.method == "exact")
     estimates = report_estimates(job, position, convergence, errors, likelihood)
-    return choice.told(replace(estimates, expectation=position.expectation))
+    return choice.told(
+        replace(
+            estimates, expectation=position.expectation, findings=(*findings, *estimates.findings)
+        )
+    )
 
 
 def _pointed(job: Job, start: Point) -> Point:
@@ -89,7 +98,7 @@ def _pointed(job: Job, start: Point) -> Point:
 
 
 def _climb(
-    job: Job, start: Point, ascend: Ascent = quasi_newton, has_signs: bool = False
+    job: Job, start: Point, ascend: Ascent = quasi_newton, slopes: Slopes = "equal"
 ) -> tuple[Objective, Convergence]:
     # A sandwich, and the outer product, need each person's own score.
     alone = needs_sandwich(job.design.responses) or start.model.sites.are_many
@@ -98,7 +107,7 @@ def _climb(
     likelihood = whole_groups(
         start.model, job.workers, job.options.method == "exact", response_patterns
     )
-    return maximise(job, weighted_by_wave(likelihood), start, ascend, has_signs)
+    return maximise(job, weighted_by_wave(likelihood), start, ascend, slopes)
 
 
 class _WhilePromising:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from ogive.estimation.objective import Objective, Reparameterised
 from ogive.estimation.optimiser import climb
 from ogive.estimation.random_items import Renewal
 from ogive.estimation.slope_signs import with_signs
-from ogive.model.item_distribution import item_distribution
+from ogive.model.item_distribution import ItemDistribution, item_distribution
 from ogive.model.item_prior import ItemPrior
+from ogive.model.item_spreads import kept_alike
 from ogive.model.model import Point
 from ogive.model.scale_frames import Frame, scale_frames
 from ogive.model.stated_prior import parse_prior
@@ -29,6 +31,8 @@ _CRITERION = "length of the gradient, in standard errors"
 
 # Yields ever better positions, the first as given, each with its distance from the maximum.
 Ascent = Callable[[Objective], Iterator[tuple[Objective, float]]]
+# The slopes at the start are equal, come from a fit, or are equal and to stay nearly so.
+Slopes = Literal["equal", "fitted", "kept alike"]
 
 
 def quasi_newton(position: Objective) -> Iterator[tuple[Objective, float]]:
@@ -40,17 +44,18 @@ def maximise(
     likelihood: MarginalLikelihood,
     start: Point,
     ascend: Ascent = quasi_newton,
-    has_signs: bool = False,
+    slopes: Slopes = "equal",
 ) -> tuple[Objective, Convergence]:
-    """`has_signs` says that the slopes at `start` come from a fit."""
-    stated = parse_prior(job.options.prior)
-    drawn = item_distribution(start, stated)
-    if drawn and not has_signs and drawn.covers("a").any():
+    """`slopes` says what those at `start` are."""
+    drawn = item_distribution(start, parse_prior(job.options.prior), job.workers)
+    if drawn and slopes == "kept alike":
+        drawn = kept_alike(drawn)
+    elif drawn and slopes == "equal" and drawn.draws_slopes:
         start = with_signs(likelihood, start)
-    position, convergence = _from(job, likelihood, start, ascend)
+    position, convergence = _from(job, likelihood, start, ascend, drawn)
     if convergence.converged and (turned := upright(position.expectation.point)):
         held = position.prior.held
-        other, record = _from(job, likelihood, turned, ascend, held)
+        other, record = _from(job, likelihood, turned, ascend, drawn, held)
         if record.converged and not upright(other.expectation.point):
             return other, replace(record, iterations=convergence.iterations + record.iterations)
     return position, convergence
@@ -61,12 +66,14 @@ def _from(
     likelihood: MarginalLikelihood,
     start: Point,
     ascend: Ascent,
+    drawn: ItemDistribution | None,
     held: Flags | None = None,
 ) -> tuple[Objective, Convergence]:
     stated = parse_prior(job.options.prior)
     held = np.zeros(len(job.design.used), bool) if held is None else held
     # A prior on b = −d / a is a wall at a = 0, so it waits until each slope has found its sign.
-    prior = ItemPrior(replace(stated, b=None), held, start, (), item_distribution(start, stated))
+    drawn = drawn and replace(drawn, sign=np.copysign(1.0, start.slopes)).at(start)
+    prior = ItemPrior(replace(stated, b=None), held, start, (), drawn)
     position, centred_at = Objective(likelihood.evaluate(start), prior), start
     record: list[float] = []
 

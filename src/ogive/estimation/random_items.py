@@ -14,12 +14,14 @@ from ogive.estimation.preconditioner import item_covariance, observed_in_items
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_distribution import ItemDistribution
 from ogive.model.item_prior import ItemPrior
+from ogive.model.item_spreads import with_spreads
 from ogive.model.item_strata import taper
 from ogive.model.item_uncertainty import RandomItems
 
 _MOST_ROUNDS, _MOST_STEPS = 10, 4
 _LONGEST, _SETTLED = 1.0, 0.15  # changes in the log of a variance, over a round
 _REDUCTION = 0.15  # of the distance to the maximum, in a round
+_FEW_MORE = 0.002  # outliers in a round, as a share of the parameters
 _MINOR = 0.1  # a share of the answers, below which the drawn items hardly move the rest
 
 
@@ -49,13 +51,15 @@ class Renewal:
         covariance = _posterior_covariance(position)
         # What the climb left undone would pass for spread among the items.
         ahead = (point.values + position.solve(position.gradient))[: point.model.items.size]
-        found = before.updated(point, ahead, covariance(prior))
+        found = before.at(point)
+        found = with_spreads(found, found.departures(point, ahead, covariance(prior)))
         wanted = np.log(found.variance / before.variance)
         wanted = wanted if self._is_minor else wanted.clip(-_LONGEST, _LONGEST)
         self._damping /= 1 + (wanted * self._move < 0)  # a variance that swings is closed in on
         self._move, self._rounds = self._damping * wanted, self._rounds + 1
         self.distribution = replace(found, variance=before.variance * np.exp(self._move))
         is_still = np.abs(self._move * before.weight).max() < _SETTLED
+        is_still &= (found.is_outlier != before.is_outlier).mean() < _FEW_MORE
         self.is_settled = self._rounds > 1 and (is_still or self._rounds == _MOST_ROUNDS)
         prior = ItemPrior(prior.stated, prior.held, point, (), self.distribution)
         return self._averaged(position.with_prior(prior), covariance(prior))

@@ -50,7 +50,7 @@ def design_for(responses: Responses, options: Options, workers: Workers) -> Desi
     if prior.draws_items and not prior.b and options.method in DRAWS_ITEMS:
         design = with_whole_scales(design, options.default_model, workers)
     design = with_ties(design)
-    findings = (*idle_options(options, design), *responses.findings)
+    findings = (*idle_options(options, design), *design.responses.findings)
     return replace(design, responses=replace(design.responses, findings=findings))
 
 

@@ -15,11 +15,11 @@ from ogive.estimation.direction import turned_items
 from ogive.model.design import Design
 from ogive.model.model import Point
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _AT_ONCE = 16, 8  # one item in so many may turn in a round
 _SETTLED = 0.02  # the share of items that still turn
-_RELIABLE = 0.8  # a test's total, which then needs no second opinion
+_RELIABLE = 0.5  # a test's total, which then needs no second opinion
 _CLEAR = 0.25  # the chance that an item runs forward after all
-_ABOVE_CHANCE = 1.3
+_ABOVE_CHANCE = 1.3, 0.5  # for right and wrong, and for ratings, which are often reversed
 
 
 def with_signs(likelihood: MarginalLikelihood, start: Point) -> Point:
@@ -39,21 +39,29 @@ def with_signs(likelihood: MarginalLikelihood, start: Point) -> Point:
         is_reliable = _length(design, own) * mean**2 > _RELIABLE / (1 - _RELIABLE) * (1 - mean**2)
         doubtful += [] if is_reliable and (design.categories[own] == 2).all() else [own]
 
-    # Turning every item to agree with the total, and repeating, is a power iteration.
-    searched, turned = np.any([free & False, *doubtful], axis=0) & free, free & False
+    # Turning the worst items to agree with the total, and repeating, climbs to the first factor.
+    # In a balanced scale all disagree with the rest, so turning them all would change nothing.
+    turned = np.zeros(len(free), bool)
     for _ in range(_MOST_ROUNDS):
-        before, turned = turned, searched & (correlation < 0)
-        if (turned != before).sum() <= _SETTLED * searched.sum():
+        before, agreement = turned.copy(), correlation * (1 - 2 * turned) * free
+        for own in map(np.flatnonzero, doubtful):
+            worst = own[np.argsort(agreement[own], kind="stable")][: max(1, len(own) // _AT_ONCE)]
+            if (agreement[own] < 0).mean() > _SETTLED:
+                turned[worst[agreement[worst] < 0]] ^= True
+        if (turned == before).all():
             break
         correlation = _correlations(likelihood, turned_items(start, turned)) * (1 - 2 * turned)
-        for own in doubtful:  # fixed slopes say which way a scale runs; without them, most items do
-            votes = (design.copies * correlation)[own]
-            correlation[own] *= np.sign(votes[~free[own]].sum() or votes.sum())
     for own in doubtful:
+        # Fixed slopes say which way a scale runs. Without them, most items do.
+        votes = (design.copies * correlation)[own]
+        correlation[own] *= np.sign(votes[~free[own]].sum() or votes.sum())
         # The largest eigenvalue that unrelated items would reach, by Marchenko and Pastur's law.
         chance = (1 + np.sqrt(_length(design, own) / design.answered[own].mean())) ** 2
         found = _length(design, own) * np.abs(correlation[own]).mean() ** 2
-        if found > _ABOVE_CHANCE * (chance - 1) ** 2 / chance:
+        if (
+            found
+            > _ABOVE_CHANCE[int(design.categories[own].max() > 2)] * (chance - 1) ** 2 / chance
+        ):
             backward[own] = _clearly_negative(correlation, design, own)
     return turned_items(start, backward & free)
 

@@ -1,9 +1,9 @@
 """The distribution from which items with few answers are drawn, estimated from all the items.
 
 An item's features are its slope, its location, the contrasts of its steps and its other parameters.
-Each is normal around the mean of its stratum, the slope on a log scale. The means are read off the
-items at every evaluation, so that no shift or stretch of θ changes the density: the persons alone
-set the scale.
+Each is normal around the mean of its stratum: the slope on a log scale, and the location with any
+trends of the design. The means are read off the items at every evaluation, so that no shift or
+stretch of θ changes the density: the persons alone set the scale.
 """
 
 from dataclasses import dataclass, replace
@@ -12,23 +12,23 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import helmert
+from scipy.sparse import csr_array, diags_array, hstack
 
 from ogive.arrays import Flags, Floats, Ints
+from ogive.compute.threads import Workers
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_strata import item_strata, numbered, taper
+from ogive.model.item_trends import item_trends
 from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.model.model import Model, Point
 from ogive.model.stated_prior import StatedPrior
 
-_SLOPE, _LOCATION, _STEP, _GAP, _EXTRA, _LOADING, _EFFECT = range(7)
-_TYPICAL_SD = np.array([0.3, 1.5, 0.7, 0.4, 0.5, 0.7, 0.5])
-# With a wider spread of log a, a test's largest cluster of like items takes over its scale.
-_LEAST_SD, _MOST_SD = 0.1, np.array([0.5, 10.0, 10.0, 0.7, 1.0, 5.0, 5.0])
-_BY_TYPICAL, _BY_POOLED = 3.0, 10.0  # how many items each guess at an SD is worth
-_DOUBT, _NARROW_SD = 3.0, 0.15
+SLOPE, LOCATION, STEP, GAP, EXTRA, LOADING, EFFECT = range(7)
+TYPICAL_SD = np.array([0.3, 1.5, 0.7, 0.4, 0.5, 0.7, 0.5])
+OUTLIER_SD = 1.0  # of a slope, as a share of the mean
 _NEAR_ZERO = 0.1  # of the mean slope. Below it the log turns linear, so that a slope can cross 0
 _LEAST_MEAN = 0.3  # slope, for each SD of θ, below which a prior keeps it from 0
-_MOST_VARIANCE = 4.0  # of a predictor at its pivot
+_MOST_VARIANCE, _MOST_STRETCH = 4.0, 0.25  # of a predictor at its pivot, and of log a
 
 
 class _Residuals(NamedTuple):
@@ -36,8 +36,19 @@ class _Residuals(NamedTuple):
     # Derivatives in the feature, its base and their two means: (4, n), and (4, 4, n) if asked for.
     first: Floats
     second: Floats
-    means: Floats  # (strata,)
-    short: Floats  # (strata,) the log of a mean over its least, where that is negative
+    ratio: Floats  # of the base to its mean
+    means: Floats  # (K,) see `basis`
+    short: Floats  # (K,) the log of a mean over its least, where that is negative
+
+
+class Departures(NamedTuple):
+    """What each item's own answers say of its residuals, once the prior is divided out."""
+
+    estimate: Floats
+    noise: Floats  # its variance
+    seen: Floats  # the answers' share of the posterior's precision
+    ratio: Floats  # a slope over the mean, at the posterior's centre
+    rise: Floats  # the residual's derivative in that
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +61,11 @@ class ItemDistribution:
     stratum: Ints
     weight: Floats  # the taper; 0 where the feature is fixed, or has a stated prior
     variance: Floats
-    least_mean: Floats  # (strata,) 0 but for slopes
+    basis: csr_array  # (features, K) the strata's indicators and then the trends, all orthogonal
+    least_mean: Floats  # (K,) 0 but for slopes
+    is_outlier: Flags  # a slope with a wide prior of its own, which is not on a log scale
     shrinkage: float = 0.0  # see RandomItems
+    is_narrow: bool = False  # the slopes are held close together, whatever the data say
 
     @cached_property
     def _features(self) -> BlockMatrix:
@@ -63,63 +77,66 @@ class ItemDistribution:
             if block.family.descending:
                 own[2 : 1 + block.steps, block.intercepts] = -np.diff(np.eye(block.steps), axis=0)
             own[1, block.intercepts] = 1 / block.steps
-            turns = np.isin(self.kind[block.index[0]], (_SLOPE, _LOCATION, _LOADING))
+            turns = np.isin(self.kind[block.index[0]], (SLOPE, LOCATION, LOADING))
             matrices.append(np.where(turns, self.sign[block.items, None], 1.0)[:, :, None] * own)
         return self.model.items.matrix(matrices)
 
     @cached_property
-    def _share(self) -> Floats:
-        """Of each feature in its stratum's mean."""
-        copies = self.model.design.copies[self.model.items.item]
-        return np.asarray(copies / np.bincount(self.stratum, copies)[self.stratum])
+    def _to_means(self) -> csr_array:
+        """(K, features)"""
+        weighted = diags_array(self.model.design.copies[self.model.items.item]) @ self.basis
+        return csr_array(diags_array(1 / (weighted * self.basis).sum(axis=0)) @ weighted.T)
+
+    @cached_property
+    def prior_variance(self) -> Floats:
+        return np.where(self.is_outlier, OUTLIER_SD**2, self.variance)
 
     @cached_property
     def _precision(self) -> Floats:
         counted = self.model.times_counted[self.model.items.item]
-        return np.asarray(self.weight * counted / self.variance)
+        return np.asarray(self.weight * counted / self.prior_variance)
 
     @cached_property
     def _pairs(self) -> Ints:
         """(items, 2) where each has its slope and its location."""
-        return np.flatnonzero(self.kind == _SLOPE)[:, None] + np.arange(2)
+        return np.flatnonzero(self.kind == SLOPE)[:, None] + np.arange(2)
 
     @cached_property
     def _base(self) -> Ints:
         """The feature whose ratio to its mean enters each residual."""
-        return np.asarray(np.arange(len(self.kind)) - (self.kind == _LOCATION))
+        return np.asarray(np.arange(len(self.kind)) - (self.kind == LOCATION))
 
     def _residuals(self, values: Floats, exact: bool = False) -> _Residuals:
         features = self._features @ values
-        strata = np.bincount(self.stratum, self._share * features).astype(float)
-        means, has_ratio = strata[self.stratum], self.kind <= _LOCATION
-        has_ratio |= self.kind == _GAP
+        fitted = self._to_means @ features
+        means, is_relative = self.basis @ fitted, np.isin(self.kind, (SLOPE, GAP))
+        has_ratio, is_log = is_relative | (self.kind == LOCATION), is_relative & ~self.is_outlier
         unit = np.where(has_ratio, means[self._base], np.inf)
         ratio = np.where(has_ratio, features[self._base] / unit, 1.0)
-        is_log, rise = has_ratio & (self.kind != _LOCATION), 1 / np.hypot(ratio, _NEAR_ZERO)
         logs = np.arcsinh(ratio / _NEAR_ZERO) - np.arcsinh(1 / _NEAR_ZERO)
+        rise = np.where(is_log, 1 / np.hypot(ratio, _NEAR_ZERO), 1.0)
         # A steeper item of the same difficulty has a larger intercept.
-        residuals = np.where(is_log, logs, features - means * ratio)
+        residuals = np.select([is_log, is_relative], [logs, ratio - 1], features - means * ratio)
 
-        by_ratio, of_ratio = np.where(is_log, rise, -means), np.zeros((4, len(ratio)))
+        by_ratio, of_ratio = np.where(is_relative, rise, -means), np.zeros((4, len(ratio)))
         of_ratio[1], of_ratio[3] = 1 / unit, -ratio / unit
         first = by_ratio * of_ratio
-        first[0], first[2] = ~is_log, -ratio * ~is_log
+        first[0], first[2] = ~is_relative, -ratio * ~is_relative
         half = np.zeros((4, 4, len(ratio) * exact))
         if exact:
-            half[3], half[2] = -by_ratio * of_ratio / unit, -of_ratio * ~is_log
+            half[3], half[2] = -by_ratio * of_ratio / unit, -of_ratio * ~is_relative
             half -= is_log * ratio * rise**3 / 2 * of_ratio * of_ratio[:, None]
-        short = np.log(np.minimum(strata.clip(1e-9) / self.least_mean.clip(1e-9), 1.0))
-        return _Residuals(residuals, first, half + half.swapaxes(0, 1), strata, short)
+        short = np.log(np.minimum(fitted.clip(1e-9) / self.least_mean.clip(1e-9), 1.0))
+        return _Residuals(residuals, first, half + half.swapaxes(0, 1), ratio, fitted, short)
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Its value, up to a constant, and its gradient."""
         found, base = self._residuals(values), self._base
         pull = self._precision * found.values
         own, of_base, by_mean, by_base_mean = pull * found.first
-        by_stratum = np.bincount(self.stratum, by_mean + np.bincount(base, by_base_mean, len(base)))
-        by_stratum += found.short / found.means.clip(1e-9)
-        by_feature = own + np.bincount(base, of_base, len(base))
-        by_feature += self._share * by_stratum[self.stratum]
+        by_means = (by_mean + np.bincount(base, by_base_mean, len(base))) @ self.basis
+        by_means += found.short / found.means.clip(1e-9)
+        by_feature = own + np.bincount(base, of_base, len(base)) + by_means @ self._to_means
         density = -float(pull @ found.values + found.short @ found.short) / 2
         return density, -(self._features.transposed @ by_feature)
 
@@ -129,18 +146,21 @@ class ItemDistribution:
         hessian = self._precision * found.first * found.first[:, None]
         if exact:
             hessian += self._precision * found.values * found.second
-        feature, strata = np.array([np.arange(items.size), self._base]), len(found.means)
-        stratum, width = self.stratum[feature], max(block.width for block in items.blocks)
-        within = _summed(hessian[:2, :2], feature, feature - items.slope, (items.size, width))
-        mixed = _summed(hessian[:2, 2:], feature, stratum, (items.size, strata))
-        among = _summed(hessian[2:, 2:], stratum, stratum, (strata, strata))
+        feature, shape = np.array([np.arange(items.size), self._base]), (items.size,) * 2
+        width = max(block.width for block in items.blocks)
+        within = _summed(hessian[:2, :2], feature, feature - items.slope, shape)[
+            :, :width
+        ].toarray()
+        mixed = (_summed(hessian[:2, 2:], feature, feature, shape) @ self.basis).toarray()
+        among = _summed(hessian[2:, 2:], feature, feature, shape) @ self.basis
+        among = (self.basis.T @ among).toarray()
         among += np.diag(
             (found.short < 0) * (1 - exact * found.short) / found.means.clip(1e-9) ** 2
         )
 
-        # The means couple the items, through a column for each stratum that has any weight.
+        # The means couple the items, through a column for each that has any weight.
         kept = np.flatnonzero(mixed.any(axis=0))
-        means = self._share[:, None] * (self.stratum[:, None] == kept)
+        means = self._to_means[kept].toarray().T
         half = mixed[:, kept] + means @ among[np.ix_(kept, kept)] / 2
         blocks = items.matrix([within[block.index, : block.width] for block in items.blocks])
         return blocks.plus(means, half).plus(half, means).between(self._features)
@@ -155,32 +175,27 @@ class ItemDistribution:
         variances = np.concatenate([matrix.diagonal(0, 1, 2) for matrix in matrices], axis=None)
         return variances, np.concatenate([matrix[:, :2, :2] for matrix in matrices])
 
-    def updated(self, point: Point, centres: Floats, covariance: BlockMatrix) -> Self:
-        """With the variances that the items' posteriors imply, given in the optimiser's terms."""
-        model, pairs = self.model, self._pairs
-        sign = np.where(taper(model.design) > 0, self.sign, np.copysign(1.0, point.slopes))
-        own = self if (sign == self.sign).all() else replace(self, sign=sign)
-        posterior, paired = own._posteriors(point, covariance)
-        found, with_base = own._residuals(model.items.for_engine(centres)), np.zeros(len(posterior))
-        residuals, (by_own, by_base) = found.values, found.first[:2]
-        with_base[pairs[:, 1]] = 2 * paired[:, 0, 1]
-        posterior = by_own * (by_own * posterior + by_base * with_base) + (
-            by_base**2 * posterior[self._base]
-        )
+    def departures(self, point: Point, centres: Floats, covariance: BlockMatrix) -> Departures:
+        """From the centres and covariance of the posteriors, in the optimiser's parameters."""
+        posterior, paired = self._posteriors(point, covariance)
+        found = self._residuals(self.model.items.for_engine(centres))
+        (by_own, by_base), with_base = found.first[:2], np.zeros(len(posterior))
+        with_base[self._pairs[:, 1]] = 2 * paired[:, 0, 1]
+        variance = by_own * (by_own * posterior + by_base * with_base)
+        variance += by_base**2 * posterior[self._base]
+        seen = (1 - variance * self.weight / self.prior_variance).clip(1e-3)
+        rise = by_base * (self.basis @ found.means)[self._base]
+        return Departures(found.values / seen, variance / seen, seen, found.ratio, rise)
 
-        # Dividing the prior out leaves what each item's own answers say, and with what noise.
-        seen = (1 - posterior * self.weight / self.variance).clip(1e-3)
-        counted = model.design.copies[model.items.item] * (np.abs(residuals) > 1e-9)
-        # The normal approximation overstates the spread of slopes with very few answers, however
-        # many items there are, and too wide a spread bends the scale. So each item then adds a
-        # little weight to a narrow one.
-        doubt = (self.kind == _SLOPE) * counted * _DOUBT / model.design.answered[model.items.item]
-        sample = residuals / seen, posterior / seen, counted, doubt
-        pooled = _variances(*sample, self.kind, _TYPICAL_SD[self.kind] ** 2, _BY_TYPICAL)
-        variance = _variances(*sample, self.stratum, pooled, _BY_POOLED)
-        variance = variance.clip(_LEAST_SD**2, _MOST_SD[self.kind] ** 2)
-        least = _least_means(point, self.kind, self.stratum, self.weight)
-        return replace(own, variance=variance, least_mean=least, shrinkage=counted @ (1 - seen))
+    def at(self, point: Point) -> Self:
+        """With the directions of the items that stand alone, and the unit, as they are there."""
+        alone = taper(self.model.design) == 0
+        sign = np.where(alone, np.copysign(1.0, point.slopes), self.sign)
+        spread = point.respondent_moments[1][self.model.items.item]
+        size = len(self.least_mean)
+        drawn = np.bincount(self.stratum, self.weight * (self.kind == SLOPE), size)
+        least = _LEAST_MEAN * drawn / np.bincount(self.stratum, spread, size).clip(1e-100)
+        return replace(self, sign=sign, least_mean=least)
 
     def uncertainty(self, point: Point, covariance: BlockMatrix) -> ItemUncertainty:
         """The error in each item's curves."""
@@ -191,75 +206,64 @@ class ItemDistribution:
         values = np.zeros((3, len(design.used)))
         values[0, item] = self.sign[item] * (slope * theta + location)
         values[1, item] = (paired[:, 1, 1] + theta * paired[:, 0, 1]).clip(0, _MOST_VARIANCE)
-        values[2, item] = (paired[:, 0, 0] / (slope**2 + 1e-300)).clip(0, _MOST_SD[_SLOPE] ** 2)
+        values[2, item] = (paired[:, 0, 0] / (slope**2 + 1e-300)).clip(0, _MOST_STRETCH)
         values[1:] *= taper(design)
         return ItemUncertainty(values)
 
-    def covers(self, name: str) -> Flags:
-        """(items,) those whose a, b or c is drawn from the distribution."""
-        kind = {"a": _SLOPE, "b": _LOCATION, "c": _EXTRA}[name]
-        drawn = (self.weight > 0) & (self.kind == kind)
-        return np.bincount(self.model.items.item, drawn, len(self.sign)) > 0
+    @property
+    def draws_slopes(self) -> bool:
+        return bool(self.weight[self.kind == SLOPE].any())
 
 
-def item_distribution(start: Point, stated: StatedPrior) -> ItemDistribution | None:
+def item_distribution(
+    start: Point, stated: StatedPrior, workers: Workers
+) -> ItemDistribution | None:
     """With typical variances, and the items' directions at `start`. None if no item is drawn."""
     model, items, design = start.model, start.model.items, start.model.design
     if not stated.draws_items or not (weight := taper(design)[items.item]).any():
         return None
     kind, scale = np.empty((2, items.size), int)
     for block in items.blocks:
-        own = np.full(block.width, _LOADING)
-        own[block.intercepts] = _GAP if block.family.descending else _STEP
-        own[block.extras], own[:2] = _EXTRA, (_SLOPE, _LOCATION)
-        own[-1] = _EFFECT if block.has_effect else own[-1]
+        own = np.full(block.width, LOADING)
+        own[block.intercepts] = GAP if block.family.descending else STEP
+        own[block.extras], own[:2] = EXTRA, (SLOPE, LOCATION)
+        own[-1] = EFFECT if block.has_effect else own[-1]
         kind[block.index] = own
         scales = [design.responses.items[item].dimensions for item in block.items.tolist()]
         scale[block.index] = np.array(scales)[:, :1]
         scale[block.index[:, block.loadings]] = scales
-    replaced = [_SLOPE] * bool(stated.a) + [_LOCATION, _STEP, _GAP] * bool(stated.b)
-    weight *= items.moves & ~np.isin(kind, replaced + [_EXTRA] * stated.states_extras)
-    if not weight[kind <= _LOCATION].any():
+    replaced = [SLOPE] * bool(stated.a) + [LOCATION, STEP, GAP] * bool(stated.b)
+    weight *= items.moves & ~np.isin(kind, replaced + [EXTRA] * stated.states_extras)
+    if not weight[kind <= LOCATION].any():
         return None
     place = np.arange(items.size) - items.slope
-    within = np.where(kind > _LOCATION, items.block_of[items.item], item_strata(design)[items.item])
+    within = np.where(kind > LOCATION, items.block_of[items.item], item_strata(design)[items.item])
     stratum, sign = numbered([place, scale, within]), np.copysign(1.0, start.slopes)
-    least = _least_means(start, kind, stratum, weight)
-    return ItemDistribution(model, sign, kind, stratum, weight, _TYPICAL_SD[kind] ** 2, least)
+    trends = item_trends(design, taper(design) > 0, workers)
+    basis = _basis(stratum, np.flatnonzero(kind == LOCATION), trends, model)
+    # Any of an item's loadings on several traits may be near 0, or negative.
+    is_trait = np.bincount(design.axis_dimension, ~design.specific_axes) > 0
+    is_crossed = np.bincount(items.item, (kind == LOADING) & is_trait[scale])[items.item] > 0
+    return ItemDistribution(
+        model, sign, kind, stratum, weight, TYPICAL_SD[kind] ** 2, basis, np.zeros(basis.shape[1]),
+        is_crossed & (kind == SLOPE),
+    ).at(start)  # fmt: skip
 
 
-def _least_means(point: Point, kind: Ints, stratum: Ints, weight: Floats) -> Floats:
-    spread = point.respondent_moments[1][point.model.items.item]
-    drawn = np.bincount(stratum, weight * (kind == _SLOPE)) / np.bincount(stratum, spread)
-    return np.asarray(_LEAST_MEAN * drawn)
+def _basis(stratum: Ints, locations: Ints, trends: Floats, model: Model) -> csr_array:
+    size, item = len(stratum), model.items.item[locations]
+    members = csr_array((np.ones(size), stratum, np.arange(size + 1)))
+    copies, own, trends = model.design.copies[item, None], members[locations], trends[item]
+    whole = np.sqrt((copies * trends**2).sum(axis=0))
+    sizes = np.bincount(stratum[locations], copies[:, 0], own.shape[1]).clip(1)
+    trends = trends - own @ (own.T @ (copies * trends) / sizes[:, None])
+    vectors, left, _ = np.linalg.svd(np.sqrt(copies) * trends / whole, full_matrices=False)
+    further = np.zeros((size, (left > 0.01).sum()))  # the strata may hold a trend already
+    further[locations] = vectors[:, left > 0.01] / np.sqrt(copies)
+    return csr_array(hstack([members, csr_array(further)]))
 
 
-def _summed(terms: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
+def _summed(terms: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> csr_array:
     """The matrix that sums terms (2, 2, n) at rows (2, n) and columns (2, n)."""
-    place = rows[:, None] * shape[1] + columns
-    sums = np.bincount(place.ravel(), terms.ravel(), shape[0] * shape[1])
-    return np.asarray(sums, float).reshape(shape)
-
-
-def _variances(
-    estimate: Floats,
-    noise: Floats,
-    counted: Floats,
-    doubt: Floats,
-    group: Ints,
-    guess: Floats,
-    worth: float,
-) -> Floats:
-    """For each estimate, the variance of the true values in its group, by the Fellner-Schall
-    iteration for restricted likelihood. The `guess` counts as `worth` further items, and a
-    narrow spread as the sum of `doubt`."""
-    variance, narrow = guess, np.bincount(group, doubt)[group]
-    for _ in range(12):
-        reliability = variance / (variance + noise)
-        squares = np.bincount(group, counted * (reliability * estimate) ** 2)[group]
-        freedom = np.bincount(group, counted * reliability)
-        freedom *= 1 - 1 / np.bincount(group, counted).clip(1)
-        variance = (squares + worth * guess + narrow * _NARROW_SD**2) / (
-            freedom[group] + worth + narrow
-        )
-    return variance
+    places = np.broadcast_arrays(rows[:, None], columns)
+    return csr_array((terms.ravel(), (places[0].ravel(), places[1].ravel())), shape)

@@ -9,7 +9,7 @@ from ogive.model.design import Design
 
 ENOUGH_ANSWERS = 350  # from which an item stands alone
 FEW_ANSWERS = 50  # up to which it is wholly a draw from the items' distribution
-_FEWEST_ITEMS, _MOST_FORMS = 5, 24
+_FEWEST_ITEMS, _FEWEST_ANSWERS, _MOST_FORMS = 5, 300, 24
 
 
 def taper(design: Design) -> Floats:
@@ -30,8 +30,8 @@ def numbered(columns: Sequence[np.ndarray]) -> Ints:
 def item_strata(design: Design) -> Ints:
     """(items,) equal for items of one scale and format that the same groups and waves took.
 
-    Forms have their own means, or taking a harder form as typical would shrink growth. The items
-    of a short form join the longest form of their scale and format.
+    Forms have their own means, or taking a steeper form as typical would distort growth. New items
+    are a form apart from a bank's. A small form joins the longest of its scale and format.
     """
     items = len(design.used)
     busiest = np.zeros(len(design.axis_group))
@@ -46,9 +46,11 @@ def item_strata(design: Design) -> Ints:
     scale = np.array([item.dimensions[0] for item in design.responses.items])
     unit_slope = np.array([model.unit_slope for model in design.models])
     kind = numbered([design.used, scale, design.categories > 2, unit_slope])
-    form = numbered([kind, axes])
+    is_new = (taper(design) > 0) & [not item.fixed for item in design.responses.items]
+    form = numbered([kind, axes, is_new])
     size = np.bincount(form, design.copies)
+    is_answered = np.bincount(form, design.copies * design.answered) >= _FEWEST_ANSWERS
     least = max(_FEWEST_ITEMS, np.sort(size)[::-1][:_MOST_FORMS].min() + (len(size) > _MOST_FORMS))
     longest, by_size = np.zeros(kind.max() + 1, int), np.argsort(size[form], kind="stable")
     longest[kind[by_size]] = form[by_size]
-    return np.where(size[form] >= least, form, longest[kind])
+    return np.where((size >= least)[form] & is_answered[form], form, longest[kind])
