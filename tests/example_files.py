@@ -87,7 +87,7 @@ def write_files(code):
         "2024.csv": lambda: year(2),
         "2025.csv": lambda: year(3),
         "children.csv": children,
-        "trial.csv": trial,
+        "randomised.csv": trial,
         "timss.csv": timss,
         "pisa.csv": pisa,
         "models.csv": language_models,

@@ -93,7 +93,11 @@ def test_a_joint_test_is_the_quadratic_form_of_its_coefficients(cluster):
     rows = fit.parameters.filter(pl.col("name").str.contains("bs(", literal=True))
     values, covariance = rows["value"].to_numpy(), fit.covariance_of(rows["parameter"]).to_numpy()
     wald = values @ np.linalg.solve(covariance, values)
-    p = f.sf(wald * 12 / (14 * 3), 3, 12) if cluster else chi2.sf(wald, 3)
+    p = chi2.sf(wald, 3)
+    if cluster:  # few clusters inform a spline's ends, so it has far fewer than the design's 12
+        left = fit.regression.filter(pl.col("wave").is_null())["df"].mean()
+        assert 3 < left < 8
+        p = f.sf(wald * left / ((left + 2) * 3), 3, left)
     for name in ("age", "bs(age,3)"):
         assert fit.test(name)["chi2", "df", "p"].row(0) == pytest.approx((wald, 3, p))
     assert fit.table("term_tests")["chi2"][1] == pytest.approx(wald)
