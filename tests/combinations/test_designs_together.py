@@ -9,10 +9,13 @@ from blanks import assert_same_tables, filled
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from scipy.special import chdtrc, ndtr, stdtr
+from shards import on_shards
 from trials import EFFECT, GROWTH, trial
 
 import ogive
 from ogive.estimation.support import CLASHES
+from ogive.options import Options
+from ogive.pipeline import fit_data
 
 WHOLE = {"from_wave": 1, "to_wave": 3}
 TIME, NESTED, COMMON = {"time": "years"}, {"nested": "school"}, {"regress": "z", "common": "z"}
@@ -284,3 +287,20 @@ def test_a_wide_table_keeps_each_scales_probabilities():
     long, wide = found.score(), found.score(wide=True)
     for name in ("p_rose", "slope"):
         assert_allclose(wide[f"{name}_b_3"], long.filter(dimension="b", wave=3)[name])
+
+
+@pytest.mark.parametrize("options", [TIME, {"weight": "w"}])
+def test_shards_reach_the_fit_of_one_machine(options):
+    data, _ = trial(16, floor=0.2, leaving=True, spread=0.3, drift=0.7 * ("weight" in options))
+    options = options | {"latent": "floor", "cluster": "school", "meaningful": 0.5}
+    expected = fit(data, **options)
+    stated = Options(items="q*", group="arm", threads=1, repeats="independent", **options)
+    parts = data.drop(["wave"] * ("time" in options)).with_columns(shard=pl.col("person") > 250)
+    fits = on_shards(
+        lambda part, workers: fit_data(part, stated, workers, lambda status: None),
+        parts.partition_by("shard", include_key=False),
+    )
+    names = "growth", "responders"
+    assert_same_tables(
+        fits[-1].tables, {name: expected.tables[name] for name in names}, rel_tol=0.01, abs_tol=2e-3
+    )
