@@ -38,7 +38,7 @@ def simulated(rng, persons, items, model, sparse):
 
 def rival(data, theta, **options):
     try:
-        fit = ogive.fit(data, se=False, prior="none", max_iterations=60, **options)
+        fit = ogive.fit(data, se=False, prior="none", max_iterations=60, threads=1, **options)
     except ogive.InputError:
         return 0.0
     return np.corrcoef(fit.scores.sort("person")["theta"], theta)[0, 1]
@@ -46,8 +46,7 @@ def rival(data, theta, **options):
 
 def one_run(rng, persons, items, model, sparse, rivals):
     data, theta = simulated(rng, persons, items, model, sparse)
-    coding = {}
-    fit = ogive.fit(data, model=model, se=False, **coding)
+    fit = ogive.fit(data, model=model, se=False, threads=1)
     estimate, error = fit.scores.sort("person").select("theta", "theta_se").to_numpy().T
     spread = np.sqrt(estimate.var() + np.mean(error**2))
     truth = estimate.mean() + spread * (theta - theta.mean()) / theta.std()
@@ -60,10 +59,10 @@ def one_run(rng, persons, items, model, sparse, rivals):
         "iterations": fit.convergence.iterations,
         "ours": np.corrcoef(estimate, theta)[0, 1],
         "mean": np.corrcoef(plain, theta)[0, 1],
-        "rasch": rival(data, theta, model="rasch", **coding) if rivals else 0.0,
-        "ml": rival(data, theta, model=model, **coding) if rivals else 0.0,
+        "rasch": rival(data, theta, model="rasch") if rivals else 0.0,
+        "ml": rival(data, theta, model=model) if rivals else 0.0,
         "coverage": np.mean(np.abs(estimate - truth) < 1.96 * error),
-        "negative": float(first["a"][0] < 0) if judged else None,
+        "negative": float(first["a"].fill_null(0)[0] < 0) if judged else None,
     }
 
 

@@ -85,6 +85,11 @@ FEATURES = (
         in_design=lambda _, options: options.strata and not options.cluster,
     ),
     Feature("--reference-group all", _MARGINAL, in_design=lambda d, o: names_all_groups(o, d)),
+    Feature(
+        "clusters of items",
+        (*_MARGINAL, *_ONE_PARAMETER),
+        in_design=lambda design, _: len({item.cluster for item in design.responses.items}) > 1,
+    ),
     Feature("a Dask cluster", ("ml", "exact", "pairwise", "concurrent", "cadem"), ("scheduler",)),
     Feature("chosen pairs", ("pairwise", "pairwise-average"), ("pairs",)),
     Feature("plain EM steps", ("pairwise",), ("accelerate",)),
@@ -120,6 +125,7 @@ CLASHES = (
     ("--nested", "--scheduler", _CLUSTER),
     ("--nested", _BY_WAVE, f"{_FIRST_WEIGHT} use --cluster {{nested}} in place of --nested."),
     ("--time", _BY_WAVE, f"{_FIRST_WEIGHT} fit fixed waves with --wave in place of --time."),
+    ("--time", "clusters of items", "Give all items one cluster, or fit fixed waves with --wave."),
     ("--time", "--reference-group all", "Name one group, or fit fixed waves in place of --time."),
 )
 
