@@ -101,6 +101,7 @@ def _correlations(likelihood: MarginalLikelihood, point: Point) -> Floats:
         whole, x, y, xy, xx, yy = (
             np.add.reduceat((counts * term).sum(axis=0), chunk.first_point) for term in terms
         )
+        whole = whole.clip(1e-100)  # nobody of a part may have answered
         variance = np.maximum(yy - y**2 / whole - noise * whole, (yy - y**2 / whole) / 4)
         own = np.sign(slope) * (xy - x * y / whole), xx - x**2 / whole, variance
         np.add.at(sums.T, item, np.transpose(own))

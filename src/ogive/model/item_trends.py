@@ -15,6 +15,7 @@ from ogive.model.design import Design
 
 _MOST, _ITEMS_FOR_EACH = 24, 8
 _LEAST_INERTIA = 0.1  # a squared canonical correlation between items and their respondents
+_ABOVE_CHANCE = 1.15
 
 
 def item_trends(design: Design, drawn: Flags, workers: Workers) -> Floats:
@@ -52,4 +53,8 @@ def _leading_axes(answered: csr_array, copies: Floats, count: int, workers: Work
     operator = LinearOperator((len(copies),) * 2, times, dtype=float)
     start = np.random.default_rng(0).normal(size=len(copies))
     values, vectors = eigsh(operator, count, v0=start, tol=1e-7)
-    return np.asarray(vectors[:, values > 1 + _LEAST_INERTIA] * (scaling / copies)[:, None])
+    # Where items are dealt at random nothing is confounded. Marchenko and Pastur's law bounds that.
+    records, answers = workers.pooled(len(by_record)), copies @ by_item
+    chance = (np.sqrt(copies.sum()) + np.sqrt(records)) ** 2 / answers
+    chance *= _ABOVE_CHANCE * (1 - answers / (records * copies.sum()))
+    return np.asarray(vectors[:, values > 1 + max(_LEAST_INERTIA, chance)] * (scaling / copies)[:, None])
