@@ -6,6 +6,7 @@ from typing import Literal, Self, get_args
 
 # Do not rely on the results until it is settled; look into it; what was done, for the record.
 Severity = Literal["serious", "warning", "note"]
+MENDED = ("released_anchors", "dropped_anchors")  # the kinds that name what --drift auto did
 
 
 @dataclass(frozen=True)

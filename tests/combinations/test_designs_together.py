@@ -134,11 +134,11 @@ def test_a_drifting_anchor_is_released_as_free_would(truth, options):
     assert len(set(mended.facts.findings)) == len(mended.facts.findings)
 
 
-def test_under_real_time_clear_drift_is_serious():
-    found = fit(trial(4, drift=0.6, spread=0.3)[0], **TIME)
+def test_under_real_time_clear_drift_that_is_kept_is_serious():
+    found = fit(trial(4, drift=0.6, spread=0.3)[0], drift="keep", **TIME)
     [(severity, text)] = found.findings.filter(kind="drift")["severity", "text"].rows()
     assert severity == "serious"
-    assert "without q0" in text
+    assert "--free q0:wave" in text
     assert "--time" in found.diagnostics.remark("robustness")
     assert "--time" in found.diagnostics.remark("attrition")
 

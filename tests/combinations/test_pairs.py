@@ -59,7 +59,7 @@ def test_everything_follows_a_fit(features, tmp_path):
         "item_fit_by_form": waves or groups or {"cross-loading", "specific"} & {*features},
         "repeat_correlations": waves,
         "anchor_sensitivity": waves,
-        "robustness": waves and "time" not in options,
+        "robustness": waves,
         "attrition": False,
         "population_shape": "shape" not in features,
         "drift": waves or "fixed" in features,

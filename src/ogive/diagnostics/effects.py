@@ -12,7 +12,8 @@ from ogive.diagnostics.remarks import NotApplicable
 from ogive.estimation.estimates import Estimates
 from ogive.results.columns import axis_labels
 from ogive.results.fitted_model import Analysis
-from ogive.results.population_tables import PopulationTables
+from ogive.results.regression_tables import population_tables
+from ogive.results.wording import span_name
 
 KEYS = ("group", "other_group", "dimension", "from_wave", "to_wave")
 
@@ -28,7 +29,7 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    keys: pl.DataFrame  # `other_group` is empty for growth
+    keys: pl.DataFrame  # `other_group` is empty for growth; real time adds the two times
     weights: Floats  # (effects, axes)
     scale: Ints
     unit: Floats  # the reference's first SD on that scale
@@ -64,17 +65,17 @@ def effects_of(analysis: Analysis) -> Effects:
     design, estimates = analysis.design, analysis.estimates
     if len(design.responses.waves) == 1:
         raise NotApplicable("There is one wave.")
-    tables = PopulationTables(design, estimates, analysis.identification)
+    tables = population_tables(design, estimates, analysis.identification)
     shown = tables.growth().with_columns(other_group=pl.when(False).then("group"))
     if shown.is_empty():
         raise NotApplicable("No group has an estimate of growth.")
     if len(estimates.groups) > 1:
         shown = pl.concat([shown, tables.contrasts().filter(contrast="change")], how="diagonal")
-    keys = shown.select(KEYS)
+    keys = shown.select(*KEYS, "^(from|to)_time$")
     labels = zip(*axis_labels(design, np.arange(len(design.axis_group))), strict=True)
     axis = {label: at for at, label in enumerate(labels)}
     weights, ends = np.zeros((len(keys), len(axis))), np.zeros((len(keys), 2), int)
-    for row, (group, other, scale, *waves) in enumerate(keys.rows()):
+    for row, (group, other, scale, *waves) in enumerate(keys.select(KEYS).rows()):
         ends[row] = [axis[group, scale, wave] for wave in waves]
         weights[row, ends[row]] = -1, 1
         if other is not None:
@@ -97,4 +98,4 @@ def effect_name(keys: Mapping[str, Any], group_column: object) -> str:
     whose = "" if keys["group"] is None else f" for {prefix} {keys['group']}"
     if keys["other_group"] is not None:
         whose = f" between {prefix} {keys['group']} and {prefix} {keys['other_group']}"
-    return f"{subject}{scale}{whose} from wave {keys['from_wave']} to wave {keys['to_wave']}"
+    return f"{subject}{scale}{whose} {span_name(keys)}"

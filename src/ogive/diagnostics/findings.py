@@ -182,17 +182,14 @@ def _drift(fit: FittedModel) -> Iterator[Finding]:
         fixed = any(row["item"] == anchor and row["from_wave"] is None for row in rows)
         text = f"{cause} {effect} {_release(fit, anchor, 'wave', fixed)}"
         yield Finding.serious("drift", text, dict.fromkeys([anchor, *names]))
-    elif fit.calibration.real_time and any(row["q"] < CLEAR for row in rows):
-        text = (
-            f"Drift: {_shifts(fit, rows, 'wave')}. It can distort slopes, and under --time no "
-            f"anchor is released unasked. Fit again without {names[0]}, and compare."
-        )
-        yield Finding.serious("drift", text, names)
     elif rows:
         cure = _release(fit, names[0], "wave", rows[0]["from_wave"] is None)
         harm = "growth" if len(fit.calibration.waves) > 1 else "the scale"
         text = f"Drift: {_shifts(fit, rows, 'wave')}. It can distort {harm}. {cure}"
-        yield Finding.warning("drift", text, names)
+        # Under real time no table of single anchors says how far growth would move.
+        is_unjudged = fit.calibration.real_time and fit.facts.options.get("drift") == "keep"
+        is_serious = is_unjudged and any(row["q"] < CLEAR for row in rows)
+        yield (Finding.serious if is_serious else Finding.warning)("drift", text, names)
     if (table := table_of(fit, "drift")) is not None:
         said = subjects(fit, "thin_link")
         if alone := [name for name in table.filter(df=0)["item"] if name not in said]:

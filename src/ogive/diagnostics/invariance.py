@@ -37,7 +37,7 @@ from ogive.results.columns import item_names, numbers, plain, with_error
 NOTABLE_SHIFT, NOTABLE_SLOPE = 0.2, 0.25  # in logits, and as a share of the slope
 CLEAR = 0.01  # a q-value that is enough to release an anchor unasked
 _MOST_ROUNDS, _MOST_TESTS, _FEW_ITEMS = 8, 10_000, 10
-_MOST_FORMS = 100  # beyond which the groups are pooled: a test costs their cube
+MOST_FORMS = 100  # beyond which the groups are pooled: a test costs their cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def _axis_layers(design: Design, role: str) -> Ints:
     if role != "form":
         return np.array([design.axis_wave if role == "wave" else design.axis_group] * 2)
     waves, groups = len(design.responses.waves), len(design.responses.groups)
-    if not 1 < groups <= _MOST_FORMS // waves:
+    if not 1 < groups <= MOST_FORMS // waves:
         return np.array([design.axis_wave] * 2)
     return (
         np.array([design.axis_group * waves, groups * waves + 0 * design.axis_group])

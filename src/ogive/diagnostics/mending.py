@@ -6,50 +6,51 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.arm_drift import MATTERS, mend_arm_drift
 from ogive.diagnostics.drift_screen import may_drift
 from ogive.diagnostics.effects import effect_name, effects_of
-from ogive.diagnostics.invariance import CLEAR, Invariance
-from ogive.diagnostics.refits import refit
+from ogive.diagnostics.invariance import CLEAR
+from ogive.diagnostics.refits import form_test, refit
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.sensitivity import Sensitivity
-from ogive.diagnostics.subsample import subsample
 from ogive.errors import listing
 from ogive.estimation.estimates import Estimates
 from ogive.estimation.job import Job
 from ogive.findings import Finding
 from ogive.inference.standard_errors import needs_sandwich
-from ogive.results.calibration import calibration_of
 from ogive.results.fitted_model import Analysis
-from ogive.scoring.posteriors import Sample
-
-_MATTERS = 0.5  # standard errors of growth, or of a difference in growth
 
 
 def mend_drift(job: Job, estimates: Estimates) -> tuple[Job, Estimates]:
     """The fit to report, with its design."""
-    is_suspect = _applies(job, estimates) and _is_suspect(job, estimates)
-    estimates = replace(estimates, expectation=None)
-    fitted = Analysis(job.options, job.design, job.identification, estimates)
-    if not is_suspect or not (sensitivity := _sensitivity(job, fitted)):
-        return job, estimates
-    chosen, disputed = _choose(sensitivity)
-    findings = [_no_majority(sensitivity, items) for items in disputed]
-    if chosen:
-        job.progress("Refitting without the anchors that drift")
-        by = sensitivity.test.released_by
-        if mended := refit(fitted, job.options, job.workers, chosen, by, job.progress):
-            findings.append(_released(sensitivity, chosen, mended.estimates))
-            job = replace(job, design=mended.design, identification=mended.identification)
-            estimates = replace(mended.estimates, with_all_anchors=estimates)
-        else:
-            findings.append(_not_released(sensitivity, chosen))
-    return job, replace(estimates, findings=(*findings, *estimates.findings))
+    first = replace(estimates, expectation=None)
+    if not _applies(job, estimates):
+        return job, first
+    fitted = Analysis(job.options, job.design, job.identification, first)
+    fitted, findings = mend_arm_drift(job, fitted)
+    is_suspect = fitted.estimates is not first or _is_suspect(job, estimates)
+    if is_suspect and (sensitivity := _sensitivity(job, fitted)):
+        chosen, disputed = _choose(sensitivity)
+        findings += [_no_majority(sensitivity, items) for items in disputed]
+        if chosen:
+            job.progress("Refitting without the anchors that drift")
+            by = sensitivity.test.released_by
+            if mended := refit(fitted, job.options, job.workers, chosen, by, job.progress):
+                findings.append(_released(sensitivity, chosen, mended.estimates, first))
+                fitted = mended
+            else:
+                findings.append(_not_released(sensitivity, chosen))
+    estimates = replace(
+        fitted.estimates,
+        findings=(*findings, *fitted.estimates.findings),
+        with_all_anchors=None if fitted.estimates is first else first,
+    )
+    return replace(job, design=fitted.design, identification=fitted.identification), estimates
 
 
 def _applies(job: Job, estimates: Estimates) -> bool:
     options, has_waves = job.options, len(job.design.responses.waves) > 1
-    is_asked = options.drift == "auto" and options.method == "ml" and options.time is None
+    is_asked = options.drift == "auto" and options.method == "ml"
     is_estimated = estimates.convergence.converged and not job.identification.standard
     return is_asked and has_waves and is_estimated
 
@@ -70,13 +71,8 @@ def _is_suspect(job: Job, estimates: Estimates) -> bool:
 def _sensitivity(job: Job, fitted: Analysis) -> Sensitivity | None:
     """None unless an anchor clearly drifts. It has standard errors, whatever --no-se says."""
     job.progress("Testing the anchors for drift")
-    calibration = calibration_of(job.design, fitted.estimates, job.options.latent)
-    sample = Sample(calibration, job.design, job.workers)
-    expectation = (sample if job.workers.shard else subsample(sample, job.options)).expectation
     try:
-        test = Invariance(
-            expectation.point, any_slot_scores(expectation), job.identification, "form"
-        )
+        test = form_test(fitted, job.workers)
         if not test.flagged(CLEAR):
             return None
         effects = effects_of(fitted)
@@ -94,10 +90,13 @@ def _choose(sensitivity: Sensitivity) -> tuple[list[int], list[list[int]]]:
     chosen, disputed = list[int](), list[list[int]]()
     for scale in sorted({*map(sensitivity.scale_of, drifting)}):
         own = [item for item in drifting if sensitivity.scale_of(item) == scale]
-        moves = sensitivity.moves_in_errors(own, _MATTERS)
-        matters = np.abs(moves).max(axis=1) >= _MATTERS
+        if sensitivity.needs_refits and not sensitivity.test.leaves_majority(own):
+            disputed.append(own)
+            continue
+        moves = sensitivity.moves_in_errors(own, MATTERS)
+        matters = np.abs(moves).max(axis=1) >= MATTERS
         # In a long test no anchor matters alone, but many that drift alike do.
-        matters |= np.abs(moves[~matters].sum(axis=0)).max() >= _MATTERS
+        matters |= np.abs(moves[~matters].sum(axis=0)).max() >= MATTERS
         if matters.any() and sensitivity.test.leaves_majority(own):
             wanted = np.array(own)[matters].tolist()
             chosen += [item for item in wanted if not (items[item].fixed or items[item].ties)]
@@ -109,15 +108,17 @@ def _choose(sensitivity: Sensitivity) -> tuple[list[int], list[list[int]]]:
 def _most_moved(sensitivity: Sensitivity, moves: Floats) -> Iterator[tuple[int, str]]:
     """A growth and any difference in growth, with their names: a headline, if one moves."""
     effects = sensitivity.effects
-    order = np.lexsort((-moves, ~(effects.is_headline & (moves >= _MATTERS))))
+    order = np.lexsort((-moves, ~(effects.is_headline & (moves >= MATTERS))))
     for is_contrast in (False, True):
         for at in order[effects.is_contrast[order] == is_contrast][:1].tolist():
             keys = effects.keys.row(at, named=True)
             yield at, effect_name(keys, sensitivity.analysis.options.group)
 
 
-def _released(sensitivity: Sensitivity, items: Sequence[int], mended: Estimates) -> Finding:
-    before, after = sensitivity.fitted.estimate, sensitivity.effects.under(mended).estimate
+def _released(
+    sensitivity: Sensitivity, items: Sequence[int], mended: Estimates, first: Estimates
+) -> Finding:
+    before, after = (sensitivity.effects.under(own).estimate for own in (first, mended))
     both_ways = "; ".join(
         f"{name} is {after[at]:z.2f}, and {before[at]:z.2f} with every anchor kept"
         for at, name in _most_moved(sensitivity, np.abs(sensitivity.in_errors(after)))
@@ -151,9 +152,13 @@ def _no_majority(sensitivity: Sensitivity, items: Sequence[int]) -> Finding:
         for at, name in _most_moved(sensitivity, np.ptp(sensitivity.in_errors(estimates), axis=0))
     )
     names = sensitivity.names(items)
+    which = "one anchor is released, or all" if sensitivity.alone else "all are released"
+    ranges = f" As {which} that pull one way, {ranges}."
+    if not (high > low).any():
+        ranges = " No fit that releases them gives a usable estimate, so there is no range."
     text = (
         "The size of growth depends on which anchors one trusts. Too many drift to leave a clear "
-        f"majority ({listing(names, 5)}), so they are kept. As one anchor is released, or all "
-        f"that pull one way, {ranges}. Decide from the items' content which to release with --free."
+        f"majority ({listing(names, 5)}), so they are kept.{ranges} Decide from the items' "
+        "content which to release with --free."
     )
     return Finding.serious("disputed_link", text, names)

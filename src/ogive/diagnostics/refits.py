@@ -7,13 +7,18 @@ import numpy as np
 
 from ogive.compute.threads import Workers
 from ogive.data.coding.release import release_further
-from ogive.data.responses import REPEAT_SD
+from ogive.data.responses import REPEAT_SD, Responses
+from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.invariance import Invariance
+from ogive.diagnostics.subsample import subsample
 from ogive.errors import InputError
 from ogive.estimation.job import Job
 from ogive.estimation.registry import estimator
 from ogive.estimation.setup import check_options, design_for, identified
 from ogive.options import Options
+from ogive.results.calibration import calibration_of
 from ogive.results.fitted_model import Analysis
+from ogive.scoring.posteriors import Sample
 
 _MOST_ANSWERS_REFITTED = 4_000_000
 _COST_OF_EFFECTS = 20  # roughly, as a multiple of a fit with independent repeats
@@ -54,17 +59,41 @@ def refit(
 
     None if that fit is refused, loses a wave or does not converge.
     """
-    responses = analysis.design.responses
+    try:
+        responses = release_further(analysis.design.responses, released, by, workers)
+    except InputError:
+        return None
+    again = fit_again(responses, options, workers, progress)
+    return (
+        again if again and len(again.design.axis_group) == len(analysis.design.axis_group) else None
+    )
+
+
+def fit_again(
+    responses: Responses,
+    options: Options,
+    workers: Workers,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Analysis | None:
+    """Of answers that keep the findings of an earlier fit. None if refused or unconverged."""
     try:
         check_options(options)
-        design = design_for(release_further(responses, released, by, workers), options, workers)
+        design = design_for(responses, options, workers)
         design, fixed = identified(design, options, workers)
         design = replace(design, responses=replace(design.responses, findings=responses.findings))
-        if len(design.axis_group) != len(analysis.design.axis_group):
-            return None
         estimates = estimator(options.method)(Job(design, fixed, options, workers, progress))
     except InputError:
         return None
     if not estimates.convergence.converged:
         return None
     return Analysis(options, design, fixed, replace(estimates, expectation=None))
+
+
+def form_test(
+    analysis: Analysis, workers: Workers, test: type[Invariance] = Invariance
+) -> Invariance:
+    """The test of drift between forms, for a fit that has no tables yet."""
+    design, options = analysis.design, analysis.options
+    sample = Sample(calibration_of(design, analysis.estimates, options.latent), design, workers)
+    expectation = (sample if workers.shard else subsample(sample, options)).expectation
+    return test(expectation.point, any_slot_scores(expectation), analysis.identification, "form")

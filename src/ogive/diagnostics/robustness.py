@@ -10,8 +10,9 @@ from scipy.special import stdtrit
 
 from ogive.arrays import Flags, Floats
 from ogive.compute.threads import Workers
+from ogive.diagnostics.arm_drift import arm_column
 from ogive.diagnostics.attrition import Attrition
-from ogive.diagnostics.effects import KEYS, Values, effects_of
+from ogive.diagnostics.effects import Values, effects_of
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.refits import (
     affordable_refits,
@@ -23,6 +24,7 @@ from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.sensitivity import Sensitivity
 from ogive.errors import listing
 from ogive.estimation.repeats import choose_repeats, repeated_items
+from ogive.findings import MENDED
 from ogive.options import Options
 from ogive.results.columns import numbers, plain, with_error
 from ogive.results.fitted_model import Analysis
@@ -45,8 +47,6 @@ class Rows:
 
 class Robustness:
     def __init__(self, analysis: Analysis, workers: Workers, remark: Callable[[str], None]) -> None:
-        if analysis.options.time is not None:
-            raise NotApplicable("Under --time, growth is a coefficient and not a change of means.")
         self._analysis, self._workers, self._remark = analysis, workers, remark
         self._effects = effects_of(analysis)
         self._fitted = self._effects.under(analysis.estimates)
@@ -55,19 +55,26 @@ class Robustness:
     def table(
         self,
         anchors: Callable[[], Sensitivity],
+        drift: Callable[[], Invariance],
         dif: Callable[[], Invariance],
         sample: Sample,
-        attrition: Attrition,
+        attrition: Callable[[], Attrition],
         shape: str | None = None,
     ) -> pl.DataFrame:
         """`shape` is a --latent to try. The tests are made only here, as they may not apply."""
         rows = [Rows("as_fitted", self._fitted), *self._anchors_kept()]
         with suppress(NotApplicable):  # their own tables say why
-            rows += self._anchors_released(anchors())
+            rows += self._anchors_released(anchors(), drift().flagged())
         with suppress(NotApplicable):
             tested = Sensitivity(self._analysis, self._effects, dif(), self._workers)
-            rows += self._flagged_released("dif_released", tested)
-        rows += [*self._repeats(sample), *self.under_shape(shape), *self._dropout(attrition)]
+            rows += self._flagged_released("dif_released", tested, tested.test.flagged())
+        rows += [*self._repeats(sample), *self.under_shape(shape)]
+        if self._analysis.design.has_real_time:
+            self._remark("Under --time there are no rows for leavers, or for single anchors.")
+        else:
+            rows += self._dropout(attrition())
+        if arms := arm_column(self._analysis, self._workers):
+            self._remark(f"The effect of {arms} has no rows. A fit with --group {arms} gives them.")
         table = pl.concat(map(self._frame, rows)).sort("effect", maintain_order=True)
         return table.drop("effect")
 
@@ -78,7 +85,7 @@ class Robustness:
         columns = [
             pl.Series("assumption", [rows.assumption] * len(estimate)),
             numbers("value", np.broadcast_to(rows.value, estimate.shape)),
-            *effects.keys.select(KEYS),
+            *effects.keys,
             *with_error("change", estimate * growth, error * growth),
             *with_error("difference", estimate * contrast, error * contrast),
             numbers("low", estimate - self._critical * error),
@@ -95,13 +102,15 @@ class Robustness:
     def _anchors_kept(self) -> Iterator[Rows]:
         estimates = self._analysis.estimates
         if kept := estimates.with_all_anchors:
-            [finding] = (each for each in estimates.findings if each.kind == "released_anchors")
-            yield Rows("anchors_kept", self._effects.under(kept, True), listing(finding.subject))
+            names = [n for each in estimates.findings if each.kind in MENDED for n in each.subject]
+            yield Rows("anchors_kept", self._effects.under(kept, True), listing(names))
 
-    def _anchors_released(self, anchors: Sensitivity) -> Iterator[Rows]:
-        """Those that are flagged, and then the two that each take an effect furthest."""
-        yield from self._flagged_released("anchors_released", anchors)
-        items = [*anchors.alone]
+    def _anchors_released(self, anchors: Sensitivity, drifting: list[int]) -> Iterator[Rows]:
+        """Those flagged by form or in drift.csv, and then the two that take an effect furthest."""
+        flagged = dict.fromkeys([*anchors.test.flagged(), *filter(anchors.steps.get, drifting)])
+        yield from self._flagged_released("anchors_released", anchors, [*flagged])
+        if not (items := [*anchors.alone]):
+            return
         on_scale = np.array([*map(anchors.scale_of, items)])[:, None] == self._effects.scale
         estimates = np.where(on_scale, [own.estimate for own in anchors.alone.values()], np.nan)
         lowest, highest = (np.nan_to_num(s * estimates, nan=np.inf).argmin(0) for s in (1, -1))
@@ -110,9 +119,10 @@ class Robustness:
                 [name], shown = anchors.names([items[at]]), (extreme == at) & on_scale[at] & is_new
                 yield Rows("one_anchor_released", anchors.alone[items[at]], name, shown)
 
-    def _flagged_released(self, assumption: str, tested: Sensitivity) -> Iterator[Rows]:
+    def _flagged_released(
+        self, assumption: str, tested: Sensitivity, flagged: list[int]
+    ) -> Iterator[Rows]:
         """Where too many are flagged to release them all, each of the two camps in turn."""
-        flagged = tested.test.flagged()
         for scale in np.unique(self._effects.scale).tolist():
             if own := [item for item in flagged if tested.scale_of(item) == scale]:
                 choices: Sequence[list[int]] = (

@@ -34,6 +34,8 @@ class Sensitivity:
         self.fitted = effects.under(analysis.estimates)
         self._options = settled_options(analysis)
         self._affordable = min(_MOST_REFITS, affordable_refits(analysis, self._options))
+        # A step moves each wave's mean freely, and real time holds the means to a path.
+        self.needs_refits = analysis.design.has_real_time
 
     def names(self, items: Sequence[int]) -> list[str]:
         return [self.analysis.design.responses.items[item].name for item in items]
@@ -68,6 +70,8 @@ class Sensitivity:
     @pooling_property
     def alone(self) -> dict[int, Values]:
         """`steps`, with the largest moves refitted."""
+        if self.needs_refits:
+            return {}
         found = dict(self.steps)
         for item in sorted(found, key=lambda item: -self._size(found[item]))[: self._affordable]:
             if self._size(found[item]) > _LARGE_MOVE:
@@ -79,6 +83,10 @@ class Sensitivity:
 
         One step is checked by a refit only if it may wrongly fall short of `enough`.
         """
+        if self.needs_refits:  # they go together, and a refit that fails must be reported
+            estimate = self.together(items).estimate
+            move = np.where(np.isnan(estimate).all(), np.inf, self.in_errors(estimate))
+            return np.tile(move / len(items), (len(items), 1))
         found, spare, moves = self.test.purified, self._affordable, []
         place = {verdict.contrasts.item: at for at, verdict in enumerate(found.verdicts)}
         for item in items:
@@ -96,6 +104,9 @@ class Sensitivity:
 
     def together(self, items: Sequence[int]) -> Values:
         """NaN for an effect that the remaining link leaves undetermined, or nearly so."""
+        unknown = Values(self.fitted.estimate * np.nan, self.fitted.error * np.nan)
+        if self.needs_refits:
+            return self._determined(self._refitted(items) or unknown)
         if len(items) == 1:
             return self.alone[items[0]]
         move, covariance, lost = self.test.moves(items)
@@ -103,7 +114,6 @@ class Sensitivity:
         weights = self.effects.weights * np.where(is_lost, np.nan, 1.0)[:, None]
         found = self._determined(self._moved(weights @ move, weights, covariance))
         if self._affordable and self._size(found) > _LARGE_MOVE:
-            unknown = Values(found.estimate * np.nan, found.error * np.nan)
             return self._determined(self._refitted(items) or unknown)
         return found
 

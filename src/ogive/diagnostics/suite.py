@@ -211,7 +211,12 @@ class _Suite:
         with suppress(NotApplicable):  # its own table says why
             shape = flagged_shape(self._fit, self._shape[0])
         return robustness.table(
-            lambda: self._anchors, lambda: self._over_groups, self._sample, self._attrition, shape
+            lambda: self._anchors,
+            lambda: self._over_waves,
+            lambda: self._over_groups,
+            self._sample,
+            lambda: self._attrition,
+            shape,
         )
 
     def attrition(self) -> pl.DataFrame:

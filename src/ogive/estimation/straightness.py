@@ -56,8 +56,9 @@ def curved_paths(expectation: Expectation) -> Iterator[Finding]:
         if chdtrc(2, every - fitted) < _LEVEL and every - fitted > _MATTERS * sums[-1, -1]:
             curved.append(design.scale_name(axes[0]))
     if curved:
+        where = f" in {listing(curved)}" * (len(traits) > 1)
         yield Finding.serious(
             "curved_path",
-            f"The mean path is not straight in {listing(curved)}, which can distort slopes and "
+            f"The mean path is not straight{where}, which can distort slopes and "
             f"items. Write bs({coding.time}, 4) for {coding.time} in --regress.",
         )

@@ -174,7 +174,7 @@ class Design:
         return " of ".join(parts) or "the test"
 
     def set_aside_note(self, item: int) -> str:
-        if self.used[item]:
+        if self.used[item] or self.responses.items[item].note.startswith("set aside"):
             return ""
         cause = "everyone gave the same answer" if self.answered[item] else "nobody answered"
         return f"set aside: {cause}"

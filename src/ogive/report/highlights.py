@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from ogive.data.responses import REPEAT_SD
+from ogive.findings import MENDED
 from ogive.results.fitted_model import FittedModel
-from ogive.results.wording import axis_name, group_name, main_rows, table_of, wave_labels
+from ogive.results.wording import axis_name, group_name, main_rows, span_name, table_of, wave_labels
 
 _MOST_SENTENCES = 6  # of one kind; beyond that, the extremes stand for the rest
 Row = dict[str, Any]
@@ -68,7 +69,7 @@ def _growth(fit: FittedModel) -> Iterator[str]:
         verb = (
             "did not clearly change" if clear is False else "rose" if row["change"] > 0 else "fell"
         )
-        span = f"from wave {row['from_wave']} to wave {row['to_wave']}"
+        span = span_name(row)
         yield _about(fit, row["group"], row["dimension"], f"the mean {verb} {span}: {size}.")
 
 
@@ -87,7 +88,7 @@ def _contrast(fit: FittedModel, row: Row) -> str:
     size, clear = _size(row, "difference")
     one, other = group_name(fit, row["group"]), group_name(fit, row["other_group"])
     if row["contrast"] == "change":
-        subject = f"the change from wave {row['from_wave']} to wave {row['to_wave']} was"
+        subject = f"the change {span_name(row)} was"
         pair = pl.col("group").is_in([row["group"], row["other_group"]])
         scale = pl.col("dimension").eq_missing(row["dimension"])
         gains = (fit.tables["growth"].filter(pair & scale)["change"] > 0).all()
@@ -105,6 +106,9 @@ def _regression(fit: FittedModel) -> Iterator[str]:
     if (table := table_of(fit, "regression")) is None:
         return
     terms = table.filter(pl.col("term").str.to_lowercase() != "intercept")
+    if coding := fit.calibration.coding:  # one column of a spline means nothing alone
+        splines = [term.name for term in coding.terms if any(f.knots for f in term.factors)]
+        terms = terms.filter(~pl.col("term").is_in(splines))
     for row in _few(terms, "coefficient", "regression coefficients"):
         if isinstance(row, str):
             yield row
@@ -149,7 +153,7 @@ def _passed(fit: FittedModel) -> Iterator[str]:
         ("item_fit", "item", "The items fit: none of the {:,} is flagged as weak or misfitting."),
     ):
         table = table_of(fit, name)
-        if name == "drift" and any(each.kind == "released_anchors" for each in fit.facts.findings):
+        if name == "drift" and any(each.kind in MENDED for each in fit.facts.findings):
             sentence = sentence.replace("The anchors", "The other anchors")
         if table is not None and table[tested].count() and not table["flag"].count():
             yield sentence.format(table[tested].count())

@@ -83,6 +83,11 @@ def _models(fit: FittedModel) -> Iterator[str]:
             f"The release of {listing(chosen)} was not prespecified: it followed a score test for "
             f"drift (q < {CLEAR}) and a move in growth of at least half a standard error."
         )
+    if dropped := sorted(subjects(fit, "dropped_anchors")):
+        yield (
+            f"Setting aside {listing(dropped)} was not prespecified: it followed a score test for "
+            f"drift that differs between arms (q < {CLEAR})."
+        )
 
 
 def _constraints(fit: FittedModel) -> Iterator[str]:

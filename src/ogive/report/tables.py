@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ogive.errors import printable
+from ogive.results.wording import places_for
 
 _PAGE = 15  # rows at a time, in tables that have more than three times as many
 _MOST_ROWS = 25_000
@@ -39,7 +40,10 @@ def shown(caption: str, frame: pl.DataFrame, group: str | None = None) -> PageTa
         caption += f" The first {_MOST_ROWS:,} of {len(frame):,} rows; the CSV file has them all."
     columns = [column for column in frame.head(_MOST_ROWS) if column.null_count() < len(column)]
     measured = [c.dtype.is_numeric() and not c.name.endswith(_LABELS) for c in columns]
-    cells = [_cells(c) if own else _labels(c) for c, own in zip(columns, measured, strict=True)]
+    cells = [
+        _cells(c, places_for(frame.head(_MOST_ROWS), c.name)) if own else _labels(c)
+        for c, own in zip(columns, measured, strict=True)
+    ]
     headings = [
         printable(group) if group and c.name == "group" else _heading(c.name) for c in columns
     ]
@@ -60,12 +64,13 @@ def _labels(column: pl.Series) -> list[str]:
     return ["" if value is None else printable(str(value)) for value in column]
 
 
-def _cells(column: pl.Series) -> list[str]:
+def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
     if column.dtype.is_integer():
         return ["" if value is None else f"{value:,}" for value in column]
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
-    places = 1 if column.name in ("chi2", "s_x2", "answered", "percentile") else 3
+    if column.name in ("chi2", "s_x2", "answered", "percentile"):
+        decimals = [1] * len(column)
     return [
         "" if value is None else "<0.001" if value < least else f"{value:z,.{places}f}"
-        for value in column
+        for value, places in zip(column, decimals, strict=True)
     ]

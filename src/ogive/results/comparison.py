@@ -152,6 +152,8 @@ def _refuse_unlike(names: list[str], one: Facts, other: Facts) -> None:
             "likelihoods cannot be compared. Use the same persons, waves and items in both."
             + " If an earlier release fitted one with --free, fit it again."
             * any(own.options.get("free") and not own.integration for own in (one, other))
+            + " --drift auto set anchors aside, so give both --drift keep and the same --ignore."
+            * any(each.kind == "dropped_anchors" for own in (one, other) for each in own.findings)
         )
     if one.composite != other.composite:
         sums = [facts.composite or "whole persons" for facts in (one, other)]

@@ -7,7 +7,7 @@ What cannot be shown to be nested counts as not nested.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -265,12 +265,25 @@ def _restrict_schools(small: FittedModel, large: FittedModel, nesting: Nesting) 
 def _restrict_covariates(small: FittedModel, large: FittedModel, nesting: Nesting) -> None:
     less, more = _terms(small), _terms(large)
     _require(small.facts.options.get("time") == large.facts.options.get("time"))
-    _require(all(term in more and np.allclose(less[term], more[term]) for term in less))
+    recounted = _counted_from_start(small, more)
+    _require(all(t in more and (t in recounted or np.allclose(less[t], more[t])) for t in less))
     _require(bool(small.calibration.real_time) == bool(large.calibration.real_time))
     tight, loose = (held_equal(fit, less) for fit in (small, large))
     _require(tight >= loose)
     if len(less) < len(more) or tight > loose:
         nesting.names.append("covariates")
+
+
+def _counted_from_start(fit: FittedModel, among: Container[Hashable]) -> set[Hashable]:
+    """Under real time, the terms with equal baselines whose shift in time `among` takes up."""
+    if not (fit.calibration.real_time and (coding := fit.calibration.coding)):
+        return set()
+    return {
+        frozenset(term.factors)
+        for term in coding.terms
+        if term.name in coding.after_baseline
+        and frozenset(f for f in term.factors if f.column in coding.fixed) in among
+    }
 
 
 def _terms(fit: FittedModel) -> dict[Hashable, float]:

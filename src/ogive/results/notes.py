@@ -23,11 +23,14 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
             f"The fit did not converge in {estimates.convergence.iterations} iterations, so do not "
             "rely on it. Try --prior weak, a simpler --model or a larger --max-iterations.",
         )
-    if not design.used.all():
+    dropped = [
+        n for own in estimates.findings if own.kind == "dropped_anchors" for n in own.subject
+    ]
+    if constant := [name for name in names[~design.used] if name not in dropped]:
         yield Finding.warning(
             "set_aside",
-            f"Set aside, since their answers do not vary: {listing(names[~design.used])}.",
-            names[~design.used],
+            f"Set aside, since their answers do not vary: {listing(constant)}.",
+            constant,
         )
     if estimates.random_items:
         drawn = int(estimates.random_items.drawn.sum())

@@ -11,7 +11,7 @@ from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
 from ogive.results.regression_tables import path_rows
-from ogive.results.wording import main_rows
+from ogive.results.wording import main_rows, places_for
 
 _MOST_ROWS = 14
 _BULLET = textwrap.TextWrapper(100, "  - ", "    ", break_on_hyphens=False, break_long_words=False)
@@ -123,7 +123,10 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
         same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")
     if fit.calibration.real_time:  # visit numbers mean little there
-        tables = {"Mean paths": path_rows(fit.tables["paths"])}
+        tables = {"Mean paths": path_rows(fit.tables["paths"])} | _over_all_visits(tables)
+        if end:
+            shares = fit.tables["population"].drop_nulls(f"{end}_share")
+            tables[f"Share at the {end}{rest}"] = shares.select("group", f"^{end}_share.*$")
     if fit.calibration.coding:
         tables["Regression"] = fit.tables["regression"].filter(pl.col("term") != "Intercept")
     if (tests := fit.tables.get("term_tests")) is not None and (tests["df"] > 1).any():
@@ -137,6 +140,16 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     ):
         tables["Covariance structure"] = fit.tables["structure"]
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
+
+
+def _over_all_visits(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Of the contrasts and the responders under real time, the rows up to the latest time."""
+    latest = pl.col("to_time").max().over(pl.struct("^(group|other_group|dimension)$"))
+    return {
+        title: table.filter(pl.col("to_time") == latest).drop("from_wave", "to_wave")
+        for title, table in tables.items()
+        if "from_wave" in table and title != "Growth"
+    }
 
 
 def _contrasts(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
@@ -155,10 +168,11 @@ def table_cells(table: pl.DataFrame) -> Cells:
     for column in shown:
         if column.name.endswith("_se") or column.null_count() == len(column):
             continue
-        cells = [_cell(value) for value in column]
         errors = shown.get_column(f"{column.name}_se", default=None)
+        places = places_for(shown, column.name)
+        cells = list(map(_cell, column, places))
         if errors is not None and errors.null_count() < len(errors):
-            brackets = ["" if error is None else f"({_cell(error)})" for error in errors]
+            brackets = [text and f"({text})" for text in map(_cell, errors, places)]
             width = max(map(len, brackets))
             cells = [f"{a} {b.ljust(width)}" for a, b in zip(cells, brackets, strict=True)]
             columns.append([f"{column.name} {'(SE)'.ljust(width)}", *cells])
@@ -170,5 +184,7 @@ def table_cells(table: pl.DataFrame) -> Cells:
     return rows
 
 
-def _cell(value: object) -> str:
-    return "" if value is None else f"{value:z.3f}" if isinstance(value, float) else str(value)
+def _cell(value: object, places: int) -> str:
+    return (
+        "" if value is None else f"{value:z.{places}f}" if isinstance(value, float) else str(value)
+    )

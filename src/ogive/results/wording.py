@@ -1,5 +1,9 @@
 """How groups, scales and waves are named in sentences and in plots."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from ogive.model.design import specific_scales
@@ -57,3 +61,27 @@ def main_rows(fit: FittedModel, name: str) -> pl.DataFrame | None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span_name(row: Mapping[str, Any]) -> str:
+    """Such as 'from wave 1 to wave 3'. Under real time, a visit's number would say little."""
+    if row.get("to_time") is None:
+        return f"from wave {row['from_wave']} to wave {row['to_wave']}"
+    places = decimals(row["to_time"] - row["from_time"], 1)
+    return f"from time {row['from_time']:z.{places}f} to {row['to_time']:z.{places}f}"
+
+
+def decimals(size: float | None, least: int = 3) -> int:
+    """Enough to show two digits of a number, such as a slope per day."""
+    if not (size and 1e-12 < abs(size) < 1):
+        return least
+    return max(least, 1 - math.floor(math.log10(abs(size))))
+
+
+def places_for(table: pl.DataFrame, name: str) -> list[int]:
+    """A column's decimals in each row: 3, or more for what has the unit of a covariate."""
+    name = name.removesuffix("_se")
+    if name not in ("coefficient", "estimate") or f"{name}_se" not in table:
+        return [3] * len(table)
+    sizes = table.select(pl.coalesce(f"{name}_se", pl.when(pl.col(name).abs() > 1e-6).then(name)))
+    return [decimals(size) for size in sizes.to_series()]
