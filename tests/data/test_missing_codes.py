@@ -146,8 +146,8 @@ def test_undeclared_codes_in_a_covariate(real, code):
     frame = TEST.with_columns(x=pl.when(ID > 10).then(real).otherwise(code))
     with pytest.raises(InputError, match=f"x has {code}, which may mean no answer") as caught:
         regression(frame)
-    with pytest.raises(InputError, match=r"blank for person 1 and 9 more.*Delete those rows"):
-        regression(frame, missing=cure(str(caught.value)))
+    blank = frame.with_columns(pl.when(ID > 10).then("x"))
+    assert regression(frame, missing=cure(str(caught.value))) == regression(blank)
     assert regression(frame[10:], missing=f"x={code}") == regression(frame[10:])
     assert len(regression(frame, missing=cure(str(caught.value), 1))) == 2
 
@@ -169,8 +169,7 @@ def test_a_code_may_be_a_level_and_na_may_not():
     frame = TEST.with_columns(x=pl.when(ID > 30).then(ID % 2).otherwise(9))
     assert len(regression(frame, "C(x)")) == 3
     words = frame.with_columns(pl.col("x").replace_strict({0: "EU", 1: "SA", 9: "NA"}))
-    with pytest.raises(InputError, match="blank for person 1"):
-        regression(words)
+    assert len(regression(words)) == 2
     assert len(regression(words, missing="x=")) == 3
 
 

@@ -96,7 +96,6 @@ SEVENTH = pl.col("person") == 7
     ("formula", "change", "message"),
     [
         ("height", {}, "no column 'height'"),
-        ("hours", {"hours": pl.when(~SEVENTH).then("hours")}, "blank for person 7 in wave 1"),
         ("hours", {"hours": pl.lit(None, pl.Float64)}, "blank for everybody"),
         ("female + one", {"one": 1}, "one is the same for everybody"),
         ("C(one)", {"one": 1}, "one is the same for everybody"),

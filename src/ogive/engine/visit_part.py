@@ -129,7 +129,7 @@ class VisitPart(Part):
         group, terms = design.axis_group[axes[0]], 0 if sites.are_axes else sites.variable.shape[1]
         family, runs = model.families[group], sites.run[sites.design.group_axes[group]]
         state = 3 * len(np.unique(design.axis_dimension[axes])) + len(np.unique(runs)) - 1
-        self._by_visit = state < len(axes) and not (needs_curvature or family.latent)
+        self._by_visit = state < len(axes) and not (needs_curvature or family.latent or family.gaps)
         integrator = VisitPropagation(terms) if self._by_visit else Propagation(terms)
         integrator.slack = _SLACK
         super().__init__(model, axes, integrator, workers)

@@ -65,13 +65,20 @@ class VisitReport:
                 growth * twice * twice.mT,
                 residual * twice[..., :scales, :] * unit[..., None, :],
             )
-        weights = [
-            coefficients * (each.mean + sampled[..., None, k * terms : (k + 1) * terms])
+        moved = family.static_shift(at[..., : family.size])
+        means = (
+            each.mean + moved @ each.follows + sampled[..., k * terms : (k + 1) * terms]
             for k, each in enumerate(path.subgroups)
-        ]
+        )
+        weights = [coefficients * mean[..., None, :] for mean in means]
         factors, wave, scale = in_time(self._coding, self._times), visits.wave, visits.scale
-        explained = family.explained(coefficients, factors)[..., wave, scale, scale]
-        explained = explained + sampled[..., -family.axes :]
+
+        def variance(in_time: Floats) -> Numbers:
+            """(..., T) of persons' means, given each axis's factors in time."""
+            own = coefficients[..., scale, None, :] * in_time[:, None, :]
+            return family.explained(at[..., None, : family.size], own)[..., 0, 0]
+
+        explained = variance(factors[wave]) + sampled[..., -family.axes :]
         loadings = visits.loadings(self._since)
         left = ((loadings @ growth) * loadings).sum(axis=-1) + residual[..., scale, scale]
         slopes = (weights[0][..., 1:] @ np.array(self._coding.trends))[..., self._traits]
@@ -85,7 +92,7 @@ class VisitReport:
         described = family.terms.described(growth, residual, visits.span)
         first, each = np.searchsorted(scale, scale), np.arange(len(scale))
         moved, steps = loadings - loadings[first], factors[wave] - factors[wave[first]]
-        change = family.explained(coefficients, steps)[..., each, scale, scale]
+        change = variance(steps)
         change += ((moved @ growth) * moved).sum(axis=-1) + 2 * residual[..., scale, scale]
         return {
             "mean": (weights[0] @ factors.T)[..., scale, wave],
@@ -105,7 +112,7 @@ class VisitReport:
         own, visits, path, values = self._own, self._visits, self._path, self._values
         weights = own.coefficients[visits.scale] * in_time(self._coding, self._times)[visits.wave]
         covariance = own.family.on_axes(own.growth, own.residual, self._since)
-        covariance += weights @ visits.of_static.covariance @ weights.T
+        covariance += own.family.explained(own.values, weights)
         labels = [label for each in path.subgroups for label in each.labels]
         keys = [
             (label, int(scale), time)

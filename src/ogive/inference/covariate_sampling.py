@@ -2,7 +2,8 @@
 
 The likelihood is conditional on them, but total means and covariances average over them. The two
 errors are uncorrelated, so their variances add. Where a total fixes a scale's origin or unit, its
-error passes to everything on that scale.
+error passes to everything on that scale. The moments of covariates with gaps are parameters of the
+likelihood, given the other covariates, so only those others count here.
 """
 
 import numpy as np
@@ -68,7 +69,7 @@ class CovariateSampling:
             [total] = column_sums(workers, weight[persons])
             for first in range(0, len(persons), CHUNK):
                 rows = slice(first, first + CHUNK)
-                mean, covariance = population.priors(rows)
+                mean, covariance = population.sampled_priors(rows)
                 square = covariance[:, row, column] + mean[:, row] * mean[:, column]
                 square = square * sd[row] * sd[column] - population.covariance[row, column]
                 shares = np.c_[mean * sd, square] * (weight[persons[rows], None] / total)

@@ -52,13 +52,28 @@ class VisitSampling(CovariateSampling):
             ]
             factors = in_time(design.regressors.coding, path.visit_times[design.axis_wave[axes]])
             weights = np.vstack([at_start, own.coefficients[visits.scale] * factors])
-            explained = ((weights @ visits.of_static.covariance) * weights).sum(axis=1)
+            explained = own.family.explained(own.values, weights).diagonal()
             for first in range(0, len(persons), CHUNK):
                 some = slice(first, first + CHUNK)
-                gaps: list[Floats] = [each.static[some] - each.mean for each in path.subgroups]
-                shares = np.hstack([*gaps, (gaps[0] @ weights.T) ** 2 - explained])
+                centred: list[Floats] = [each.static[some] - each.mean for each in path.subgroups]
+                squares = (centred[0] @ weights.T) ** 2
+                if own.gaps:  # only what the complete covariates predict is sampled
+                    centred, squares = _predicted(own, path, some, centred, weights)
+                shares = np.hstack([*centred, squares - explained])
                 shares *= visits.weight[some, None] / visits.of_static.weight
                 places = persons[some].repeat(len(rows)), np.tile(rows, len(shares))
                 sums.add([ScoreEntries(*places, shares.ravel())])
         self.covariance = sums.cross_product()
         self._set_frames(fixed, means, variances)
+
+
+def _predicted(
+    own: GrowingPopulation, path: PathDesign, rows: slice, centred: list[Floats], weights: Floats
+) -> tuple[list[Floats], Floats]:
+    """The expected centred factors of each of the Subgroups, and squares of the weighted sums."""
+    assert own.gaps is not None
+    mean, covariance = own.gaps.sampled(rows, own.family.on_variables(weights))
+    squares = mean**2 + covariance.diagonal(0, 1, 2)
+    static = own.gaps.sampled_means(rows)[:, : weights.shape[1]]
+    pairs = zip(path.subgroups, centred, strict=True)
+    return [np.where(k.follows.any(axis=0), static @ k.follows, x) for k, x in pairs], squares

@@ -15,10 +15,13 @@ from ogive.compute.statistics import (
 )
 from ogive.compute.threads import Workers
 from ogive.data.covariates.terms import TermCoding
+from ogive.data.shards import anywhere
 from ogive.errors import InputError, listing
 from ogive.model.design import Design
 
 _DEPENDENT = 1e-10  # the share of a term's variance that the earlier terms leave
+MOST_COEFFICIENTS = 3000
+PERSONS_PER_TERM = 20  # of the background
 
 
 def estimable(design: Design, coding: TermCoding, values: Floats, workers: Workers) -> Flags:
@@ -29,21 +32,24 @@ def estimable(design: Design, coding: TermCoding, values: Floats, workers: Worke
     names = np.array([term.name for term in coding.terms])
     common, later = np.isin(names, coding.common), np.isin(names, coding.after_baseline)
     kept, answering = np.zeros((len(design.axis_group), len(names)), bool), list(_answering(design))
+    background = np.array([term.background for term in coding.terms])
     for axes in design.scale_axes:
         cells = [
-            (values[answering[axis][0], design.axis_wave[axis]], answering[axis][1])
+            (_filled(values[persons, design.axis_wave[axis]], end, workers), end)
             for axis in axes
+            for persons, end in [answering[axis]]
         ]
+        room = [terms_for(row_count(workers, end)) for _, end in cells]
         if coding.start is not None:
             own, end = map(np.concatenate, zip(*cells, strict=True))
-            kept[axes] = varies = _varies(own, workers)
+            kept[axes] = varies = _useful(own, end, background <= max(room), background, workers)
             columns = _standard(own[:, varies], workers)
             _refuse(columns, names[varies], end, design.scale_name(axes[0]), workers)
             continue
         blocks, labels, shared = [], [], []
-        for axis, (own, end) in zip(axes, cells, strict=True):
-            allowed = ~(later & (design.axis_wave[axis] == 0))
-            kept[axis] = _varies(own, workers) & allowed
+        for axis, (own, end), most in zip(axes, cells, room, strict=True):
+            allowed = ~(later & (design.axis_wave[axis] == 0)) & (background <= most)
+            kept[axis] = _useful(own, end, allowed, background, workers)
             alone = kept[axis] & ~common
             blocks.append(_standard(own[:, alone], workers))
             _refuse(blocks[-1], names[alone], end, design.axis_name(axis), workers)
@@ -55,6 +61,43 @@ def estimable(design: Design, coding: TermCoding, values: Floats, workers: Worke
             columns, end = np.c_[block_diag(*blocks), last], np.concatenate([e for _, e in cells])
             every = np.array([*labels, *names[tied]])[1:]
             _refuse(columns, every, end, design.scale_name(axes[0]), workers)
+    return kept
+
+
+def terms_for(persons: int) -> int:
+    """How many terms of the background these persons can bear."""
+    return max(persons // PERSONS_PER_TERM, 1)
+
+
+def respondents(design: Design, workers: Workers) -> Ints:
+    """(axes,) how many persons answered on each."""
+    return workers.pooled(np.array([len(persons) for persons, _ in _answering(design)]))
+
+
+def _filled(values: Floats, end: Ints, workers: Workers) -> Floats:
+    """Gaps copy one person whose answers are not extreme, which keeps the columns' relations."""
+    if not anywhere(workers, (blank := np.isnan(values)).any()):
+        return values
+    copied = np.full(values.shape[1], np.nan)
+    for rows in (values[end == 0], values):
+        rows = np.vstack([rows, np.full(len(copied), np.nan)])
+        first = rows[np.isnan(rows).argmin(axis=0), np.arange(len(copied))]
+        copied = _first_known(copied, workers.pooled(first, _first_known))
+    return np.where(blank, np.nan_to_num(copied), values)
+
+
+def _first_known(earlier: Floats, later: Floats) -> Floats:
+    return np.where(np.isnan(earlier), later, earlier)
+
+
+def _useful(values: Floats, end: Ints, allowed: Flags, background: Ints, workers: Workers) -> Flags:
+    """The terms that vary, less any of the background that the earlier ones determine among those
+    whose answers are not extreme: it would have no finite coefficient."""
+    kept = _varies(values, workers) & allowed
+    if background[at := np.flatnonzero(kept)].any():
+        for relation in _relations(_standard(values[:, kept], workers)[end == 0], workers):
+            if (last := np.flatnonzero(relation)[-1]) and background[at[last - 1]]:
+                kept[at[last - 1]] = False
     return kept
 
 

@@ -1,4 +1,4 @@
-"""The options --regress and --time: each group's covariates, checked before anything is fitted."""
+"""The options --regress, --condition and --time: each group's covariates, checked before a fit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,18 +10,22 @@ from ogive.compute.statistics import count_true
 from ogive.compute.threads import ALONE, Workers
 from ogive.data.covariates.formula import parse_formula
 from ogive.data.covariates.selection import named_terms
-from ogive.data.covariates.terms import TermCoding, learn_coding, term_values
+from ogive.data.covariates.terms import TermCoding, answered_visits, learn_coding, term_values
+from ogive.data.shards import marked_anywhere
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.model.baselines import equal_groups, terms_after_baseline
+from ogive.model.condition import with_background
+from ogive.model.covariate_gaps import blank_counts, fitted_gaps, gap_notes, refuse_gaps_of_schools
 from ogive.model.design import Design, Regressors
-from ogive.model.estimable import estimable
+from ogive.model.estimable import MOST_COEFFICIENTS, estimable
 from ogive.model.identification import Identification
-from ogive.model.population.covariates import Covariates, moments_with_gaps
+from ogive.model.population.covariates import Covariates
+from ogive.model.population.gaps import GapModel
+from ogive.model.population.known_regression import KnownRegression
+from ogive.model.population.normal_gaps import moments_with_gaps
 from ogive.model.real_time import group_visits, visit_terms, with_start
 from ogive.options import Options
-
-_MOST_COEFFICIENTS = 3000
 
 
 def with_regressors(
@@ -30,17 +34,20 @@ def with_regressors(
     """The design with any covariates, and the identification with any equal baselines."""
     responses, formula = design.responses, parse_formula(options.regress, options.time)
     coding = learn_coding(formula, options.time, responses, workers) if formula else None
+    places = len(design.axis_group) if options.time is None else len(design.scale_axes)
+    coding, notes = with_background(design, coding, places, options, workers)
     later = terms_after_baseline(design, coding, options)
     fixed = equal_groups(design, fixed, coding, options)
     if coding is None:
         return design, fixed
     common = named_terms(options.common, coding.terms, "--common") if options.common else ()
-    coding = replace(coding, common=tuple(common), after_baseline=later)
-    places = len(design.axis_group) if options.time is None else len(design.scale_axes)
-    if len(coding.terms) * places > _MOST_COEFFICIENTS:
+    blank = blank_counts(coding, responses, workers)
+    refuse_gaps_of_schools(blank, responses)
+    coding = replace(coding, common=tuple(common), after_baseline=later, blank=tuple(blank))
+    if len(coding.terms) * places > MOST_COEFFICIENTS:
         raise InputError(
             f"--regress has {len(coding.terms)} terms in each of {places} waves, scales "
-            f"and groups; the limit is {_MOST_COEFFICIENTS:,} coefficients. Use fewer terms."
+            f"and groups; the limit is {MOST_COEFFICIENTS:,} coefficients. Use fewer terms."
         )
     values = term_values(coding, responses)
     if options.time is not None:
@@ -49,7 +56,7 @@ def with_regressors(
         coding = with_start(coding, design, reference, workers)
         values = visit_terms(coding, responses)[0][..., 1:-1]
     kept = estimable(design, coding, values, workers)
-    notes = list(_constant_terms(design, coding, kept))
+    notes += [*_constant_terms(design, coding, kept), *gap_notes(blank, responses)]
     notes += _under_real_time(coding) if options.time else ()
     kept &= ~design.specific_axes[:, None]  # a specific factor has mean 0 for everybody
     if options.time is not None:
@@ -57,7 +64,7 @@ def with_regressors(
         regressors = Regressors(coding, (None,) * len(visits), visits)
     else:
         groups = [
-            _group(design, coding, values[persons], persons, axes, kept[axes], workers)
+            _group(design, coding, values, persons, axes, kept[axes], workers)
             if axes.stop > axes.start
             else None
             for persons, axes in zip(design.group_persons, design.group_axes, strict=True)
@@ -76,7 +83,7 @@ def _constant_terms(design: Design, coding: TermCoding, kept: Flags) -> Iterator
         asked = (term.name in coding.after_baseline) & (
             not timed if real_time else design.axis_wave == 0
         )
-        if not (lacking := np.flatnonzero(~(own | asked)).tolist()):
+        if term.background or not (lacking := np.flatnonzero(~(own | asked)).tolist()):
             continue
         if own.any():
             where = listing(dict.fromkeys(map(place, lacking)))
@@ -111,10 +118,39 @@ def _under_real_time(coding: TermCoding) -> Iterator[Finding]:
         )
 
 
-def variables_of(values: Floats, waves: Ints, variable: Ints) -> Floats:
-    """From (n, waves, terms) to (n, D), given each axis's wave and variables (T, terms)."""
+def _variables(
+    design: Design, values: Floats, persons: Ints, axes: slice, variable: Ints
+) -> Floats:
+    """From (persons, waves, terms) to a group's (n, D), given each axis's variables (T, terms)."""
     axis, term = np.unravel_index(np.unique(variable, return_index=True)[1], variable.shape)
-    return values[:, waves[axis], term]
+    return np.asarray(values[persons][:, design.axis_wave[axes][axis], term])
+
+
+def _blank(design: Design, own: Covariates, persons: Ints, axes: slice, workers: Workers) -> Flags:
+    """(D,) the variables that somebody lacks in a wave that they answered, where they count."""
+    blank, lacks = np.zeros(own.values.shape[1], bool), np.isnan(own.values)
+    if lacks.any():
+        answered = answered_visits(design.responses)[persons]
+        for wave, variables, kept in zip(
+            design.axis_wave[axes], own.variable, own.kept, strict=True
+        ):
+            blank[variables[kept]] |= lacks[np.ix_(answered[:, wave], variables[kept])].any(axis=0)
+    return marked_anywhere(workers, blank)
+
+
+def known_covariates(
+    design: Design,
+    saved: KnownRegression,
+    values: Floats,
+    persons: Ints,
+    axes: slice,
+    workers: Workers,
+) -> Covariates:
+    """A group's persons in a fit's population, from all terms (persons, waves, terms)."""
+    own = saved.covariates(_variables(design, values, persons, axes, np.array(saved.variable)))
+    if not _blank(design, own, persons, axes, workers).any():
+        return own
+    return replace(own, gaps=GapModel(own.values, own.mean, own.covariance))
 
 
 def _group(
@@ -126,15 +162,21 @@ def _group(
     kept: Flags,
     workers: Workers,
 ) -> Covariates:
-    columns = [{factor.column for factor in term.factors} for term in coding.terms]
-    changes = np.array([not own.issubset(coding.fixed) for own in columns])
-    waves = design.axis_wave[axes]
-    key = np.arange(len(columns)) * len(design.responses.waves) + waves[:, None] * changes
+    names, waves = np.array([term.name for term in coding.terms]), design.axis_wave[axes]
+    key = np.arange(len(names)) * len(design.responses.waves) + waves[:, None] * coding.changing
     variable = np.unique(key, return_inverse=True)[1].reshape(key.shape)
-    own = variables_of(values, waves, variable)
-    mean, covariance = moments_with_gaps(own, design.responses.weight_or_ones[persons], workers)
-    common = np.array([term.name in coding.common for term in coding.terms])
-    return Covariates(own, mean, covariance, variable, kept, common=common)
+    own = _variables(design, values, persons, axes, variable)
+    weight, common = design.responses.weight_or_ones[persons], np.isin(names, coding.common)
+    moments = moments_with_gaps(own, weight, workers)
+    covariates = Covariates(own, *moments, variable, kept, common=common)
+    # Common terms need not be told apart within one wave, but each must be known to somebody.
+    together = [
+        (variables[chosen].tolist(), names[chosen].tolist())
+        for variables, has in zip(variable, kept, strict=True)
+        for chosen in (has & ~common, *np.diag(has)[has & common])
+    ]
+    blank = _blank(design, covariates, persons, axes, workers)
+    return replace(covariates, gaps=fitted_gaps(own, moments, blank, weight, together, workers))
 
 
 def _check_times(times: Floats, name: str, design: Design, workers: Workers) -> None:

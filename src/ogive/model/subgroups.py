@@ -8,11 +8,11 @@ from ogive.arrays import Floats
 from ogive.compute.statistics import column_maxima
 from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import level_text
-from ogive.data.covariates.terms import TermCoding
+from ogive.data.covariates.terms import TermCoding, answered_visits
 from ogive.data.shards import distinct
 from ogive.model.design import Design
 from ogive.model.population.visits import moments_of
-from ogive.model.real_time import answered_visits, at_first_visit, factors_in, other_factors
+from ogive.model.real_time import at_first_visit, factors_in, other_factors
 
 _STEPS = 20  # along a path, at least
 _MOST_LEVELS = 12
@@ -26,6 +26,7 @@ class Subgroups:
     factors: Floats  # (levels, Q) each term's factors in that covariate
     static: Floats  # (n, Q) those in the other covariates
     mean: Floats  # (Q,)
+    follows: Floats  # (Q, Q) for each column with gaps, 1 at the term whose static factors it is
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,9 @@ def path_designs(design: Design, coding: TermCoding, workers: Workers) -> list[P
     visit_times = np.where(pooled.weight > 0, pooled.mean[:, 0], coding.start or 0.0)
     visit_times[np.argmax(pooled.weight > 0)] = coding.start
     splits = [
-        (labels, factors_in(coding, name, values), other_factors(coding, responses, name))
+        (labels, factors_in(coding, name, values), other_factors(coding, responses, name), follows)
         for name, (labels, values) in _splits(design, coding, workers).items()
+        if (follows := _follows(coding, name)) is not None
     ]
     found = list[PathDesign | None]()
     for group, persons in enumerate(design.group_persons):
@@ -54,15 +56,31 @@ def path_designs(design: Design, coding: TermCoding, workers: Workers) -> list[P
             found.append(None)
             continue
         whole = np.ones((1, visits.static.shape[1]))
-        subgroups = [Subgroups([None], whole, visits.static, visits.of_static.mean)]
-        for labels, factors, others in splits:
+        itself = np.eye(whole.size)
+        subgroups = [Subgroups([None], whole, visits.static, visits.of_static.mean, itself)]
+        for labels, factors, others, follows in splits:
             static = np.nan_to_num(at_first_visit(others, answered)[persons, :-1])
+            static = np.where(follows.any(axis=0), visits.static @ follows, static)
             mean = moments_of(static, visits.weight, workers).mean
-            subgroups.append(Subgroups(labels, factors, static, mean))
+            subgroups.append(Subgroups(labels, factors, static, mean, follows))
         own = times[persons][answered[persons]]
         last, first = column_maxima(workers, np.c_[own, -own]) * [1, -1]
         found.append(PathDesign(visit_times, _round_times(first, last), subgroups))
     return found
+
+
+def _follows(coding: TermCoding, name: str) -> Floats | None:
+    """None if, without this covariate, a term with gaps is one that the formula does not model."""
+    time = str(coding.time).casefold()
+    static = [{f for f in term.factors if f.column.casefold() != time} for term in coding.terms]
+    follows = np.zeros((1 + len(static),) * 2)
+    for at, factors in enumerate(static):
+        rest = {factor for factor in factors if factor.column != name}
+        if any(factor.column in coding.blank for factor in rest):
+            if rest not in static:
+                return None
+            follows[1 + static.index(rest), 1 + at] = 1.0
+    return follows
 
 
 def _splits(

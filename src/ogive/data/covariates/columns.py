@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ogive.data.coding.missing_codes import MissingCodes, codes_outside, count_ends, stray_nines
+from ogive.data.covariates.formula import level_text
 from ogive.data.labels import BLANKS
 from ogive.data.shards import anywhere
 from ogive.data.tables.factorise import factorise
@@ -50,6 +51,19 @@ def read_covariates(
                 f"a bare --missing code applies to items only, but {missing.doubt(column, codes)}"
             )
     return pl.DataFrame(columns), doubts
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
+
+
+def level_texts(column: pl.Series) -> pl.Series:
+    """Return each value as the name of a level."""
+    if column.dtype == pl.Boolean:
+        column = column.cast(pl.Int8)
+    values = column.drop_nulls().unique()
+    texts = pl.Series([level_text(value) for value in values], dtype=pl.String)
+    return column.replace_strict(values, texts, default=None, return_dtype=pl.String)
 
 
 def _holds(table: Table, values: pl.Series, word: str) -> bool:

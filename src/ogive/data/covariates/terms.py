@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import polars as pl
@@ -11,13 +11,14 @@ import polars as pl
 from ogive.arrays import Flags, Floats
 from ogive.compute.statistics import mean_and_sd, row_count
 from ogive.compute.threads import ALONE, Workers
+from ogive.data.covariates.background import Background
+from ogive.data.covariates.columns import holds_numbers, level_texts
 from ogive.data.covariates.formula import (
     Formula,
     Operation,
     Steps,
     Variable,
     formula_columns,
-    level_text,
 )
 from ogive.data.covariates.splines import knots_for, spline_column
 from ogive.data.labels import is_number
@@ -52,6 +53,7 @@ class Term:
     name: str
     factors: tuple[TermFactor, ...]
     source: tuple[str, ...] = ()  # the variables of its term, as the formula has them
+    background: int = 0  # which of the Background's terms it is, from 1; it then has no factors
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,20 @@ class TermCoding:
     # each term's factors in time. A fit with a mean for each visit number has neither.
     start: float | None = None
     trends: tuple[float, ...] = ()
+    blank: tuple[str, ...] = ()  # the formula's columns that some who answered lacked
+    background: Background | None = None
+
+    @property
+    def changing(self) -> Flags:
+        """(terms,) it can change within a person, other than with real time."""
+        steady = {name.casefold() for name in (*self.fixed, self.time) if name}
+        columns = ({factor.column.casefold() for factor in term.factors} for term in self.terms)
+        return np.array([not own <= steady for own in columns], bool)
+
+    @property
+    def static_count(self) -> int:
+        """How many variables predict a gap under real time."""
+        return 2 + len(self.terms) + int(self.changing.sum())
 
 
 def learn_coding(
@@ -113,10 +129,11 @@ def term_values(coding: TermCoding, responses: Responses) -> Floats:
         *coding.terms,
         *([Term(coding.time, (TermFactor(coding.time),))] if coding.time else []),
     ]
-    answering = np.zeros((len(responses.persons), len(responses.waves)), bool)
-    answering[responses.record_person, responses.record_wave] = np.diff(responses.start) > 0
+    answering = answered_visits(responses)
     laid_out: dict[tuple[str, bool], Floats] = {}
     values = np.ones((*answering.shape, len(every)))
+    if coding.background and (places := [at for at, own in enumerate(every) if own.background]):
+        values[..., places] = coding.background.values(responses)[:, None]
     for position, term in enumerate(every):
         known = np.ones(answering.shape, bool)
         for factor in term.factors:
@@ -136,8 +153,15 @@ def term_values(coding: TermCoding, responses: Responses) -> Floats:
     return values
 
 
+def answered_visits(responses: Responses) -> Flags:
+    """(persons, waves)"""
+    answered = np.zeros((len(responses.persons), len(responses.waves)), bool)
+    answered[responses.record_person, responses.record_wave] = np.diff(responses.start) > 0
+    return answered
+
+
 def _is_categorical(variable: Variable, column: pl.Series, workers: Workers) -> bool:
-    if variable.categorical or variable.steps or variable.spline or _holds_numbers(column):
+    if variable.categorical or variable.steps or variable.spline or holds_numbers(column):
         return variable.categorical
     if column.dtype.is_temporal():
         return False
@@ -147,23 +171,11 @@ def _is_categorical(variable: Variable, column: pl.Series, workers: Workers) -> 
     return not anywhere(workers, any(map(is_number, column.drop_nulls().unique())))
 
 
-def _holds_numbers(column: pl.Series) -> bool:
-    return column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)
-
-
-def _texts(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.Boolean:
-        column = column.cast(pl.Int8)
-    values = column.drop_nulls().unique()
-    texts = pl.Series([level_text(value) for value in values], dtype=pl.String)
-    return column.replace_strict(values, texts, default=None, return_dtype=pl.String)
-
-
 def _levels(column: pl.Series, workers: Workers) -> tuple[str, ...]:
     levels = distinct(workers, column.drop_nulls()).sort()
     if len(levels) < 2:
         raise InputError(f"The covariate {column.name} is the same for everybody. Leave it out.")
-    return tuple(_texts(levels))
+    return tuple(level_texts(levels))
 
 
 def _indicators(
@@ -198,7 +210,7 @@ def _quantities(
 def _numbers(column: pl.Series) -> Floats:
     if column.dtype.is_temporal() or column.dtype.is_nested():
         raise InputError(f"The covariate {column.name} must hold numbers, such as ages in days.")
-    text = column if _holds_numbers(column) else column.cast(pl.String)
+    text = column if holds_numbers(column) else column.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
     if len(words := text.filter(numbers.is_null()).drop_nulls()):
         raise InputError(
@@ -250,7 +262,7 @@ def _lay_out(
     """One covariate as (persons, waves) numbers, or positions among its levels."""
     column = responses.covariates[name]
     if as_level:
-        texts, levels = _texts(column), coding.levels[name]
+        texts, levels = level_texts(column), coding.levels[name]
         if unknown := sorted(set(texts.drop_nulls().unique()) - set(levels)):
             raise InputError(
                 f"The fit has no level {listing(unknown)} of {name}; it has {listing(levels)}. "
@@ -267,12 +279,19 @@ def _lay_out(
                 "one value per person. Give it one value per person."
             )
         values[:] = own
-    if (blank := answering & np.isnan(values)).any():
-        level = ", or write a level such as 'unknown' in the blanks" * as_level
-        raise InputError(
+    if coding.time and (blank := answering & np.isnan(values)).any():
+        problem = (
             f"The covariate {name} is blank for {_who(blank, responses)}, counting any code that "
-            f"--missing gives it. Delete those rows, or fit without {name}{level}."
+            "--missing gives it."
         )
+        if name.casefold() == coding.time.casefold():
+            raise InputError(f"{problem} A visit needs its time: fill it in, or delete the row.")
+        changing = compress(coding.terms, coding.changing)
+        if any(factor.column == name for term in changing for factor in term.factors):
+            raise InputError(
+                f"{problem} Under --time, a term that changes between visits can have no gaps. "
+                "Delete those visits, or fit by waves with --structure growth and no --time."
+            )
     return values
 
 

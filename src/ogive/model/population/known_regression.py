@@ -30,6 +30,9 @@ class KnownRegression:
     own_times: bool
     intercepts: tuple[float, ...] = ()  # (S,) under real time
     growth_covariance: Matrix = ()  # (2S, 2S) of the intercepts at the start, and then the slopes
+    # Under real time, the moments of the variables from which gaps are filled: see real_time.py.
+    static_mean: tuple[float, ...] = ()
+    static_covariance: Matrix = ()
 
     def of_visits(self) -> Floats:
         """(S, 1 + terms) under real time, the intercept and then the coefficients."""
@@ -77,8 +80,8 @@ def known_regression(population: RegressedPopulation, residual: Floats) -> Known
         _rows(coefficients),
         _rows(residual),
         _rows(covariates.variable),
-        tuple(covariates.mean.tolist()),
-        _rows(covariates.covariance),
+        tuple(population.variables.mean.tolist()),
+        _rows(population.variables.covariance),
         covariates.time is not None,
     )
 
@@ -87,16 +90,19 @@ def known_growth(population: GrowingPopulation) -> KnownRegression:
     """The population under real time, with slopes in the user's own unit of time."""
     visits, (scales, terms) = population.family.visits, population.coefficients[:, 1:].shape
     units = np.repeat([1.0, visits.span], scales)
-    spread = visits.of_static.covariance * np.outer(visits.at_start, visits.at_start)
+    own = population.gaps or visits.of_variables
+    at_start, mean, covariance = visits.at_start[1:], own.mean, own.covariance
     return KnownRegression(
         _rows(population.coefficients[:, 1:]),
         _rows(population.residual),
         (tuple(range(terms)),) * scales,
-        tuple(visits.centre[1:].tolist()),
-        _rows(spread[1:, 1:]),
+        tuple((mean[1 : 1 + terms] * at_start).tolist()),
+        _rows(covariance[1 : 1 + terms, 1 : 1 + terms] * np.outer(at_start, at_start)),
         own_times=False,
         intercepts=tuple(population.coefficients[:, 0].tolist()),
         growth_covariance=_rows(population.growth / np.outer(units, units)),
+        static_mean=tuple(mean.tolist()),
+        static_covariance=_rows(covariance),
     )
 
 
@@ -109,7 +115,10 @@ def is_coherent(
     real_time, count = coding.start is not None, len(saved.variable_mean)
     axes = len(set(scales) if real_time else scales)
     terms = len(coding.terms) + bool(coding.time and not real_time)
+    static = coding.static_count * bool(saved.static_mean)
     shapes = [
+        ((saved.static_mean,), 1, static),
+        (saved.static_covariance, static, static),
         (saved.coefficients, axes, terms),
         (saved.variable, axes, terms),
         (saved.residual_covariance, axes, axes),
@@ -122,6 +131,7 @@ def is_coherent(
     return (
         all([len(row) for row in m] == [columns] * rows for m, rows, columns in shapes)
         and all(np.isfinite(matrix).all() for matrix, _, _ in shapes)
+        and _has_its_background(coding)
         and np.unique(saved.variable).tolist() == list(range(count))
         and all(
             factor.column in coding.columns
@@ -132,6 +142,15 @@ def is_coherent(
             for factor in term.factors
         )
     )
+
+
+def _has_its_background(coding: TermCoding) -> bool:
+    """Whether a coding that was read from a file has every term and column of its background."""
+    own, numbers = coding.background, [term.background for term in coding.terms if term.background]
+    if own is None:
+        return not numbers
+    names = {column.name for column in own.columns}
+    return own.is_coherent and names <= {*coding.columns} and numbers == [*range(1, own.size + 1)]
 
 
 def _rows(matrix: np.ndarray) -> tuple[tuple[Any, ...], ...]:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ogive.arrays import Flags, Floats, Ints, Numbers
+from ogive.model.population.gaps import GapTerms
 from ogive.model.population.growth_terms import GrowthTerms
 from ogive.model.population.latent import Latent
 from ogive.model.population.patterned import directional_derivatives
@@ -51,6 +52,7 @@ class RandomGrowth(PopulationModel):
         self.shape = slice(self.spread.stop, self.spread.stop + self.shapes)
         self.schools, self.is_nested = slice(self.spread.stop, self.spread.stop), False
         self.size = self.shape.stop
+        self.add_gaps(visits.gaps)
         self.moments = free.size + 5 * len(free) ** 2 + self.shapes
 
     @cached_property
@@ -66,16 +68,32 @@ class RandomGrowth(PopulationModel):
         visits, lead = self.visits, values.shape[:-1]
         centred = (values[..., self.effects] @ self._basis.T).reshape(*lead, *visits.kept.shape)
         growth, residual = self.terms.covariances(values[..., self.spread])
-        explained = self.explained(centred, visits.at_start[None])[..., 0, :, :].diagonal(0, -2, -1)
+        explained = self.explained(values, centred * visits.at_start).diagonal(0, -2, -1)
         unit = np.where(self.unit_sd, (1 + explained) ** -0.5, 1.0)[..., None]
-        centred[..., 0] -= centred @ visits.centre
+        centre = visits.centre + self.static_shift(values) * visits.at_start
+        centred[..., 0] -= (centred * centre[..., None, :]).sum(axis=-1)
         twice = np.concatenate([unit, unit], axis=-2)
         return centred * unit, growth * twice * twice.mT, residual * unit * unit.mT
 
-    def explained(self, coefficients: Numbers, in_time: Floats) -> Numbers:
-        """(..., k, S, S) the covariance of persons' means, at k rows of factors in time."""
-        weights = coefficients[..., None, :, :] * in_time[:, None, :]
-        return np.asarray(weights @ self.visits.of_static.covariance @ weights.mT)
+    def explained(self, values: Numbers, weights: Numbers) -> Numbers:
+        """(..., k, k) the covariance of sums of the static factors, with weights (..., k, Q)."""
+        if not self.gaps:
+            return np.asarray(weights @ self.visits.of_static.covariance @ weights.mT)
+        root = self.gaps.spread(values[..., self.gap], self.on_variables(weights))[..., 1:]
+        return np.asarray(root @ root.mT)
+
+    def static_shift(self, values: Numbers) -> Numbers:
+        """(..., Q) how far the static factors' means are from those in `visits`."""
+        terms = len(self.visits.at_start)
+        if not self.gaps:
+            return np.zeros(terms)
+        moves = self.gaps.generator(values[..., self.gap])[..., 0]
+        return np.asarray(moves @ self.gaps.factor[:terms, self.gaps.free.start - 1 :].T)
+
+    def on_variables(self, weights: Numbers) -> Numbers:
+        """From (..., Q) to (..., D): the variables that only predict gaps have no weight."""
+        more = len(self.visits.of_variables.mean) - weights.shape[-1]
+        return np.pad(weights, [(0, 0)] * (weights.ndim - 1) + [(0, more)])
 
     def flat_moments(self, values: Numbers) -> Numbers:
         parts = [each.reshape(*values.shape[:-1], -1) for each in self.parts(values)]
@@ -115,7 +133,11 @@ class RandomGrowth(PopulationModel):
         among = covariance[np.ix_(first, first)]
         growth = block_diag(_LASTING * among, _SLOPES * among)
         spread = self.terms.parameters(growth, (1 - _LASTING) * among, 1e-12)
-        return np.concatenate([effects, spread, self.latent.start if self.latent else []])
+        return self._joined(effects, spread)
+
+    def _joined(self, effects: Numbers, spread: Floats) -> Floats:
+        shape = self.latent.start if self.latent else np.zeros(0)
+        return np.concatenate([effects, spread, shape, np.zeros(self.size - self.gap.start)])
 
     def parameters_of(self, coefficients: Floats, growth: Floats, residual: Floats) -> Floats:
         """The inverse of `parts`, where no mean or SD is fixed. Any shape is at its start."""
@@ -124,7 +146,7 @@ class RandomGrowth(PopulationModel):
         kept = self.visits.kept.ravel()
         effects = np.linalg.solve(self._basis[kept], centred.ravel()[kept])
         spread = self.terms.parameters(growth, residual, 1e-12 * growth.max() + 1e-100)
-        return np.concatenate([effects, spread, self.latent.start if self.latent else []])
+        return self._joined(effects, spread)
 
     def at(self, values: Floats) -> "GrowingPopulation":
         return GrowingPopulation(self, values, *self.attenders(values), *self.parts(values))
@@ -167,14 +189,35 @@ class GrowingPopulation(Population):
 
     def centred_means(self, rows: Ints | slice) -> Floats:
         """(n, W, S) some persons' prior means, less their axes'."""
+        centred = self.terms(rows) - self.family.visits.by_wave.mean[:, :-1]
+        return np.tensordot(centred, self.coefficients.T, 1)
+
+    def terms(self, rows: Ints | slice) -> Floats:
+        """(n, W, Q) with any gaps at their expected values."""
         visits = self.family.visits
-        gaps = visits.terms[rows] - visits.by_wave.mean[:, :-1]
-        return np.tensordot(gaps, self.coefficients.T, 1)
+        if not self.gaps or visits.in_time is None:
+            return visits.terms[rows]
+        moved = self.gaps.moved(rows)[:, None, : len(visits.at_start)]
+        return np.asarray(visits.terms[rows] + visits.in_time[rows] * moved)
+
+    def gap_loadings(self, rows: Ints | slice) -> Floats:
+        """(n, D, T) of some persons' standard axes on the variables."""
+        visits = self.family.visits
+        assert visits.in_time is not None
+        own = visits.in_time[rows][:, visits.wave] * self.coefficients[visits.scale]
+        return np.asarray(self.family.on_variables(own).mT / self.sd)
+
+    def gap_scores(self, terms: GapTerms) -> Floats:
+        assert self.gaps is not None
+        return self.gaps.scores(terms, self.gap_loadings(terms.rows), centred=False)
 
     def priors(self, rows: Ints | slice) -> tuple[Floats, Floats]:
         visits = self.family.visits
         means = self.centred_means(rows)[:, visits.wave, visits.scale] / self.sd
-        return means, self._standard(visits.times[rows])
+        covariance = self._standard(visits.times[rows])
+        if self.gaps:
+            covariance += self.gaps.added_covariance(rows, self.gap_loadings(rows))
+        return means, covariance
 
     def widest(self, rows: Ints) -> Floats:
         """(n,) each person's largest prior variance in standard units, or 1 if that is more."""
@@ -188,7 +231,7 @@ class GrowingPopulation(Population):
         self, rows: Ints, by_mean: Floats, by_growth: Floats, by_residual: Floats
     ) -> Floats:
         """(n, moments less a shape), given the derivatives in θ's means (n, W, S)."""
-        parts = by_mean.mT @ self.family.visits.terms[rows], by_growth, by_residual
+        parts = by_mean.mT @ self.terms(rows), by_growth, by_residual
         return np.hstack([each.reshape(len(rows), -1) for each in parts])
 
     def pull_back(self, rows: Ints, derivatives: Floats) -> Floats:
@@ -203,6 +246,12 @@ class GrowingPopulation(Population):
         )
         by_residual = member.T @ (by_pair * (visits.wave[:, None] == visits.wave)) @ member
         scores = self.moment_scores(rows, by_mean, loadings.mT @ by_pair @ loadings, by_residual)
+        if self.gaps and visits.in_time is not None:  # a coefficient also widens the prior
+            shared = self.gaps.with_variables(rows, self.gap_loadings(rows))
+            pull = (by_pair + by_pair.mT) @ (shared * self.sd).mT
+            by_term = pull @ self.gaps.model.of_lacked[: len(visits.at_start)].T
+            by_coefficient = member.T @ (by_term * visits.in_time[rows][:, visits.wave])
+            scores[:, : self.coefficients.size] += by_coefficient.reshape(len(rows), -1)
         return scores.reshape(*derivatives.shape[:2], -1)
 
     @cached_property
@@ -221,14 +270,16 @@ class GrowingPopulation(Population):
         return directional_derivatives(family.flat_moments, self.values, np.eye(family.size)).T
 
     def hessian_term(self, moment_gradient: Floats) -> Floats:
-        family, units = self.family, np.eye(self.family.size)
+        """Only roughly in the parameters of gaps, where standard errors take differences."""
+        family, units = self.family, np.eye(self.family.gap.start, self.family.size)
 
         def gradient(move: Floats) -> Floats:
             slopes = directional_derivatives(family.flat_moments, self.values + move, units)
             return slopes @ moment_gradient
 
         bend = np.array([gradient(move) - gradient(-move) for move in _DIFFERENCE * units])
-        return np.asarray((bend + bend.T) / (4 * _DIFFERENCE) - self.log_prior[2])
+        bend = np.pad(bend + bend.T, (0, family.size - len(units))) / (4 * _DIFFERENCE)
+        return np.asarray(bend - self.log_prior[2])
 
     @property
     def stiffness(self) -> Floats:

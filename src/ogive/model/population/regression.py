@@ -15,6 +15,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.model.population.covariates import Covariates
+from ogive.model.population.gaps import Gaps, GapTerms
 from ogive.model.population.latent import Latent
 from ogive.model.population.own_times import OwnTimes
 from ogive.model.population.population import Population, PopulationModel, Structure
@@ -37,6 +38,7 @@ class LatentRegression(PopulationModel):
     ) -> None:
         self.ties = covariates.ties(scale)
         super().__init__(zero_mean, structure, latent, self.ties.shape[1])
+        self.add_gaps(covariates.gaps)
         self.covariates, self.own_times = covariates, own_times
         axes = self.axes
         self.moments += len(self.ties) - self.ties.shape[1]
@@ -47,6 +49,12 @@ class LatentRegression(PopulationModel):
         # How often each unit enters the covariances, and then the coefficients.
         self.powers = np.vstack([pairs, self.shrunk[covariates.axis]])
 
+    @cached_property
+    def on_gaps(self) -> Floats:
+        """(T, U, coefficients) how each coefficient loads the axes on the unknown coordinates."""
+        assert self.gaps is not None
+        return self.on_axis.T[:, None] * (self.gaps.of_lacked.T @ self.covariates.whitener)
+
     def whitened(self, coefficients: Floats) -> Floats:
         """Their parameters, from the coefficients (T, terms)."""
         own = self.covariates
@@ -55,7 +63,11 @@ class LatentRegression(PopulationModel):
     def at(self, values: Floats) -> "RegressedPopulation":
         raw, effects = super().at(values), self.ties @ values[self.effects]
         loadings = self.on_axis * effects[:, None]
-        shared = self.covariates.whitened_covariance @ loadings
+        if raw.gaps:
+            whitener = self.covariates.whitener
+            shared = whitener.T @ (raw.gaps.covariance @ (whitener @ loadings))
+        else:
+            shared = self.covariates.whitened_covariance @ loadings
         total = raw.covariance + loadings.T @ shared
         factors = np.exp(-self.powers @ np.log(total.ravel()[self.unit_variances]) / 2)
         on_pairs, on_effects = np.split(factors, [total.size])
@@ -90,24 +102,65 @@ class RegressedPopulation(Population):
     @cached_property
     def _by_pattern(self) -> Floats:
         """(patterns, T, T) the residual, plus what unknown covariates add on missed waves."""
-        loadings = self._standard_loadings
-        return self.correlation + loadings.T @ self.family.covariates.completed[2] @ loadings
+        completed = self.family.covariates.completed
+        loadings = self._standard_loadings[completed.unknown]
+        return self.correlation + loadings.T @ completed.left @ loadings
+
+    @property
+    def gaps(self) -> Gaps | None:
+        return self.raw.gaps
+
+    @property
+    def variables(self) -> Covariates | Gaps:
+        """What has their `mean` and `covariance`."""
+        return self.gaps or self.family.covariates
 
     def priors(self, rows: Ints | slice) -> tuple[Floats, Floats]:
         """Some persons' means (n, T) and covariances (n or 1, T, T), in standard units."""
-        centred, pattern, _ = self.family.covariates.completed
-        covariance = self._by_pattern
-        covariance = covariance[pattern[rows]] if len(covariance) > 1 else covariance
+        completed, loadings = self.family.covariates.completed, self._standard_loadings
+        if gaps := self.gaps:
+            return gaps.sums(rows, loadings), self.correlation + gaps.added_covariance(
+                rows, loadings
+            )
+        centred, covariance = completed.centred[rows], self._by_pattern
+        covariance = covariance[completed.pattern[rows]] if len(covariance) > 1 else covariance
         if own := self.family.own_times:
-            departures = own.departures(self.residual, centred[rows])
+            departures = own.departures(self.residual, centred)
             covariance = covariance + departures / np.outer(self.sd, self.sd)
-        return centred[rows] @ self._standard_loadings, covariance
+        return centred @ loadings, covariance
+
+    def sampled_priors(self, rows: slice) -> tuple[Floats, Floats]:
+        """The same, given only the variables whose moments are not parameters."""
+        if not self.gaps:
+            return self.priors(rows)
+        mean, covariance = self.gaps.sampled(rows, self._standard_loadings.T)
+        return mean, self.correlation + covariance
+
+    def gap_scores(self, terms: GapTerms) -> Floats:
+        assert self.gaps is not None
+        return self.gaps.scores(terms, self._standard_loadings[None], centred=True)
 
     def pull_back(self, rows: Ints, derivatives: Floats) -> Floats:
-        covariates = self.family.covariates
-        terms = covariates.completed[0][rows] @ covariates.whitener
-        by_effect = derivatives[..., covariates.axis] * terms[:, None, :]
+        covariates, gaps, axes = self.family.covariates, self.gaps, self.family.axes
+        whitener = covariates.whitener
+        own = gaps.sums(rows, whitener) if gaps else covariates.completed.centred[rows] @ whitener
+        by_effect = derivatives[..., covariates.axis] * own[:, None, :]
+        if gaps:  # a coefficient also widens the prior of those who lack its term
+            by_pair = derivatives[..., axes:].reshape(len(rows), -1, axes, axes)
+            shared = gaps.with_variables(rows, self._standard_loadings)
+            pull = (by_pair + by_pair.mT) @ shared.mT[:, None]  # (n, k, T, U)
+            by_effect += np.tensordot(pull, self.family.on_gaps)
         return np.concatenate([derivatives, by_effect], axis=2)
+
+    def by_variable(self, rows: Ints, weight: Floats, score: Floats, curvature: Floats) -> Floats:
+        """(D, T) the weighted sum of persons' derivatives in the variables' standard loadings."""
+        weighted = weight[:, None] * score
+        if not (gaps := self.gaps):
+            return self.family.covariates.completed.centred[rows].T @ weighted
+        by_pair = weighted[:, :, None] * score[:, None] - weight[:, None, None] * curvature
+        shared = gaps.with_variables(rows, self._standard_loadings)
+        widening = gaps.model.of_lacked @ np.tensordot(shared, by_pair, ([0, 2], [0, 1]))
+        return np.asarray(gaps.totals(rows, weighted) + widening)
 
     @cached_property
     def _raw_jacobians(self) -> tuple[Floats, Floats]:
@@ -117,7 +170,15 @@ class RegressedPopulation(Population):
         own[axes**2 :, self.family.effects] = self.family.ties
         half = self.family.on_axis.T[:, None, :] * self.shared.T
         explained = (half + half.swapaxes(0, 1)).reshape(axes**2, count) @ self.family.ties
-        return own, np.pad(explained, [(0, 0), (self.family.effects.start, self.family.shapes)])
+        family = self.family
+        explained = np.pad(
+            explained, [(0, 0), (family.effects.start, family.size - family.effects.stop)]
+        )
+        if self.gaps:
+            effects = family.on_axis * (family.ties @ self.values[family.effects])[:, None]
+            by_gap = self.gaps.moment_jacobians((family.covariates.whitener @ effects).T)[1]
+            explained[:, family.gap] = by_gap.reshape(axes**2, -1)
+        return own, explained
 
     @cached_property
     def unit_jacobian(self) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.threads import Workers
+from ogive.model.population.gaps import GapModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,16 @@ class Visits:
     # Each term without its factors in time, at the person's first visit.
     static: Floats  # (n, Q)
     weight: Floats  # (n,) 0 for those who never answered
-    of_static: Moments
+    of_variables: Moments  # of those, and then of what else predicts a gap
     at_start: Floats  # (Q,) the factors in time
+    # With gaps, all the above is under the moments from which their model starts.
+    gaps: GapModel | None = None
+    in_time: Floats | None = None  # (n, W, Q) each visit's factors in time
+
+    @cached_property
+    def of_static(self) -> Moments:
+        own, terms = self.of_variables, len(self.at_start)
+        return Moments(own.weight, own.mean[:terms], own.covariance[:terms, :terms])
 
     @cached_property
     def centre(self) -> Floats:
