@@ -2,7 +2,8 @@
 
 python benchmarks/against_survey.py FOLDER [--rscript PATH] [--seed N] [--runs DRAWS]
 
-FOLDER holds timss11_g4_aut.csv and pisa00_deu.csv.
+FOLDER holds timss11_g4_aut.csv, timss11_g4_aut_background.csv and pisa00_deu.csv. The draws are
+conditioned on all their background variables, gaps and all.
 """
 
 import argparse
@@ -12,8 +13,9 @@ from pathlib import Path
 
 import ogive
 
-TIMSS = {"items": "M*", "weight": "TOTWGT"}
+TIMSS = {"items": "M*", "weight": "TOTWGT", "regress": "female", "condition": "*"}
 PISA = {"items": "R*", "weight": "W_FSTUWT", "replicate_method": "fay:0.5"}
+PISA |= {"regress": "female + HISEI", "condition": "AGE", "missing": "HISEI=97,99 AGE=997,999"}
 DESIGNS = {
     "zones": ("timss11_g4_aut", TIMSS | {"jackknife_zone": "JKCZONE", "jackknife_half": "JKCREP"}),
     "strata": ("timss11_g4_aut", TIMSS | {"strata": "JKCZONE", "cluster": "IDSCHOOL"}),
@@ -23,7 +25,10 @@ DESIGNS = {
 
 def main(folder: Path, rscript: str, seed: int, runs: int) -> None:
     for design, (name, options) in DESIGNS.items():
-        fit = ogive.fit(folder / f"{name}.csv", regress="female", se=False, threads=1, **options)
+        background = folder / f"{name}_background.csv" if name.startswith("timss") else None
+        fit = ogive.fit(
+            folder / f"{name}.csv", persons_table=background, se=False, threads=1, **options
+        )
         draws = fit.plausible_values(runs, seed=seed, threads=1)
         row = draws.regression("female").filter(term="female").row(0, named=True)
         with tempfile.TemporaryDirectory() as scratch:
@@ -31,7 +36,8 @@ def main(folder: Path, rscript: str, seed: int, runs: int) -> None:
             command = [rscript, Path(__file__).with_suffix(".R"), file, design]
             gap, error = map(float, subprocess.check_output(command).split())
         print(
-            f"{name}, {design}: gap {row['estimate']:.6f} (SE {row['estimate_se']:.6f}); "
+            f"{name}, {design}: {row['n']} pupils, "
+            f"gap {row['estimate']:.6f} (SE {row['estimate_se']:.6f}); "
             f"survey differs by {row['estimate'] - gap:.0e} and {row['estimate_se'] - error:.0e}"
         )
 
