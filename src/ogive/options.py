@@ -52,6 +52,9 @@ class Options(ClusterOptions, ReadOptions):
     regress: str | None = option(
         None, "Regress θ in each wave on covariates, as in 'female + C(degree)'.", "FORMULA"
     )
+    condition: str | Sequence[str] | None = option(
+        None, "Background columns for scores and plausible values, as names or globs.", "NAMES"
+    )
     time: str | None = option(
         None, "The time of each visit: one mean path, with random intercepts and slopes.", "COLUMN"
     )

@@ -25,7 +25,14 @@ def fit_data(
     """On a shard, only the scores and the analysis are limited to its own persons."""
     formula = parse_formula(options.regress, options.time)
     covariates = formula_columns(formula, options.time)
-    responses = read_responses(data, options, workers, covariates=covariates, time=options.time)
+    responses = read_responses(
+        data,
+        options,
+        workers,
+        covariates=covariates,
+        time=options.time,
+        condition=options.condition,
+    )
     design, identification = identified(design_for(responses, options, workers), options, workers)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)

@@ -27,7 +27,9 @@ def score(
     from ogive.results.saved_fit import write_table
 
     if out is not None:
-        target = FileSet(out.parent, out.name, f".{out.name}.ogive", files)
+        target = FileSet(
+            out.parent, out.name, f".{out.name}.ogive", [*files, options.get("persons_table")]
+        )
         target.check([out.name])
     data = files[0] if len(files) == 1 else files
     table, notes, _ = ogive.load(saved)._scored(data, ScoreOptions(**options))

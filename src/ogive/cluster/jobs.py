@@ -13,7 +13,7 @@ from ogive.cluster.partitions import Partition, partition, stated_paths
 from ogive.compute.statistics import column_maxima
 from ogive.compute.threads import Workers, start_workers
 from ogive.data.coding.keys import load_key
-from ogive.data.tables.sources import load_side_table
+from ogive.data.tables.sources import load_persons_table, load_side_table
 from ogive.errors import InputError
 from ogive.findings import Finding
 from ogive.options import Options
@@ -38,6 +38,7 @@ def fit_on_cluster(data: Any, options: Options, progress: Callable[[str], None])
     table = options.item_table
     table = None if table is None else load_side_table(table, "item table")
     sent = replace(options, scheduler=None, key=load_key(options.key), item_table=table)
+    sent = replace(sent, persons_table=load_persons_table(options))
     results, notes = _on_shards(partial(_fit, sent), data, options, options.person, progress)
     fit: FittedModel = results[0][0]
     tables = {
@@ -53,9 +54,8 @@ def fit_on_cluster(data: Any, options: Options, progress: Callable[[str], None])
 def score_on_cluster(
     fit: FittedModel, data: Any, options: ScoreOptions
 ) -> tuple[pl.DataFrame, list[Finding]]:
-    job = partial(
-        _score, FittedModel(fit.facts, fit.calibration, {}), replace(options, scheduler=None)
-    )
+    sent = replace(options, scheduler=None, persons_table=load_persons_table(options))
+    job = partial(_score, FittedModel(fit.facts, fit.calibration, {}), sent)
     results, notes = _on_shards(job, data, options, options.person or fit.facts.options["person"])
     return _joined([scores for scores, _ in results]), [*results[0][1], *notes]
 

@@ -37,6 +37,7 @@ class ReadOptions:
     replicate_multiplier: float | None = option(
         None, "Multiplies the replicates' sum of squares, in place of the method's own.", "NUMBER"
     )
+    persons_table: Any = option(None, "A row per person, joined to the answers by id.", "FILE")
     one_population: bool = option(False, "Give files with different items one population.")
     items: str | Sequence[str] | None = option(None, "The items, as names or globs.", "NAMES")
     ignore: str | Sequence[str] | None = option(None, "Columns that are not items.", "NAMES")

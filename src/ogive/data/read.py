@@ -19,6 +19,7 @@ from ogive.data.coding.omissions import drop_unseen, omission_codes
 from ogive.data.coding.recode import apply_plan, category_counts, plan_scoring, stand_in_notes
 from ogive.data.coding.release import release
 from ogive.data.covariates.columns import read_covariates
+from ogive.data.covariates.patterns import condition_columns
 from ogive.data.design_columns import read_design_columns
 from ogive.data.labels import split_option
 from ogive.data.limits import check_limit, within_memory
@@ -53,10 +54,16 @@ def read_responses(
     *,
     covariates: Sequence[str] = (),
     time: str | None = None,
+    condition: object = None,
 ) -> Responses:
-    """Return the scored and checked answers. `covariates` names columns to carry per record."""
-    table = load_answers(source, options, workers, covariates)
-    return read_table(table, options, covariates, time=time)
+    """Return the scored and checked answers. `covariates` names columns to carry per record, and
+    `condition` more of them, by names or globs."""
+    table = load_answers(source, options, workers, [*covariates, *split_option(condition)])
+    background = condition_columns(table, condition, options, covariates)
+    # What the codes of hundreds of columns mean would drown the other notes.
+    labels = {name: own for name, own in table.value_labels.items() if name not in background}
+    table = replace(table, value_labels=labels)
+    return read_table(table, options, [*covariates, *background], time=time)
 
 
 @within_memory()

@@ -11,6 +11,7 @@ from ogive.engine.cavities import Cavity
 from ogive.engine.grid import Grid
 from ogive.engine.knots import Spans
 from ogive.engine.polynomials import Polynomials, fill_polynomials
+from ogive.model.population.gaps import GapTerms
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,26 @@ class Batch(Summary):
 
     def moment_scores(self) -> Floats:
         """(n, M) each person's derivatives of loglik in the part's standard moments."""
+        own, by_shape = self._prior_scores()
+        return np.hstack([self.grid.pull_back(self.persons, own[:, None])[:, 0], by_shape])
+
+    def gap_loglik(self) -> float:
+        """What covariates with gaps add to the weighted sum of loglik, in any class."""
+        gaps, row = self.grid.population.gaps, self.grid.row
+        assert gaps is not None
+        assert row is not None
+        return float(self.weight / self.outside @ gaps.log_ratio(row[self.persons]))
+
+    def gap_scores(self, weight: Floats | None = None) -> Floats:
+        """(n, parameters) in the moments of those covariates, or with `weight` one row of sums."""
+        assert self.grid.row is not None
+        rows, whole = self.grid.row[self.persons], np.ones(len(self.weight)) / self.outside
+        return self.grid.population.gap_scores(
+            GapTerms(rows, self._prior_scores()[0], whole, weight)
+        )
+
+    def _prior_scores(self) -> tuple[Floats, Floats]:
+        """The derivatives in each person's own prior (n, T + T²), and in any shape."""
         own, family = self.normal_scores(), self.grid.population.family
         by_shape = np.zeros((len(own), 0))
         if family.latent and family.latent.end:
@@ -94,7 +115,7 @@ class Batch(Summary):
             means = weights @ slopes[0] if len(slopes) == 1 else (weights[:, None] @ slopes)[:, 0]
             own[:, [0, family.axes]] += means[:, :2]
             by_shape = means[:, 2:]
-        return np.hstack([self.grid.pull_back(self.persons, own[:, None])[:, 0], by_shape])
+        return own, by_shape
 
     def loading_scores(self) -> Floats:
         """(n, R, terms) each person's derivatives in the sites' loadings."""

@@ -302,7 +302,10 @@ class Expectation:
         groups = np.concatenate([g @ p.standard_jacobian for g, p in pairs])
         if schools := self.tables.schools:
             groups += schools.gradient()
-        return np.concatenate([self.item_gradient(), groups])
+        gradient, model = np.concatenate([self.item_gradient(), groups]), self.point.model
+        for part, sums in zip(self.tables.likelihood.parts, self.sums, strict=True):
+            gradient[model.spans[part.group]][model.families[part.group].gap] += sums.gaps
+        return gradient
 
     def item_gradient(self) -> Floats:
         tables, gradient = self.tables, self.tables.likelihood.linear.copy()

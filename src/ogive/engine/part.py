@@ -23,6 +23,7 @@ from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
 from ogive.model.model import Model, Point
 from ogive.model.population.nested import Levels
+from ogive.model.population.regression import RegressedPopulation
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
@@ -112,7 +113,7 @@ class Part:
         if not self._are_axes:
             attended = attended @ model.sites.incidence(self.sites, len(axes))
         if family.covariates:
-            centred = family.covariates.completed[0][model.design.row_in_group[persons]]
+            centred = family.covariates.completed.centred[model.design.row_in_group[persons]]
         self.missing = find_missing_patterns(attended, weight[persons], centred, workers)
         for here in present if family.latent and not integrator.visits_absent_cells else []:
             here[:, 0] = True  # the shape counts whether or not the person answered there
@@ -276,6 +277,9 @@ class Part:
             scatter(batch.weight.repeat(len(self.sites)), weights.place, batch.start, batch.pattern,
                     weights.low, weights.high, table.offset, weights.values, counts)  # fmt: skip
             self.add_terms(sums, batch, block.missing_pattern[done:])
+            if self._family.estimates_gaps:
+                sums.loglik += batch.gap_loglik()
+                sums.gaps += batch.gap_scores(batch.weight)[0]
             if table.schools:
                 table.schools.hear(self.group, batch)
             if not self._are_axes:
@@ -300,8 +304,9 @@ class Part:
         """Σ score in the coefficients; then Σ score and Σ score ⊗ score in the summed moments."""
         covariates, sums = self._family.covariates, []
         if covariates and self._row is not None:
-            centred = covariates.completed[0][self._row[batch.persons]]
-            by_variable = centred.T @ (batch.weight[:, None] * batch.score)
+            population, rows = batch.grid.population, self._row[batch.persons]
+            assert isinstance(population, RegressedPopulation)
+            by_variable = population.by_variable(rows, batch.weight, batch.score, batch.curvature)
             sums.append((by_variable[:, covariates.axis] * covariates.whitener).sum(axis=0))
         if len(self.moments[self._summed]):
             scores = batch.moment_scores()[:, self._summed]

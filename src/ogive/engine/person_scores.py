@@ -45,6 +45,8 @@ class PersonScores:
         columns = np.arange(model.size, dtype=np.int32)[model.spans[part.group]]
         jacobian = self._point.populations[part.group].standard_jacobian[part.moments]
         dense = part.moment_scores(batch) @ jacobian
+        if (family := model.families[part.group]).estimates_gaps:
+            dense[:, family.gap] += batch.gap_scores()
         if schools := self._tables.schools:
             dense += schools.person_scores(part.group, batch)
         if not model.sites.are_axes:

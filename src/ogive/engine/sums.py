@@ -21,6 +21,7 @@ class Sums:
     spread: Floats  # (2, R)
     tally: Floats | float = 0.0  # see Part.tally
     loadings: Floats | float = 0.0  # (R, terms) the gradient in the sites' loadings
+    gaps: Floats | float = 0.0  # and in the moments of covariates with gaps
 
     @staticmethod
     def empty(axes: int, sites: int, missing_patterns: int) -> "Sums":
@@ -38,6 +39,7 @@ class Sums:
             self.spread + other.spread,
             self.tally + other.tally,
             self.loadings + other.loadings,
+            self.gaps + other.gaps,
         )
 
     def add_normal_terms(self, batch: Batch, missing_pattern: Ints) -> None:

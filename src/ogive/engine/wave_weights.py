@@ -42,7 +42,7 @@ def _negated(sums: Sums) -> Sums:
     """All but what describes the grid."""
     return replace(
         sums, loglik=-sums.loglik, score=-sums.score, curvature=-sums.curvature,
-        tally=-sums.tally, loadings=-sums.loadings,
+        tally=-sums.tally, loadings=-sums.loadings, gaps=-sums.gaps,
     )  # fmt: skip
 
 

@@ -85,8 +85,12 @@ class PopulationReport:
         """On each axis the intercept and then each term, in the user's own units."""
         covariates, (means, effects) = own.family.covariates, self._means_and_effects(own)
         slopes = covariates.to_terms @ effects
-        centres = covariates.mean[covariates.variable[covariates.kept]]
+        variables = covariates.variable[covariates.kept]
+        centres = own.variables.mean[variables]
         intercepts = means - own.family.on_axis.T @ (centres[:, None] * slopes)
+        if own.gaps:  # the centres are then estimates too
+            weights = own.family.on_axis.T * slopes[:, 0] @ np.eye(len(covariates.mean))[variables]
+            intercepts[:, 1:][:, own.family.gap] -= own.gaps.moment_jacobians(weights)[0]
         table = np.zeros((len(means), 1 + covariates.kept.shape[1], means.shape[1]))
         table[:, 0] = self._in_units(intercepts, np.arange(len(means)), shifts=True)
         table[:, 1:][covariates.kept] = self._in_units(slopes, covariates.axis)

@@ -95,6 +95,7 @@ def report_estimates(
         for report, group in zip(reports, groups, strict=True)
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
+    free -= sum(family.gaps.size for family in model.families if family.gaps)
     shrinks = position.prior.stated.shrinks_slopes
     estimates = Estimates(
         item_values(point),

@@ -52,7 +52,7 @@ FEATURES = (
         _all_but("exact"),
         in_design=lambda design, _: design.most_axes > MOST_AXES,
     ),
-    Feature("covariates", ("ml",), ("regress", "time", "common")),
+    Feature("covariates", ("ml",), ("regress", "condition", "time", "common")),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("random effects of schools", ("ml",), ("nested",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),

@@ -1,7 +1,7 @@
 """The information along a few directions, by differencing the gradient: a pass for each.
 
 It is exact for any model, and so covers what Louis's identity here does not: loadings of an item's
-own site, a shape, and items too steep for the polynomials.
+own site, a shape, covariates with gaps, and items too steep for the polynomials.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from scipy.linalg import qr
 from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
 from ogive.model.item_prior import ItemPrior
+from ogive.model.population.regression import RegressedPopulation
 
 _CENTRAL_STEP, _FORWARD_STEP = 2e-3, 2e-4
 _MOST_CENTRAL = 3_000_000  # answers × directions. Small data have the flattest likelihoods.
@@ -63,6 +64,14 @@ def differences(
     moves = np.zeros((model.size, parameters.sum()))
     moves[parameters, np.arange(moves.shape[1])] = 1.0
     moves[: model.items.size] = model.items.projector @ moves[: model.items.size]
+    # With gaps, a prior's covariance is curved in the coefficients, but only along a few of them.
+    for own, span in zip(point.populations, model.spans, strict=True):
+        if isinstance(own, RegressedPopulation) and parameters[span][own.family.gap].any():
+            family = own.family
+            on_gaps = (family.on_gaps @ family.ties).reshape(-1, family.ties.shape[1])
+            curved = np.vstack([on_gaps, own.unit_jacobian[:, family.effects]])
+            moves = np.pad(moves, [(0, 0), (0, len(curved))])
+            moves[span][family.effects, -len(curved) :] = curved.T
     basis, triangle, _ = qr(moves, mode="economic", pivoting=True)
     directions = np.asarray(basis[:, np.abs(triangle.diagonal()) > 1e-8], float)
 
@@ -96,4 +105,5 @@ def beyond_louis(maximum: Maximum) -> Flags:
     needed[model.items.first[model.sites.own_slope]] = True
     for family, span in zip(model.families, model.spans, strict=True):
         needed[span] |= family.latent is not None
+        needed[span][family.gap] = True
     return needed

@@ -30,6 +30,11 @@ class Regressors:
     groups: tuple[Covariates | None, ...]  # None for a group with no axes, and under real time
     visits: tuple[Visits | None, ...] = ()  # under real time
 
+    @property
+    def is_fitted_with_gaps(self) -> bool:
+        """Then its moments are only where the estimates start."""
+        return any(own and own.gaps and own.gaps.size for own in (*self.groups, *self.visits))
+
 
 @dataclass(frozen=True, eq=False)
 class Design:

@@ -31,13 +31,19 @@ class Identification:
 def standard_population(design: Design, options: Options) -> Identification | None:
     """For a few persons whose items are all known. Their own mean and SD would be no fair prior."""
     responses, axes = design.responses, len(design.axis_group)
-    compares = len(responses.waves) > 1 or len(responses.groups) > 1 or options.regress
+    compares = (
+        len(responses.waves) > 1
+        or len(responses.groups) > 1
+        or options.regress
+        or options.condition
+    )
     fewest = FEWEST_TO_COMPARE if compares else FEWEST_FOR_POPULATION
     items = zip(responses.items, design.models, design.used, strict=True)
     if responses.person_count >= fewest or not all(_is_known(i, m) for i, m, used in items if used):
         return None
     wanted = {
         "--regress": options.regress,
+        "--condition": options.condition,
         "--time": options.time,
         "--nested": options.nested,
         "--structure": options.structure != "unstructured",

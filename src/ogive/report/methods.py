@@ -154,6 +154,17 @@ def _population(fit: FittedModel) -> Iterator[str]:
     yield f"{sentence}{', separately in each group' * (len(known.groups) > 1)}."
     if options.get("regress"):
         yield f"Its mean was regressed on {options['regress']} inside the likelihood."
+    if known.coding and known.coding.blank:
+        yield (
+            f"Persons who lacked {listing(known.coding.blank, 20)} were kept: the terms were taken "
+            "as jointly normal, and their moments were estimated with the other parameters."
+        )
+    if known.coding and (background := known.coding.background):
+        how = f"the first {background.size} principal components of " * bool(background.components)
+        yield (
+            f"It was conditioned on {how}{len(background.columns)} background variables, with "
+            "indicators for their categories and blanks."
+        )
     if known.nested:
         yield (
             f"Persons with the same {known.nested} shared a normal random effect in each wave and "

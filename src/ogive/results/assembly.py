@@ -127,4 +127,4 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range) or getattr(value, "ndim", None) == 1:
         return [_plain(each) for each in value]
-    return "(a table)" if hasattr(value, "columns") else str(value)
+    return "(a table)" if hasattr(type(value), "columns") else str(value)

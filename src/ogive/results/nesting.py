@@ -267,6 +267,10 @@ def _restrict_covariates(small: FittedModel, large: FittedModel, nesting: Nestin
     _require(small.facts.options.get("time") == large.facts.options.get("time"))
     _require(all(term in more and np.allclose(less[term], more[term]) for term in less))
     _require(bool(small.calibration.real_time) == bool(large.calibration.real_time))
+    # Another term would also predict the gaps, and so raise the likelihood even with no effect.
+    _require(
+        len(less) == len(more) or not (small.calibration.coding and small.calibration.coding.blank)
+    )
     tight, loose = (held_equal(fit, less) for fit in (small, large))
     _require(tight >= loose)
     if len(less) < len(more) or tight > loose:
@@ -279,7 +283,12 @@ def _terms(fit: FittedModel) -> dict[Hashable, float]:
     for group in known.groups:
         if known.coding and (own := group.regression):
             for term, variable in zip(known.coding.terms, own.variable[0], strict=False):
-                means[frozenset(term.factors)] += own.variable_mean[variable] * group.persons
+                # With gaps a mean is an estimate, which differs from one model to the next.
+                is_known = not any(f.column in known.coding.blank for f in term.factors)
+                key: Hashable = frozenset(term.factors)
+                if term.background and (background := known.coding.background):
+                    key = term.name, background.columns * bool(background.components)
+                means[key] += own.variable_mean[variable] * group.persons * is_known
     return {term: total / fit.facts.persons for term, total in means.items()}
 
 

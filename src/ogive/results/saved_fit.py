@@ -71,7 +71,7 @@ def check_folder(
     data: Iterable[object] = (),
 ) -> FileSet:
     """Return a fit's set of files, or refuse the folder before anything in it is replaced."""
-    inputs = [*data, options.get("item_table"), options.get("key")]
+    inputs = [*data, *map(options.get, ("item_table", "key", "persons_table"))]
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
     tables = [*_ALWAYS, *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))

@@ -125,7 +125,9 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     if fit.calibration.real_time:  # visit numbers mean little there
         tables = {"Mean paths": path_rows(fit.tables["paths"])}
     if fit.calibration.coding:
-        tables["Regression"] = fit.tables["regression"].filter(pl.col("term") != "Intercept")
+        shown = [term.name for term in fit.calibration.coding.terms if not term.background]
+        if shown:
+            tables["Regression"] = fit.tables["regression"].filter(pl.col("term").is_in(shown))
     if (tests := fit.tables.get("term_tests")) is not None and (tests["df"] > 1).any():
         tables["Joint tests of terms"] = tests
     if nested := fit.calibration.nested:

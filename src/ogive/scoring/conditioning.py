@@ -31,8 +31,17 @@ def conditioning_terms(rows: DrawRows) -> Floats:
     wave, or over all visits under real time. NaN where one is unknown."""
     if (regressors := rows.design.regressors) is None:
         return np.zeros((len(rows.person), 0))
-    values = term_values(regressors.coding, rows.responses)
-    return values[rows.person, rows.wave, : len(regressors.coding.terms)]
+    terms, design = regressors.coding.terms, rows.design
+    values = term_values(regressors.coding, rows.responses)[rows.person, rows.wave, : len(terms)]
+    if regressors.coding.background:  # a small wave or group has only its first terms
+        kept = np.ones((len(design.axis_group), len(terms)), bool)
+        for group, axes in enumerate(design.group_axes):
+            if own := design.covariates(group):
+                kept[axes] = own.kept
+            elif visits := design.visits(group):
+                kept[axes] = visits.kept[visits.scale, 1:]
+        values[~kept[rows.axis] & np.array([term.background > 0 for term in terms])] = 0.0
+    return values
 
 
 class Conditioning:

@@ -58,6 +58,12 @@ def new_sample(
     table = load_answers(
         data, replace(reading, **sampling), workers, carried, fitted.keys() - options.stated
     )
+    absent = [name for name in carried if name.casefold() not in table.folded]
+    if absent and fitted.get("persons_table") and options.persons_table is None:
+        raise table.error(
+            f"there is no column {listing(absent)}. The fit joined a persons table, so pass "
+            "--persons-table here too."
+        )
     reading = options_for(table, reading, options, [item.source for item in items])
     time = calibration.real_time if str(calibration.real_time).casefold() in table.folded else None
     if pooled:

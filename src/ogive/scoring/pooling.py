@@ -40,6 +40,7 @@ class PlausibleValues:
     conditioning: Conditioning = field(repr=False)
     design_columns: list[pl.Series] = field(repr=False)
     pandas: bool = False
+    _inputs: tuple[object, ...] = field(default=(), repr=False)  # which `save` may not replace
 
     @property
     def table(self) -> Any:
@@ -54,7 +55,7 @@ class PlausibleValues:
     def save(self, path: str | PathLike[str]) -> None:
         """Write `wide` as a CSV file, for other programs."""
         file = Path(path).expanduser()
-        target = FileSet(file.parent, file.name, f".{file.name}.ogive")
+        target = FileSet(file.parent, file.name, f".{file.name}.ogive", self._inputs)
         target.check([file.name])
         target.write({file.name: partial(write_table, self._wide())})
 

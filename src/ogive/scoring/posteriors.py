@@ -13,11 +13,12 @@ from ogive.model.build import Specification, build_model, with_repeat_effects
 from ogive.model.design import Design, Regressors
 from ogive.model.identification import Identification
 from ogive.model.model import Model, Point
+from ogive.model.population.covariates import Covariates
 from ogive.model.population.nested import TwoLevels
 from ogive.model.population.random_growth import GrowingPopulation, RandomGrowth
 from ogive.model.population.regression import LatentRegression, RegressedPopulation
 from ogive.model.real_time import group_visits
-from ogive.model.regressors import variables_of
+from ogive.model.regressors import known_covariates
 from ogive.results.calibration import Calibration
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import Margins
@@ -87,6 +88,8 @@ class Sample:
     def posteriors(self, even_nodes: bool = False) -> Expectation:
         """With `even_nodes`, no axis is sheared, so that likelihoods can be interpolated."""
         design, free = self.design, np.zeros(len(self.design.axis_group), bool)
+        if design.regressors and design.regressors.is_fitted_with_gaps:
+            design = replace(design, regressors=_regressors(design, self.calibration, self.workers))
         unconstrained = Identification(np.zeros(0, int), free, free)
         groups = self.calibration.groups if self.calibration.nested else ()
         shapes = (np.shape(own.schools.loadings if own.schools else []) for own in groups)
@@ -147,13 +150,15 @@ def _regressors(design: Design, known: Calibration, workers: Workers) -> Regress
     if known.coding is None:
         return None
     if known.coding.start is not None:
-        visits = group_visits(design, known.coding, None, workers)
+        by_group = [group.regression for group in known.groups]
+        visits = group_visits(design, known.coding, None, workers, by_group)
         return Regressors(known.coding, (None,) * len(visits), visits)
-    values, groups = term_values(known.coding, design.responses), []
+    values, groups = term_values(known.coding, design.responses), list[Covariates | None]()
     for group, persons, axes in zip(
         known.groups, design.group_persons, design.group_axes, strict=True
     ):
-        if saved := group.regression:
-            own = variables_of(values[persons], design.axis_wave[axes], np.array(saved.variable))
-        groups.append(saved.covariates(own) if saved else None)
+        saved = group.regression
+        groups.append(
+            known_covariates(design, saved, values, persons, axes, workers) if saved else None
+        )
     return Regressors(known.coding, tuple(groups))

@@ -142,7 +142,8 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
 
     if fit.calibration.real_time:
         draws = draws.filter(took_place(sample.design))
-    return PlausibleValues(draws, *_beside_draws(fit, sample, options))
+    inputs = data, options.persons_table, fit.facts.options.get("persons_table")
+    return PlausibleValues(draws, *_beside_draws(fit, sample, options), _inputs=inputs)
 
 
 def _beside_draws(

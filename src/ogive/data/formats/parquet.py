@@ -123,7 +123,7 @@ def _used_in_a_row_per_response(
     named = (options.response, options.weight, options.jackknife_zone, options.jackknife_half)
     wanted = label_columns(options) | has_answers
     wanted |= {name.casefold() for name in (*named, *covariates) if name}
-    replicates, _ = matching(columns, options.replicate_weights)
+    replicates = matching(columns, options.replicate_weights)[0] | matching(columns, covariates)[0]
     return [column for column in columns if column.casefold() in wanted or column in replicates]
 
 

@@ -19,6 +19,7 @@ from ogive.data.labels import unescape_formulas
 from ogive.data.limits import within_memory
 from ogive.data.options import ReadOptions
 from ogive.data.tables import frames
+from ogive.data.tables.persons_table import side_options, with_persons_table
 from ogive.data.tables.reshape import stack_waves, transpose
 from ogive.data.tables.stacking import as_waves, stack_tables, with_origins
 from ogive.data.tables.table import Table
@@ -81,7 +82,19 @@ def load_answers(
             table = with_origins(table, origins, [own.frame.height for own in tables])
     else:
         table = stack_tables(loaded[0], options, workers)
-    return table if options.wave_pattern is None else stack_waves(table, options)
+    table = table if options.wave_pattern is None else stack_waves(table, options)
+    if (side := load_persons_table(options)) is None:
+        return table
+    return with_persons_table(table, side, options)
+
+
+def load_persons_table(options: ReadOptions) -> Table | None:
+    """The options for the answers' format do not apply to it."""
+    if (source := options.persons_table) is None or isinstance(source, Table):
+        return source
+    own = side_options(options)
+    parts = [_load_part(part, own, "the persons table", ()) for part in _parts(source)]
+    return stack_tables(parts, own, ALONE)
 
 
 def _refuse_idle_options(options: ReadOptions, kinds: set[str], excused: Collection[str]) -> None:

@@ -34,6 +34,7 @@ class Table:
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     one_layout: bool = True  # the columns have one order, which a key without names can follow
     set_aside: tuple[str, ...] = ()  # names that are known not to be items
+    joined: tuple[str, ...] = ()  # the columns that a persons table has
     findings: tuple[Finding, ...] = ()
     workers: Workers = ALONE
 

@@ -92,7 +92,12 @@ def check(source: Any, **options: Any) -> Check:
     covariates = formula_columns(formula, settings.time)
     with start_workers(settings.threads) as workers:
         responses = read_responses(
-            source, settings, workers, covariates=covariates, time=settings.time
+            source,
+            settings,
+            workers,
+            covariates=covariates,
+            time=settings.time,
+            condition=settings.condition,
         )
         items = item_statistics(responses, workers)
     connected, remarks, refusal = _try_design(responses, settings)

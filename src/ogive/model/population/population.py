@@ -17,6 +17,7 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.model.population.covariates import Covariates
+from ogive.model.population.gaps import GapModel, Gaps, GapTerms
 from ogive.model.population.latent import Latent
 
 # Added to the variances while integrating, so that a boundary is never quite singular.
@@ -36,9 +37,11 @@ class Structure(Protocol):
 
 
 class PopulationModel:
-    """Its parameters are the free means, the structure's, any coefficients and any free shape."""
+    """Its parameters are the free means, the structure's, any coefficients, any free shape, and
+    last any moments of covariates that have gaps."""
 
     covariates: Covariates | None = None
+    gaps: GapModel | None = None
 
     def __init__(
         self, zero_mean: Flags, structure: Structure, latent: Latent | None = None, effects: int = 0
@@ -52,6 +55,17 @@ class PopulationModel:
         self.schools = slice(edges[1] - getattr(structure, "between", 0), edges[1])
         self.size, self.is_nested = edges[-1], self.schools.stop > self.schools.start
         self.moments = self.axes + self.axes**2 + effects + self.shapes
+
+    def add_gaps(self, gaps: GapModel | None) -> None:
+        self.gaps, self.size = gaps, self.size + (gaps.size if gaps else 0)
+
+    @property
+    def gap(self) -> slice:
+        return slice(self.shape.stop, self.size)
+
+    @property
+    def estimates_gaps(self) -> bool:
+        return self.size > self.shape.stop
 
     @property
     def of_persons(self) -> tuple[Structure, slice]:
@@ -100,6 +114,14 @@ class Population:
         """Some persons' means (n or 1, T) and covariances (n or 1, T, T), in standard units."""
         return np.zeros((1, self.family.axes)), self.correlation[None]
 
+    @cached_property
+    def gaps(self) -> Gaps | None:
+        return Gaps(self.family.gaps, self.values[self.family.gap]) if self.family.gaps else None
+
+    def gap_scores(self, terms: GapTerms) -> Floats:
+        """(n or 1, their number) in the parameters of the gaps, with the moments held still."""
+        raise NotImplementedError
+
     def pull_back(self, rows: Ints, derivatives: Floats) -> Floats:
         """From derivatives (n, k, T + T²) in each person's prior to the moments, less a shape."""
         return derivatives
@@ -135,6 +157,8 @@ class Population:
         gradient = (moment_gradient[pairs] / self.units[pairs]).reshape(self.covariance.shape)
         bend = -self.log_prior[2] - self.stiffness
         bend[family.spread, family.spread] += family.structure.hessian_term(self.spread, gradient)
+        if gaps := family.gaps:  # roughly: standard errors take differences there
+            bend[family.gap, family.gap] -= gaps.weight * np.diag(gaps.information)
         return bend
 
     @property
@@ -163,6 +187,7 @@ class Population:
         moved, unit = np.abs(self.values - other.values), self.sd.max(initial=0.1)
         return float(
             moved[self.family.shape].max(initial=0.0)
+            + moved[self.family.gap].max(initial=0.0)
             + moved[self.family.schools].max(initial=0.0) / unit
         )
 
@@ -181,13 +206,17 @@ class Population:
 
     @cached_property
     def log_prior(self) -> tuple[float, Floats, Floats]:
-        """Its value, gradient and curvature. Only a shape has a prior."""
+        """Its value, gradient and curvature. Only a shape and gaps have priors."""
         family, own = self.family, self.family.shape
         gradient, curvature = np.zeros(family.size), np.zeros((family.size,) * 2)
+        value = 0.0
+        if self.gaps:
+            value, gradient[family.gap] = self.gaps.log_prior
+            curvature[family.gap, family.gap] = np.diag(self.gaps.model.information)
         if not family.latent:
-            return 0.0, gradient, curvature
+            return value, gradient, curvature
         gradient[own], curvature[own, own] = family.latent.prior_derivatives(self.values[own])
-        return family.latent.log_prior(self.values[own]), gradient, curvature
+        return value + family.latent.log_prior(self.values[own]), gradient, curvature
 
 
 def complete_covariance(covariance: Floats, observed: Flags) -> Floats:
