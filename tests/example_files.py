@@ -49,6 +49,12 @@ def timss():
     return answers([f"M{number}" for number in range(8)]).with_columns(**design)
 
 
+def pupils():
+    person = pl.col("person")
+    language = (person % 11).replace_strict({0: None, 1: "other", 2: "other"}, default="German")
+    return timss().select(person, language=language, age=9 + person % 23 / 12)
+
+
 def pisa():
     rng = np.random.default_rng(0)
     weights = {f"W_FSTURWT{number + 1}": rng.choice([1.0, 3.0], PERSONS) for number in range(16)}
@@ -89,6 +95,7 @@ def write_files(code):
         "children.csv": children,
         "randomised.csv": trial,
         "timss.csv": timss,
+        "pupils.csv": pupils,
         "pisa.csv": pisa,
         "models.csv": language_models,
         "coef.csv": lambda: ogive.export_items(ogive.fit(year(1), se=False), "mirt"),
