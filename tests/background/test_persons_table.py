@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pyreadstat
 import pytest
 from generated import panel
 from polars.testing import assert_frame_equal
@@ -91,6 +92,14 @@ def test_a_star_means_the_table_s_columns_that_have_no_other_role():
         **OPTIONS | {"regress": None},
     )
     assert {*fit.regression["term"]} == {"Intercept", "z"}
+
+
+def test_a_star_leaves_an_spss_file_its_omissions(tmp_path):
+    first = ANSWERS.filter(wave=1).drop("wave")
+    coded = first.with_columns(pl.col("q0").replace(0, 9)).cast(pl.Float64)
+    pyreadstat.write_sav(coded, str(file := tmp_path / "a.sav"), missing_ranges={"q0": [9]})
+    options = {"persons_table": PERSONS.select("person", "z"), "condition": "*", "se": False}
+    assert_as(ogive.fit(file, omitted=9, **options), ogive.fit(first, **options))
 
 
 def test_shards_join_alike(expected):

@@ -37,11 +37,11 @@ def read_statistical(path: Path, options: ReadOptions, covariates: Sequence[str]
     if options.omitted is not None and path.suffix.lower() not in (".por", ".xpt"):
         stored, _ = read(path, user_missing=True, output_format="dict")
         roles = label_columns(options) | {str(n).casefold() for n in (options.weight, *covariates)}
-        roles |= {
-            name.casefold()
-            for name in matching(frame.columns, covariates)[0]
-            - matching(frame.columns, options.items)[0]
-        }
+        if options.persons_table is None:  # or a glob such as * may be meant for that table
+            named = (
+                matching(frame.columns, covariates)[0] - matching(frame.columns, options.items)[0]
+            )
+            roles |= {name.casefold() for name in named}
         answers = (column for column in frame if column.name.casefold() not in roles)
         frame = frame.with_columns(_with_codes(c, stored[c.name], options, path) for c in answers)
     meanings = {
