@@ -25,6 +25,7 @@ USES = {
     "--time": TIME,
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},
+    "clusters of items": {"item_table": {"item": ["q0", "q1"], "cluster": ["x", "y"]}},
     "--reference-group all": {"reference_group": "all"},
 }
 

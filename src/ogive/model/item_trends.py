@@ -57,4 +57,6 @@ def _leading_axes(answered: csr_array, copies: Floats, count: int, workers: Work
     records, answers = workers.pooled(len(by_record)), copies @ by_item
     chance = (np.sqrt(copies.sum()) + np.sqrt(records)) ** 2 / answers
     chance *= _ABOVE_CHANCE * (1 - answers / (records * copies.sum()))
-    return np.asarray(vectors[:, values > 1 + max(_LEAST_INERTIA, chance)] * (scaling / copies)[:, None])
+    return np.asarray(
+        vectors[:, values > 1 + max(_LEAST_INERTIA, chance)] * (scaling / copies)[:, None]
+    )
