@@ -43,7 +43,7 @@ def fit():
 @pytest.mark.parametrize("most", [3, 6])  # the dense integrator, and the one by visit
 def test_it_equals_a_plain_likelihood(most):
     data = visits(80, most, seed=1)[0]
-    fit = ogive.fit(data, **OPTIONS, repeats="independent", se=False)
+    fit = ogive.fit(data, **OPTIONS, repeats="independent", se=False, prior="none")
     (a, b), values, loglik = fit.items["a", "b"].to_numpy().T, stated(fit), 0.0
     start = values["intercept_time"]
     for rows, own in zip(

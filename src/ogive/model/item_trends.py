@@ -7,7 +7,6 @@ analysis of who answered what, and the items' mean location is left free along t
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from ogive.arrays import Flags, Floats
 from ogive.compute.threads import Workers
@@ -16,6 +15,7 @@ from ogive.model.design import Design
 _MOST, _ITEMS_FOR_EACH = 24, 8
 _LEAST_INERTIA = 0.1  # a squared canonical correlation between items and their respondents
 _ABOVE_CHANCE = 1.15
+_DEPTH, _LEAST_BLOCK = 6, 8  # of the Krylov space
 
 
 def item_trends(design: Design, drawn: Flags, workers: Workers) -> Floats:
@@ -44,19 +44,26 @@ def _leading_axes(answered: csr_array, copies: Floats, count: int, workers: Work
     scaling = np.sqrt(copies / by_item.clip(1))
     constant = scaling * by_item / np.sqrt(copies @ by_item)
 
-    def times(vector: Floats) -> Floats:
-        means = answered @ (scaling * vector) / by_record
-        # Adding the identity keeps the solver's relative tolerance within reach.
-        own = scaling * workers.pooled(answered.T @ means)
-        return np.asarray(own - constant * (constant @ vector) + vector)
+    def times(vectors: Floats) -> Floats:
+        means = answered @ (scaling[:, None] * vectors) / by_record[:, None]
+        own = scaling[:, None] * workers.pooled(answered.T @ means)
+        return np.asarray(own - np.outer(constant, constant @ vectors))
 
-    operator = LinearOperator((len(copies),) * 2, times, dtype=float)
-    start = np.random.default_rng(0).normal(size=len(copies))
-    values, vectors = eigsh(operator, count, v0=start, tol=1e-7)
+    # Block Lanczos takes a fixed number of steps, as shards must, and finds repeated values.
+    newest = np.random.default_rng(0).normal(size=(len(copies), max(count, _LEAST_BLOCK)))
+    basis, images = np.zeros((2, len(copies), 0))
+    for _ in range(_DEPTH):
+        for _ in range(2):
+            newest = newest - basis @ (basis.T @ newest)
+        vectors, sizes, _ = np.linalg.svd(newest, full_matrices=False)
+        newest = times(vectors := vectors[:, sizes > 1e-7])
+        basis, images = np.c_[basis, vectors], np.c_[images, newest]
+    values, vectors = np.linalg.eigh(basis.T @ images)
+    values, vectors = values[-count:], basis @ vectors[:, -count:]
     # Where items are dealt at random nothing is confounded. Marchenko and Pastur's law bounds that.
     records, answers = workers.pooled(len(by_record)), copies @ by_item
     chance = (np.sqrt(copies.sum()) + np.sqrt(records)) ** 2 / answers
     chance *= _ABOVE_CHANCE * (1 - answers / (records * copies.sum()))
     return np.asarray(
-        vectors[:, values > 1 + max(_LEAST_INERTIA, chance)] * (scaling / copies)[:, None]
+        vectors[:, values > max(_LEAST_INERTIA, chance)] * (scaling / copies)[:, None]
     )
