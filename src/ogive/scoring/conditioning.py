@@ -21,7 +21,7 @@ from ogive.data.design_columns import named_columns
 from ogive.data.labels import split_option
 from ogive.errors import InputError, listing
 from ogive.results.columns import plain
-from ogive.scoring.draw_rows import KEYS, DrawRows, first_values
+from ogive.scoring.draw_rows import DrawRows, first_values
 
 _SPANNED = 1e-10  # the share of a column's variance that the terms may leave
 
@@ -79,7 +79,8 @@ class Conditioning:
     @property
     def covariates(self) -> list[pl.Series]:
         """The columns that a table of draws lacks: it has its group."""
-        return [own for own in self.columns if own.name not in KEYS]
+        has = {"person", "wave", *{"group"}.intersection(self._group)}
+        return [own for own in self.columns if own.name not in has]
 
     @cached_property
     def _terms(self) -> Floats:
@@ -97,6 +98,8 @@ class Conditioning:
     def names(self, asked: str | Sequence[str]) -> list[str]:
         """The columns asked for, each of which the population model must have held."""
         names = [asked] if isinstance(asked, str) and asked in self.columns else split_option(asked)
+        spelled = {name.casefold(): name for name in self.columns.columns}
+        names = [n if n in self.columns else spelled.get(n.casefold(), n) for n in names]
         if not (foreign := [name for name in names if name not in self.columns]):
             return names
         cure = f"Add {' + '.join(foreign)} to --regress (or for units such as schools, to --nested)"
@@ -124,8 +127,8 @@ class Conditioning:
     def regressors(self, text: str, by: list[str]) -> tuple[list[str], Floats]:
         """The names and values (rows, terms) of a formula's terms, which must be spanned."""
         formula, rows = parse_formula(text), self._rows
-        self.names(formula_columns(formula, None))
-        covariates = pl.DataFrame({column.name: column for column in self._by_record})
+        written, held = formula_columns(formula, None), {c.name: c for c in self._by_record}
+        covariates = pl.DataFrame({name: held[self.names([name])[0]] for name in written})
         responses = replace(rows.responses, covariates=covariates)
         coding = learn_coding(formula, None, responses)
         values = term_values(coding, responses)[rows.person, rows.wave]

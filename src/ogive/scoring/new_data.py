@@ -72,6 +72,9 @@ def new_sample(
     responses = read_table(
         table, reading, carried, originals(items), calibration.dimensions, time, named
     )
+    for name, doubt in responses.covariate_doubts.items():
+        if calibration.coding and name in calibration.coding.quantities:
+            raise InputError(doubt)
     responses = clustered_by_school(_labelled(responses, options))
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:

@@ -121,6 +121,11 @@ class PlausibleValues:
         the frame. `df` is the degrees of freedom that it would have if θ were known.
         """
         names, responses = self.conditioning.names(covariates), self.rows.responses
+        if taken := [name for name in names if name in ("theta", "weight")]:
+            raise InputError(
+                f"The frame has its own column {taken[0]}, which would hide that covariate. Rename "
+                "the covariate in the data, fit again and draw again."
+            )
         beside = [pl.Series("weight", self.rows.weight), *self.conditioning.columns.select(names)]
         if own_errors:
             units = {"cluster": responses.cluster, "stratum": responses.stratum}
@@ -181,14 +186,18 @@ class PlausibleValues:
             pl.Series(" wave", rows.wave * (not rows.real_time)),
         ]
         cells = keys.with_columns(order).with_row_index(" row").filter(kept)
+        if cells.is_empty():
+            raise InputError("Nobody has all of the columns that this analysis names. Name others.")
         tables = []
         for cell in cells.sort(" scale", " wave", *names, " row").partition_by(keys.columns):
             at = cell[" row"].to_numpy()
             with np.errstate(divide="ignore", invalid="ignore"):  # a replicate may leave nobody
                 results = self._analysed(analysis, at, len(terms))
                 pooled = rubin(terms, *results, self._design.freedom(rows.person[at]))
-            labels = cell[[0] * len(terms), keys.columns].with_columns(n=pl.lit(len(at), pl.Int64))
-            tables.append(labels.hstack(pooled.drop(["p"] * (tested is None))))
+            pooled = pooled.drop(["p"] * (tested is None))
+            pooled = pooled.select(pl.lit(len(at), pl.Int64).alias("n"), pl.all())
+            labels = cell[[0] * len(terms), keys.columns]
+            tables.append(labels.rename({n: n + "_" for n in names if n in pooled}).hstack(pooled))
         return like_input(pl.concat(tables), self.pandas)
 
     def _analysed(

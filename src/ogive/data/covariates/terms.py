@@ -80,6 +80,16 @@ class TermCoding:
         return np.array([not own <= steady for own in columns], bool)
 
     @property
+    def quantities(self) -> set[str]:
+        """The columns whose numbers count as amounts, and not as categories."""
+        factors = (factor for term in self.terms for factor in term.factors)
+        background = self.background.columns if self.background else ()
+        return {
+            *(factor.column for factor in factors if factor.level is None),
+            *(column.name for column in background if column.is_quantity),
+        }
+
+    @property
     def static_count(self) -> int:
         """How many variables predict a gap under real time."""
         return 2 + len(self.terms) + int(self.changing.sum())

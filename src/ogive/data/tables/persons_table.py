@@ -28,7 +28,8 @@ def side_options(options: Any) -> ReadOptions:
 
 def with_persons_table(table: Table, side: Table, options: ReadOptions) -> Table:
     """Return the answers with the other table's columns, none of which can be an item."""
-    table = with_person_column(table, options)
+    table = with_person_column(_without_row_numbers(table), options)
+    side = _without_row_numbers(side)
     own = _id_columns(table, options.person)
     if not own:
         raise table.error(
@@ -68,6 +69,14 @@ def with_persons_table(table: Table, side: Table, options: ReadOptions) -> Table
         joined=names,
         findings=(*table.findings, *side.findings, *findings),
     )
+
+
+def _without_row_numbers(table: Table) -> Table:
+    """pandas and R number the rows of any table, and to join by that would pair strangers."""
+    if (labels := table.row_labels) is None:
+        return table
+    has_names = anywhere(table.workers, not _texts(labels).str.contains(r"^\d+$").all())
+    return table if has_names else replace(table, row_labels=None)
 
 
 def _id_columns(table: Table, asked: str | None, like: list[str] | None = None) -> list[str]:

@@ -94,7 +94,8 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
     strata = _joined(table, options, "strata")
     carried = [find_column(table, name, "a covariate") for name in covariates]
 
-    ignored = split_option(options.ignore)
+    # A column that only the persons table has says nothing about how the answers are laid out.
+    ignored = [*split_option(options.ignore), *{*table.joined} & {*table.set_aside}]
     for role, names in _OWN_NAMES.items():
         if person if role == "person" else found[role]:
             continue

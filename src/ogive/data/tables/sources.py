@@ -82,10 +82,9 @@ def load_answers(
             table = with_origins(table, origins, [own.frame.height for own in tables])
     else:
         table = stack_tables(loaded[0], options, workers)
-    table = table if options.wave_pattern is None else stack_waves(table, options)
-    if (side := load_persons_table(options)) is None:
-        return table
-    return with_persons_table(table, side, options)
+    if (side := load_persons_table(options)) is not None:
+        table = with_persons_table(table, side, options)
+    return table if options.wave_pattern is None else stack_waves(table, options)
 
 
 def load_persons_table(options: ReadOptions) -> Table | None:
