@@ -34,9 +34,9 @@ def condition_columns(
     for asked in (getattr(options, role) for role in _ROLES):
         names = (*split_option(asked), *matching(table.columns, asked)[0])
         taken.update(map(str.casefold, names))
-    # The strata and the weight are worth conditioning on, so they count if named outright.
+    # Strata are worth conditioning on, so they count if named outright.
     outright = {name.casefold() for name in split_option(patterns)}
-    design = map(str.casefold, (*split_option(options.strata), *split_option(options.weight)))
-    taken -= outright.intersection(design).difference(map(str.casefold, covariates))
+    strata = map(str.casefold, split_option(options.strata))
+    taken -= outright.intersection(strata).difference(map(str.casefold, covariates))
     found |= more
     return [name for name in table.columns if name in found and name.casefold() not in taken]
