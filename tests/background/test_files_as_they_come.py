@@ -57,6 +57,7 @@ def test_a_row_per_person_takes_its_groups_and_schools_from_the_persons_table():
     wide = WAVES.select("person", "wave", "^q.*$").pivot("wave", index="person")
     table, options = PERSONS.with_columns(books_1=ID % 2), {"group": "arm", "nested": "school"}
     joined = fit(wide, wave_pattern="{item}_{wave}", persons_table=table, **options)
+    assert_frame_equal(joined.score(wide, persons_table=table), joined.scores, abs_tol=1e-3)
     assert joined.loglik == pytest.approx(fit(WAVES, **options).loglik)
 
 
@@ -78,6 +79,18 @@ def test_a_code_in_new_data_is_no_amount(option):
     with pytest.raises(InputError, match="--missing 'z=999'"):
         fitted.score(coded)
     assert_frame_equal(fitted.score(coded, missing="z=999"), fitted.score(blank))
+
+
+@pytest.mark.parametrize("option", ["regress", "condition"])
+def test_one_new_person_is_judged_by_the_values_of_the_fit(option):
+    data = WHOLE.with_columns(z=(90 + 5 * pl.col("z")).round())
+    fitted = fit(data, **{option: "z"})
+    usual, coded = (data[:1].with_columns(z=value) for value in (99, 999))
+    assert_frame_equal(fitted.score(usual), fitted.score(usual, missing="z="))
+    with pytest.raises(InputError, match="--missing 'z=999'"):
+        fitted.score(coded)
+    assert fitted.score(coded, missing="z=")["theta"][0] > fitted.score(usual)["theta"][0]
+    assert_frame_equal(fitted.score(coded, method="wle"), fitted.score(usual, method="wle"))
 
 
 def test_strata_that_are_named_outright_are_conditioned_on():

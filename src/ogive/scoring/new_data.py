@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive.arrays import Ints
 from ogive.compute.threads import Workers
+from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.coding.release import originals, release_as
 from ogive.data.design_columns import design_options, present_design
 from ogive.data.labels import label_text
@@ -24,6 +25,7 @@ from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.posteriors import Sample, sample_under
 from ogive.scoring.reading import options_for, reading_options
+from ogive.scoring.stray_codes import refuse_stray_codes
 
 _WITHOUT_POPULATION = "or use --method wle, which needs no population if each item has one scale"
 
@@ -72,9 +74,7 @@ def new_sample(
     responses = read_table(
         table, reading, carried, originals(items), calibration.dimensions, time, named
     )
-    for name, doubt in responses.covariate_doubts.items():
-        if calibration.coding and name in calibration.coding.quantities:
-            raise InputError(doubt)
+    refuse_stray_codes(responses, calibration, MissingCodes.parse(reading.missing), workers)
     responses = clustered_by_school(_labelled(responses, options))
     if needs_population:
         if by_forms and options.as_group is None and options.group is None:

@@ -129,10 +129,14 @@ def codes_outside(counts: Mapping[float, int], codes: Sequence[str], margin: flo
     ]
 
 
+def looks_like_a_code(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.15g}"))
+
+
 def stray_nines(counts: Mapping[float, int]) -> list[str]:
     """Return the customary codes, such as 99 and −9, that a column's widest gap cuts off."""
     values = np.array(list(counts))
-    usual = np.array([bool(_NINES.fullmatch(f"{value:.15g}")) for value in values], bool)
+    usual = np.array([looks_like_a_code(value) for value in values], bool)
     if len(real := np.flatnonzero(~usual)) < 2:
         return []
     low, high, gaps = values[real[0]], values[real[-1]], np.diff(values)
