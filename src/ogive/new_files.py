@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from pydantic_core import to_json
+
 from ogive.errors import InputError, listing
 
 Writer = Callable[[BinaryIO], object]
@@ -82,8 +84,8 @@ class FileSet:
                 if self.record:
                     record = {"program": "ogive", **(content or {}), "files": digests}
                     record["files"] = digests | {self.record: seal(record, self.record)}
-                    text = json.dumps(record, indent=1, ensure_ascii=False) + "\n"
-                    _write(staged / self.record, lambda file: file.write(text.encode()))
+                    text = to_json(record, indent=1) + b"\n"  # json.dumps indents slowly
+                    _write(staged / self.record, lambda file: file.write(text))
                 self._refuse_taken([path.name for path in staged.iterdir()])  # writing took time
                 staged.rename(self._hidden("complete"))
             except FileNotFoundError as error:

@@ -39,6 +39,7 @@ USES = {
     "weights that change by wave": ({}, {"weight": "wave", "wave": "wave"}),
     "strata without clusters": ({}, {"strata": "arm"}),
     "--reference-group all": ({}, {"group": "arm", "reference_group": "all"}),
+    "clusters of items": ({}, table(cluster=[*"xxyyzz"])),
     "chosen pairs": ({"waves": 3}, {"pairs": "adjacent"}),
     "plain EM steps": ({}, {"accelerate": False}),
     "a limit on iterations": ({}, {"max_iterations": 900}),

@@ -15,7 +15,7 @@ from ogive.pipeline import fit_data
 DATA = generated.panel(3, 450, 3, 6).with_columns(
     land=pl.col("person").mod(3).replace_strict({0: "AUT", 1: "FIN", 2: "NOR"})
 )
-OPTIONS = {"items": "q*", "group": "land", "repeats": "independent", "se": False}
+OPTIONS = {"items": "q*", "group": "land", "repeats": "independent", "se": False, "prior": "none"}
 BASE = ogive.fit(DATA, **OPTIONS)
 
 

@@ -16,6 +16,7 @@ from shards import on_shards
 import ogive
 from ogive.options import Options
 from ogive.pipeline import fit_data
+from ogive.results.ranks import with_ranks
 
 ITEMS = pl.col("^q.*$")
 
@@ -169,9 +170,8 @@ def test_shards_agree_with_one_machine(data):
         [data.filter(pl.col("person") < 310), data.filter(pl.col("person") >= 310)],
     )
     scores = pl.concat(fit.tables["scores"] for fit in fits)
-    assert_same_fit(
-        replace(fits[0], tables={**fits[0].tables, "scores": scores}), ogive.fit(data, **options)
-    )
+    joined = with_ranks(replace(fits[0], tables={**fits[0].tables, "scores": scores}))
+    assert_same_fit(joined, ogive.fit(data, **options))
 
 
 @pytest.mark.parametrize(

@@ -155,10 +155,10 @@ def test_answers_that_never_go_back_are_held_or_left_independent():
 def test_a_refit_is_given_up_although_a_held_item_keeps_restarting_it(shared, monkeypatch):
     passes, evaluate = [], marginal_likelihood.MarginalLikelihood.evaluate
 
-    def counted(*arguments):
+    def counted(*arguments, **keywords):
         passes.append(None)
         assert len(passes) < 300
-        return evaluate(*arguments)
+        return evaluate(*arguments, **keywords)
 
     monkeypatch.setattr(marginal_likelihood.MarginalLikelihood, "evaluate", counted)
     milestones = shared / "data" / "long_smocc.csv"

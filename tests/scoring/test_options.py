@@ -75,8 +75,8 @@ def test_a_covariates_code_for_no_answer_is_no_quantity_in_new_data(panel, missi
     ogive.fit(data, regress="hours", missing=missing, se=False).save(tmp_path, report=False)
     fit, new = ogive.load(tmp_path), data.head(1)
     assert fit.score(new)["theta"].is_finite().all()
-    with pytest.raises(ogive.InputError, match="hours"):
-        fit.score(new.with_columns(hours=99))
+    coded, blank = (fit.score(new.with_columns(hours=value))["theta"] for value in (99, None))
+    assert coded[0] == pytest.approx(blank[0])
 
 
 def test_an_option_of_the_fit_holds_until_it_is_overruled(panel, tmp_path):
