@@ -101,7 +101,8 @@ def test_a_fixed_item_keeps_what_is_not_released():
 def test_thresholds_are_released_within_the_model(model, df):
     data = generated.panel(3, 300, 3, 6, cuts=(-1, 1))
     small, large = (
-        ogive.fit(data, items="q*", model=model, free=f, se=False) for f in (None, "q3:wave:b")
+        ogive.fit(data, items="q*", model=model, free=free, se=False, prior="none")
+        for free in (None, "q3:wave:b")
     )
     assert ogive.compare(small, large).test.df == df
     assert np.ptp(copies(large)["a"].to_numpy()) < 1e-9
