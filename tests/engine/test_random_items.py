@@ -36,20 +36,47 @@ def standard_errors_off(fit, theta):
 def test_averaged_curves_match_a_fine_rule_and_their_differences(name, steps, predictive):
     family, level = item_model(name, "q", steps + 1).family, np.linspace(-3, 3, 7)
     predictors = np.array([*(level - k for k in range(steps)), *[0 * level - 1] * (name == "3pl")])
-    errors = ItemUncertainty(np.tile([[0.3], [0.15], [0.02]], 7), predictive)
+    guessing = np.array([0.4, -0.2, 0.1]) * (name == "3pl")
+    errors = ItemUncertainty(np.tile(np.r_[0.3, 0.15, 0.02, guessing][:, None], 7), predictive)
     log, derivatives = averaged_curves(family, steps, predictors, errors)
 
     nodes, weights = np.polynomial.hermite_e.hermegauss(21)
     sd = np.sqrt(0.15 + 0.02 * (predictors[:steps].mean(axis=0) - 0.3) ** 2)
     moves = (np.arange(len(predictors)) < steps)[:, None] * sd
-    each = np.array([family.curves(predictors + node * moves)[0] for node in nodes])
-    fine = np.average(np.exp(each) if predictive else each, axis=0, weights=weights)
+    with_guessing = np.full(predictors.shape, guessing[0])
+    with_guessing[:steps] = guessing[1] + guessing[2] * (level - 0.3)
+    each = [
+        [family.curves(predictors + x * moves + y * with_guessing)[0] for x in nodes] for y in nodes
+    ]
+    fine = np.einsum("x,y,xykp->kp", weights, weights, np.exp(each) if predictive else each) / (
+        2 * np.pi
+    )
     np.testing.assert_allclose(np.exp(log) if predictive else log, fine, atol=0.01)
     for found, move in zip(derivatives, 1e-6 * np.eye(len(predictors))[:, :, None], strict=True):
         low, high = (
             averaged_curves(family, steps, predictors + s * move, errors)[0] for s in (-1, 1)
         )
         np.testing.assert_allclose(found, (high - low) / 2e-6, atol=1e-6)
+
+
+def test_a_class_that_splits_cleanly_has_finite_slopes():
+    answers = 1 * (np.arange(12)[:, None] > 4 + np.arange(10) % 3)
+    fit = ogive.fit(answers, se=False)
+    assert fit.converged and 4 < fit.items["a"].mean() < 40
+
+
+def test_guessing_does_not_bend_the_scale_of_a_very_long_test():
+    """Although each item has enough answers to stand alone on a short one."""
+    rng = np.random.default_rng(5)
+    theta, a, b = rng.normal(size=360), rng.lognormal(0.3, 0.3, 1500), rng.normal(0, 0.8, 1500)
+    answers = right(rng, theta, a, b, rng.uniform(0.1, 0.3, 1500))
+    drawn, plain = (
+        np.abs(standard_errors_off(ogive.fit(answers, model="3pl", se=False, prior=prior), theta))
+        for prior in (None, "none")
+    )
+    assert np.mean(drawn < 1.96) > 0.9 > 0.8 > np.mean(plain < 1.96)
+    short = [ogive.fit(answers[:, :100], model="3pl", se=False, prior=p) for p in (None, "none")]
+    assert short[0].loglik == short[1].loglik
 
 
 @pytest.mark.parametrize("model", ["rasch", "3pl", "graded", "gpcm"])

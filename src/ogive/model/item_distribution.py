@@ -27,7 +27,7 @@ SLOPE, LOCATION, STEP, GAP, EXTRA, LOADING, EFFECT = range(7)
 TYPICAL_SD = np.array([0.3, 1.5, 0.7, 0.4, 0.5, 0.7, 0.5])
 OUTLIER_SD = 1.0  # of a slope, as a share of the mean
 _NEAR_ZERO = 0.1  # of the mean slope. Below it the log turns linear, so that a slope can cross 0
-_LEAST_MEAN = 0.3  # slope, for each SD of θ, below which a prior keeps it from 0
+_MEAN_RANGE = 0.3, 4.0  # of slopes, for each SD of θ. Beyond it a prior holds the mean back
 _MOST_VARIANCE, _MOST_STRETCH = 4.0, 0.25  # of a predictor at its pivot, and of log a
 
 
@@ -38,7 +38,7 @@ class _Residuals(NamedTuple):
     second: Floats
     ratio: Floats  # of the base to its mean
     means: Floats  # (K,) see `basis`
-    short: Floats  # (K,) the log of a mean over its least, where that is negative
+    beyond: Floats  # (K,) the log of a mean over the nearest value in its range
 
 
 class Departures(NamedTuple):
@@ -62,7 +62,7 @@ class ItemDistribution:
     weight: Floats  # the taper; 0 where the feature is fixed, or has a stated prior
     variance: Floats
     basis: csr_array  # (features, K) the strata's indicators and then the trends, all orthogonal
-    least_mean: Floats  # (K,) 0 but for slopes
+    mean_range: Floats  # (2, K) from 0 to infinity but for slopes
     is_outlier: Flags  # a slope with a wide prior of its own, which is not on a log scale
     shrinkage: float = 0.0  # see RandomItems
     is_narrow: bool = False  # the slopes are held close together, whatever the data say
@@ -126,8 +126,8 @@ class ItemDistribution:
         if exact:
             half[3], half[2] = -by_ratio * of_ratio / unit, -of_ratio * ~is_relative
             half -= is_log * ratio * rise**3 / 2 * of_ratio * of_ratio[:, None]
-        short = np.log(np.minimum(fitted.clip(1e-9) / self.least_mean.clip(1e-9), 1.0))
-        return _Residuals(residuals, first, half + half.swapaxes(0, 1), ratio, fitted, short)
+        beyond = np.log(fitted.clip(1e-9) / fitted.clip(1e-9).clip(*self.mean_range))
+        return _Residuals(residuals, first, half + half.swapaxes(0, 1), ratio, fitted, beyond)
 
     def log_density(self, values: Floats) -> tuple[float, Floats]:
         """Its value, up to a constant, and its gradient."""
@@ -135,9 +135,9 @@ class ItemDistribution:
         pull = self._precision * found.values
         own, of_base, by_mean, by_base_mean = pull * found.first
         by_means = (by_mean + np.bincount(base, by_base_mean, len(base))) @ self.basis
-        by_means += found.short / found.means.clip(1e-9)
+        by_means += found.beyond / found.means.clip(1e-9)
         by_feature = own + np.bincount(base, of_base, len(base)) + by_means @ self._to_means
-        density = -float(pull @ found.values + found.short @ found.short) / 2
+        density = -float(pull @ found.values + found.beyond @ found.beyond) / 2
         return density, -(self._features.transposed @ by_feature)
 
     def information(self, values: Floats, exact: bool) -> BlockMatrix:
@@ -155,7 +155,7 @@ class ItemDistribution:
         among = _summed(hessian[2:, 2:], feature, feature, shape) @ self.basis
         among = (self.basis.T @ among).toarray()
         among += np.diag(
-            (found.short < 0) * (1 - exact * found.short) / found.means.clip(1e-9) ** 2
+            (found.beyond != 0) * (1 - exact * found.beyond) / found.means.clip(1e-9) ** 2
         )
 
         # The means couple the items, through a column for each that has any weight.
@@ -166,14 +166,18 @@ class ItemDistribution:
         return blocks.plus(means, half).plus(half, means).between(self._features)
 
     def _posteriors(self, point: Point, covariance: BlockMatrix) -> tuple[Floats, Floats]:
-        """The features' variances, and the covariance (items, 2, 2) of slope and location, from
-        the items' covariance in the optimiser's parameters."""
+        """The features' variances, and the covariance (items, 3, 3) of slope, location and any
+        first extra, from the items' covariance in the optimiser's parameters."""
         if point.item_jacobian:
             covariance = covariance.between(point.item_jacobian.transposed)
         blocks = covariance.diagonal().scaled(self.model.times_counted)
         matrices = blocks.between(self._features.transposed).matrices
         variances = np.concatenate([matrix.diagonal(0, 1, 2) for matrix in matrices], axis=None)
-        return variances, np.concatenate([matrix[:, :2, :2] for matrix in matrices])
+        joint = []
+        for block, matrix in zip(self.model.items.blocks, matrices, strict=True):
+            own = [0, 1, *range(block.width)[block.extras]][:3]
+            joint.append(np.pad(matrix[:, own][:, :, own], [(0, 0), *[(0, 3 - len(own))] * 2]))
+        return variances, np.concatenate(joint)
 
     def departures(self, point: Point, centres: Floats, covariance: BlockMatrix) -> Departures:
         """From the centres and covariance of the posteriors, in the optimiser's parameters."""
@@ -192,22 +196,30 @@ class ItemDistribution:
         alone = taper(self.model.design) == 0
         sign = np.where(alone, np.copysign(1.0, point.slopes), self.sign)
         spread = point.respondent_moments[1][self.model.items.item]
-        size = len(self.least_mean)
+        size = self.basis.shape[1]
         drawn = np.bincount(self.stratum, self.weight * (self.kind == SLOPE), size)
-        least = _LEAST_MEAN * drawn / np.bincount(self.stratum, spread, size).clip(1e-100)
-        return replace(self, sign=sign, least_mean=least)
+        count, unit = (np.bincount(self.stratum, w, size).clip(1e-100) for w in (None, spread))
+        with np.errstate(divide="ignore"):  # the range widens as the weight tapers
+            mean_range = np.array([drawn, count**2 / drawn]) / unit * np.c_[list(_MEAN_RANGE)]
+        return replace(self, sign=sign, mean_range=mean_range)
 
     def uncertainty(self, point: Point, covariance: BlockMatrix) -> ItemUncertainty:
         """The error in each item's curves."""
-        paired = self._posteriors(point, covariance)[1]
+        joint = self._posteriors(point, covariance)[1]
+        along = joint[:, 2] / np.sqrt(joint[:, 2, 2:] + 1e-300)  # with one SD of the extra
+        paired = joint - along[:, :, None] * along[:, None]
         item, design = self.model.items.item[self._pairs[:, 0]], self.model.design
         slope, location = (self._features @ point.item_values)[self._pairs.T]
         theta = -paired[:, 0, 1] / (paired[:, 0, 0] + 1e-12 * slope**2 + 1e-300)
-        values = np.zeros((3, len(design.used)))
+        values = np.zeros((6, len(design.used)))
         values[0, item] = self.sign[item] * (slope * theta + location)
         values[1, item] = (paired[:, 1, 1] + theta * paired[:, 0, 1]).clip(0, _MOST_VARIANCE)
         values[2, item] = (paired[:, 0, 0] / (slope**2 + 1e-300)).clip(0, _MOST_STRETCH)
-        values[1:] *= taper(design)
+        values[3, item] = along[:, 2]
+        values[4, item] = (self.sign[item] * (along[:, 0] * theta + along[:, 1])).clip(-2, 2)
+        values[5, item] = (along[:, 0] * slope / (slope**2 + 1e-300)).clip(-0.5, 0.5)
+        values[1:3] *= taper(design)
+        values[3:] *= np.sqrt(taper(design))
         return ItemUncertainty(values)
 
     @property
@@ -245,7 +257,7 @@ def item_distribution(
     is_trait = np.bincount(design.axis_dimension, ~design.specific_axes) > 0
     is_crossed = np.bincount(items.item, (kind == LOADING) & is_trait[scale])[items.item] > 0
     return ItemDistribution(
-        model, sign, kind, stratum, weight, TYPICAL_SD[kind] ** 2, basis, np.zeros(basis.shape[1]),
+        model, sign, kind, stratum, weight, TYPICAL_SD[kind] ** 2, basis, np.zeros((2, 0)),
         is_crossed & (kind == SLOPE),
     ).at(start)  # fmt: skip
 

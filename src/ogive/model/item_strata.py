@@ -15,6 +15,13 @@ _FEWEST_ITEMS, _FEWEST_ANSWERS, _MOST_FORMS = 5, 300, 24
 def taper(design: Design) -> Floats:
     """(items,) the weight of the items' distribution: 1 with few answers, and 0 with enough."""
     short = (ENOUGH_ANSWERS - design.answered) / (ENOUGH_ANSWERS - FEW_ANSWERS)
+    # The small bias in each estimate of guessing adds up over a person's answers, and bends the
+    # scale once those are about as many as an item has.
+    length = design.copies @ design.answered / design.group_sizes[design.axis_group].sum()
+    long = 2 * length / design.answered.clip(1) - 1
+    for at in np.flatnonzero((long > short.clip(0)) & (short < 1)).tolist():
+        if design.models[at].family.extras(1) and "c" not in design.responses.items[at].fixed:
+            short[at] = long[at]
     return np.asarray(short.clip(0, 1) * design.used)
 
 

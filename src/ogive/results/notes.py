@@ -35,10 +35,16 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
     if estimates.random_items:
         drawn = int(estimates.random_items.drawn.sum())
         some = "The items have" if drawn == design.used.sum() else f"{drawn:,} of the items have"
+        is_long = design.answered[estimates.random_items.drawn].max(initial=0) >= ENOUGH_ANSWERS
+        few = (
+            "few answers for the test's length"
+            if is_long
+            else f"fewer than {ENOUGH_ANSWERS} answers"
+        )
         yield Finding.note(
             "random_items",
-            f"{some if drawn > 1 else 'One item has'} fewer than {ENOUGH_ANSWERS} answers"
-            f"{' each, so they are' if drawn > 1 else ', so it is'} drawn towards the items' "
+            f"{some if drawn > 1 else 'One item has'} {few}"
+            f"{', so they are' if drawn > 1 else ', so it is'} drawn towards the items' "
             "average, as far as the data call for. The scores' errors allow for the error in the "
             "items. --prior none gives plain maximum likelihood.",
         )

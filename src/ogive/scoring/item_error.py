@@ -81,9 +81,9 @@ def with_item_error(sample: Sample, scores: list[Floats]) -> list[Floats]:
             (log, slope), values = run.curves(finite), run.block.values[:, run.rank]
             level = values[0] * run.combined(finite) + values[1 : 1 + run.block.steps].mean(axis=0)
             own = random.table[:, run.item]
-            shift = predictor_variance(level, own[:3]) / values[0] ** 2
+            shift = predictor_variance(level, own) / values[0] ** 2
             information = (np.exp(log) * slope**2).sum(axis=0)
-            return [run.given(slope) ** 2 * own[2] + own[3] * information**2 * shift]
+            return [run.given(slope) ** 2 * own[2] + own[-1] * information**2 * shift]
 
         runs = [run.where(uncertain[run.item]) for run in answers.runs]
         answers = replace(answers, runs=[run for run in runs if len(run.item)])
