@@ -1,0 +1,1 @@
+"""Commands that run several fits and set them side by side."""
