@@ -39,7 +39,8 @@ def fit_data(
     design, identification = identified(design_for(responses, options, workers), options, workers)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)
-    job, estimates = mend_drift(job, estimator(options.method)(job))
+    estimates = estimator(options.method)(replace(job, may_reorder=True))
+    job, estimates = mend_drift(replace(job, design=estimates.design or design), estimates)
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
     analysis = Analysis(options, job.design, job.identification, estimates)

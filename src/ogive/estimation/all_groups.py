@@ -76,7 +76,7 @@ def on_all_groups(job: Job, estimates: Estimates) -> Estimates:
     """The estimates as they are, unless all groups are the reference."""
     if not job.identification.all_groups:
         return estimates
-    design = job.design
+    design = estimates.design or job.design
     frame = _frame(design, job.identification, estimates.groups)
     groups = tuple(
         _moved_group(group, design.axis_dimension[axes], design, frame)

@@ -45,7 +45,7 @@ def upright(point: Point) -> Point | None:
 
 def doubtful_directions(point: Point) -> Iterator[Finding]:
     position, scale, covariance = _loadings(point)
-    if not len(position):
+    if not len(position) or point.model.factors:  # a factor is read from its loadings
         return
     design, item = point.model.design, point.model.items.item[position]
     against = np.bincount(scale, (-covariance).clip(0)) / np.bincount(

@@ -10,6 +10,7 @@ from ogive.estimation.draws import Draws
 from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
+from ogive.model.design import Design
 from ogive.model.item_uncertainty import RandomItems
 from ogive.model.item_values import ItemValues
 from ogive.model.population.known_regression import KnownRegression
@@ -99,6 +100,9 @@ class Estimates:
     random_items: RandomItems | None = None
     expectation: Expectation | None = None  # the last E-step, until it has been screened for drift
     with_all_anchors: "Estimates | None" = None  # if --drift auto released some
+    design: Design | None = (
+        None  # in place of the job's, once each item names its main factor first
+    )
 
     @property
     def item_se(self) -> ItemValues | None:

@@ -20,6 +20,7 @@ class Job:
     options: Options
     workers: Workers
     progress: Callable[[str], None]  # shows one line of status on long fits
+    may_reorder: bool = False  # the caller takes up Estimates.design
 
     def model(self, paired: Flags | None = None) -> Model:
         """See build_model."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from ogive.engine.likelihood import whole_groups
+from ogive.engine.likelihood import excess, whole_groups
 from ogive.engine.response_patterns import find_response_patterns
 from ogive.engine.wave_weights import weighted_by_wave
 from ogive.errors import InputError
@@ -20,8 +20,10 @@ from ogive.estimation.objective import Objective
 from ogive.estimation.refinement import refined
 from ogive.estimation.repeats import choose_repeats, repeated_items
 from ogive.estimation.reporting import report_estimates
+from ogive.estimation.rotating import rotated
 from ogive.inference.standard_errors import needs_sandwich, standard_errors
 from ogive.model.build import with_repeat_effects, with_tied_intercepts
+from ogive.model.factor_start import factor_start
 from ogive.model.loading_rank import refuse_unidentified
 from ogive.model.model import Point
 from ogive.model.start import starting_point, with_effects
@@ -34,9 +36,7 @@ _ROUGH_STEPS = 12
 def fit_marginal(job: Job) -> Estimates:
     if alike := identical_items(job):
         return alike.expanded(fit_marginal(alike.job))
-    start = starting_point(job.model(), job.identification)
-    if any(len(block.loadings) > 1 for block in start.model.items.blocks):
-        refuse_unidentified(start)
+    start = _start(job)
     pointed = _pointed(job, start)
     position, convergence = _climb(job, pointed, slopes="equal" if pointed is start else "fitted")
     findings = []
@@ -65,6 +65,8 @@ def fit_marginal(job: Job) -> Estimates:
             )
 
     position, convergence = refined(job, position, convergence)
+    if start.model.factors:
+        job, position = rotated(job, position)
     job.progress("Computing standard errors and scores")
     errors = apart(standard_errors(position, job.progress), position) if job.options.se else None
     likelihood = position.expectation.tables.likelihood
@@ -73,9 +75,27 @@ def fit_marginal(job: Job) -> Estimates:
     estimates = report_estimates(job, position, convergence, errors, likelihood)
     return choice.told(
         replace(
-            estimates, expectation=position.expectation, findings=(*findings, *estimates.findings)
+            estimates,
+            expectation=position.expectation,
+            findings=(*findings, *estimates.findings),
+            design=job.design if start.model.factors else None,
         )
     )
+
+
+def _start(job: Job) -> Point:
+    model = job.model()
+    if model.factors and (too_many := excess(model)):
+        raise InputError(f"--factors would need {too_many}. Use fewer factors, items or persons.")
+    if model.factors:
+        start = factor_start(model, job.workers)
+        is_in_doubt = job.design.slot_item.size < job.design.used.sum() * len(job.design.axis_group)
+    else:
+        start = starting_point(model, job.identification)
+        is_in_doubt = any(len(block.loadings) > 1 for block in model.items.blocks)
+    if is_in_doubt:
+        refuse_unidentified(start)
+    return start
 
 
 def _pointed(job: Job, start: Point) -> Point:

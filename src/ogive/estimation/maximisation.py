@@ -47,6 +47,8 @@ def maximise(
     slopes: Slopes = "equal",
 ) -> tuple[Objective, Convergence]:
     """`slopes` says what those at `start` are."""
+    if start.model.factors:  # slopes have no sign or distribution until they are rotated
+        return _from(job, likelihood, start, ascend, None)
     drawn = item_distribution(start, parse_prior(job.options.prior), job.workers)
     if drawn and slopes == "kept alike":
         drawn = kept_alike(drawn)
@@ -120,7 +122,7 @@ def _from(
 def _frames_that_matter(job: Job, position: Objective) -> list[Frame]:
     """Those on which the weak prior has a hold that counts beside the persons'."""
     point, prior = position.expectation.point, position.prior
-    if not (prior.held.any() or prior.stated.weak):
+    if point.model.factors or not (prior.held.any() or prior.stated.weak):
         return []
     frames = scale_frames(point, position.preconditioner.item_covariance)
     least = _NEGLIGIBLE_HOLD * job.design.responses.person_count

@@ -12,6 +12,7 @@ from ogive.estimation.preconditioner import item_covariance
 from ogive.estimation.reparameterisation import Reparameterisation
 from ogive.inference.full_covariance import invert_information, outer_information
 from ogive.model.block_matrix import BlockMatrix
+from ogive.model.factor_axes import FactorAxes
 
 _FEW_ANSWERS = 2.0  # information, in standard units
 
@@ -33,7 +34,9 @@ class OuterProduct:
         share = min(1.0, model.size / model.design.responses.person_count) ** 2
         least = np.where(np.arange(model.size) < model.items.size, _FEW_ANSWERS, 1e-6)
         padding = share * ((information @ back) * back).sum(axis=0) + least
-        self._inverse = invert_information(model, information + (forward.T * padding) @ forward)
+        still = FactorAxes(point).still() if model.factors else None
+        information += (forward.T * padding) @ forward
+        self._inverse = invert_information(model, information, still)
 
     def solve(self, gradient: Floats) -> Floats:
         return self._inverse @ gradient

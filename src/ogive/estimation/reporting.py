@@ -101,6 +101,7 @@ def report_estimates(
     )
     free = model.items.free + model.size - model.items.size - sum(u.sum() // 2 for u in unknown)
     free -= sum(family.gaps.size for family in model.families if family.gaps)
+    free -= len(model.factors[1]) * (len(model.factors[1]) - 1) if model.factors else 0
     estimates = Estimates(
         item_values(point),
         groups,

@@ -17,9 +17,11 @@ from ogive.estimation.support import (
 )
 from ogive.model.anchors import with_anchors_families
 from ogive.model.design import Design, build_design
+from ogive.model.exploratory import check_factors, on_all_factors, refuse_unexplorable
 from ogive.model.identification import Identification, identify, standard_population
 from ogive.model.items.registry import MODELS
 from ogive.model.regressors import with_regressors
+from ogive.model.rotation import ROTATIONS
 from ogive.model.schools import with_schools
 from ogive.model.stated_prior import parse_prior
 from ogive.model.structures import short_scales
@@ -35,19 +37,22 @@ def check_options(options: Options) -> None:
         raise InputError(f"No model is called {options.model!r}. Use {', '.join(MODELS)}.")
     if options.repeats not in CHOICES:
         raise InputError(f"--repeats cannot be {options.repeats!r}. Use {', '.join(CHOICES)}.")
+    check_factors(options)
     parse_prior(options.prior)
     parse_formula(options.regress, options.time)
     refuse_unsupported_options(options)
 
 
 def design_for(responses: Responses, options: Options, workers: Workers) -> Design:
+    responses = on_all_factors(responses, options)
     if options.model == "auto":
         responses = with_anchors_families(responses)
     design, prior = (
         build_design(responses, options.default_model, workers=workers),
         parse_prior(options.prior),
     )
-    if prior.draws_items and not prior.b and options.method in DRAWS_ITEMS:
+    draws = prior.draws_items and not (prior.b or options.is_exploratory)
+    if draws and options.method in DRAWS_ITEMS:
         design = with_whole_scales(design, options.default_model, workers)
     design = with_ties(design)
     findings = (*idle_options(options, design), *design.responses.findings)
@@ -57,6 +62,8 @@ def design_for(responses: Responses, options: Options, workers: Workers) -> Desi
 def identified(design: Design, options: Options, workers: Workers) -> tuple[Design, Identification]:
     """The design with its covariates, and what sets its scales. Refuses what cannot be fitted."""
     refuse_unsupported_design(design, options)
+    if options.is_exploratory:
+        refuse_unexplorable(design)
     is_all = names_all_groups(options, design)
     reference = None if is_all else options.reference_group
     identification = standard_population(design, options) or identify(
@@ -66,6 +73,8 @@ def identified(design: Design, options: Options, workers: Workers) -> tuple[Desi
         options.method == "ml",
         options.time is not None,
     )
+    if options.is_exploratory:
+        identification = replace(identification, rotation=ROTATIONS[options.rotation])
     if is_all and not identification.standard:
         identification = for_all_groups(identification, design, options)
     design, identification = with_regressors(design, identification, options, workers)

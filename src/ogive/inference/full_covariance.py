@@ -16,6 +16,7 @@ from ogive.inference.information import InformationPass, Share
 from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
+from ogive.model.factor_axes import FactorAxes
 from ogive.model.model import Model
 
 _FLAT = 1e-9  # an eigenvalue of the information, once its diagonal is 1
@@ -24,6 +25,7 @@ _MOST_DIFFERENCED, _ALWAYS_AFFORDABLE = 300_000_000, 20  # answers × passes, an
 # With many sites, differencing takes a pass for each parameter. Past this many parameters × persons
 # × sites the outer product of scores stands in, provided that persons far outnumber parameters.
 _MOST_CELLS, _PERSONS_PER_PARAMETER = 3e8, 10
+_STIFF = 100.0
 _THREADED = 500  # parameters
 
 
@@ -111,13 +113,14 @@ def inverse_information(
     if needed.any():
         information = differences(maximum, needed, progress).mend(information)
 
+    held = FactorAxes(point).rotated() if model.factors else None
     # BLAS's threads change the rounding, so they are kept for matrices that need them.
     with (
         expectation.tables.likelihood.workers.threaded_blas()
         if model.size > _THREADED
         else nullcontext()
     ):
-        inverse = invert_information(model, information)
+        inverse = invert_information(model, information, held)
     item = model.items.item
     doubt = np.bincount(
         item, np.abs(beyond) * ~needed[: len(item)] * inverse.diagonal()[: len(item)]
@@ -125,7 +128,7 @@ def inverse_information(
     affordable = max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
     if len(doubtful := np.argsort(-doubt)[: min(affordable, (doubt > _TOLERATED).sum())]):
         steep = differences(maximum, np.isin(np.arange(model.size), doubtful), progress)
-        inverse = invert_information(model, steep.mend(information))
+        inverse = invert_information(model, steep.mend(information), held)
     if jacobian := point.item_jacobian:
         for _ in range(2):
             inverse = np.vstack([jacobian @ inverse[: len(item)], inverse[len(item) :]]).T
@@ -177,8 +180,18 @@ def observed_information(
     return information, np.concatenate([m.diagonal(0, 1, 2) for m in beyond.matrices], axis=None)
 
 
-def invert_information(model: Model, information: Floats) -> Floats:
-    """The inverse in the directions that are free. Along a flat one the variance is enormous."""
+def invert_information(model: Model, information: Floats, held: Floats | None = None) -> Floats:
+    """The inverse in the directions that are free. Along a flat one the variance is enormous.
+
+    `held` (conditions, parameters) has further combinations that do not move.
+    """
+    if held is not None:
+        held = held / np.linalg.norm(held, axis=1, keepdims=True)
+        # Any stiffness along them gives the same result, and this one takes away flat directions.
+        stiffness = _STIFF * np.abs(information.diagonal()).mean()
+        inverse = invert_information(model, information + stiffness * held.T @ held)
+        moved = inverse @ held.T
+        return np.asarray(inverse - moved @ np.linalg.solve(held @ moved, moved.T))
     items = model.items
     free = np.append(items.moves, np.ones(model.size - items.size, bool))
     tied = free[: items.size].sum() > items.free  # some constraint involves two parameters

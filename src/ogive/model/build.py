@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ogive.arrays import Flags
+from ogive.arrays import Flags, Ints
 from ogive.compute.threads import Workers
 from ogive.errors import InputError
 from ogive.model.design import Design
@@ -15,6 +15,7 @@ from ogive.model.population.latent import parse_latent
 from ogive.model.population.population import PopulationModel
 from ogive.model.population.regression import LatentRegression
 from ogive.model.real_time import random_growth
+from ogive.model.rotation import Rotation
 from ogive.model.schools import two_levels
 from ogive.model.sites import find_sites
 from ogive.model.structures import (
@@ -76,12 +77,19 @@ def build_model(
             )
         else:
             families.append(PopulationModel(zero_mean, structure, shape))
-    return _assembled(design, families, None)
+    factors = (fixed.rotation, fixed.reference) if fixed.rotation else None
+    return _assembled(design, families, None, factors)
 
 
 def with_repeat_effects(model: Model, repeated: Flags) -> Model:
     """The model in which the `repeated` items (items,) have an effect."""
-    return _assembled(model.design, list(model.families), repeated)
+    return _assembled(model.design, list(model.families), repeated, model.factors)
+
+
+def with_design(model: Model, design: Design) -> Model:
+    """The model for a design whose items name their scales in another order."""
+    repeated = np.isin(np.arange(len(design.used)), model.items.item[model.items.is_effect])
+    return _assembled(design, list(model.families), repeated, model.factors)
 
 
 def with_tied_intercepts(model: Model) -> Model:
@@ -90,12 +98,17 @@ def with_tied_intercepts(model: Model) -> Model:
     return Model(model.design, table, model.sites, model.families)
 
 
-def _assembled(design: Design, families: list[PopulationModel], repeated: Flags | None) -> Model:
+def _assembled(
+    design: Design,
+    families: list[PopulationModel],
+    repeated: Flags | None,
+    factors: tuple[Rotation, Ints] | None,
+) -> Model:
     table = ParameterTable(design, repeated)
     sites = find_sites(design, table, any(family.latent for family in families))
     if design.has_real_time:  # whatever their number, so that one method serves all
         sites = replace(sites, are_many=True)
-    return Model(design, table, sites, families)
+    return Model(design, table, sites, families, factors)
 
 
 def _observed_pairs(design: Design, workers: Workers) -> tuple[Flags, ...]:

@@ -249,7 +249,7 @@ def _placed(items: Sequence[Item], chosen: Flags) -> Flags:
 
 def specific_scales(rows: list[tuple[int, ...]], scales: int) -> Flags:
     """A scale is specific if each of its items also loads on a scale with more items."""
-    if max(map(len, rows)) == 1:
+    if max(map(len, rows)) == 1 or min(map(len, rows)) == scales:
         return np.zeros(scales, bool)
     size, specific = np.bincount(np.concatenate(rows), minlength=scales), np.ones(scales, bool)
     specific[[max(sorted(row), key=lambda scale: size[scale]) for row in rows]] = False

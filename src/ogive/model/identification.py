@@ -11,6 +11,7 @@ from ogive.data.responses import Item
 from ogive.errors import InputError, listing
 from ogive.model.design import Design
 from ogive.model.items.registry import ItemModel
+from ogive.model.rotation import Rotation
 from ogive.options import Options
 
 # Persons needed, where every item is fixed, to estimate a population or to compare several.
@@ -26,6 +27,16 @@ class Identification:
     block: Ints | None = None  # (axes,) those in different blocks are uncorrelated
     standard: bool = False  # no population is estimated: every axis is an independent N(0, 1)
     all_groups: bool = False  # what is reported is then moved to the scale of all groups together
+    rotation: Rotation | None = None  # of an exploratory model, which sets the scales' directions
+
+    def uncorrelated(self, one: Ints, other: Ints) -> Flags:
+        """Whether the model holds these pairs of different axes so."""
+        apart = (
+            np.zeros(len(one), bool) if self.block is None else self.block[one] != self.block[other]
+        )
+        if self.rotation and not self.rotation.is_oblique:
+            apart |= np.isin(one, self.reference) & np.isin(other, self.reference)
+        return apart
 
 
 def standard_population(design: Design, options: Options) -> Identification | None:

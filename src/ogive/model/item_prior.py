@@ -58,6 +58,7 @@ class ItemPrior:
             mean, sd = np.zeros((2, *block.index.shape)), np.full((2, *block.index.shape), np.inf)
             applies = held[block.items] | stated.weak
             mean[0, applies, 0], sd[0, applies, 0] = WEAK_SLOPE
+            mean[0, :, 0] *= point.model.factors is None  # so that it favours no rotation
             mean[0, applies, block.intercepts], sd[0, applies, block.intercepts] = WEAK_INTERCEPT
             sd[0, applies, block.curve_width : block.width - block.has_effect] = WEAK_SLOPE[1]
             if stated.a:

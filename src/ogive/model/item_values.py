@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ogive.arrays import Floats, Ints
+from ogive.data.labels import natural_key
 from ogive.model.item_blocks import ItemBlock
 from ogive.model.model import Point
 
@@ -42,7 +43,7 @@ class ItemValues:
                 if name not in columns:
                     columns[name] = extras[name] = np.full(len(a), np.nan)
                 columns[name][block.items] = values
-        return cls(a, b, c, dict(sorted(extras.items())))
+        return cls(a, b, c, dict(sorted(extras.items(), key=lambda pair: natural_key(pair[0]))))
 
 
 def item_values(point: Point) -> ItemValues:

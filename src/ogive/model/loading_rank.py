@@ -4,6 +4,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, listing
+from ogive.model.factor_axes import FactorAxes
 from ogive.model.model import Point
 
 _FLAT = 1e-9
@@ -29,10 +30,17 @@ def refuse_unidentified(start: Point) -> None:
 
     ties = items.shared[:, (np.abs(items.shared[is_loading]) > _FLAT).any(axis=0)]
     probes = _probes(point, rng, checked.sum() + ties.shape[1] + 20)
+    if model.factors:
+        probes = np.vstack([probes, FactorAxes(point).still()])
     jacobian = np.c_[probes[:, checked], probes[:, : items.size] @ ties]
     jacobian /= np.linalg.norm(jacobian, axis=0).clip(1e-300)
     values, vectors = np.linalg.eigh(jacobian.T @ jacobian)
     own, tied = np.split((vectors[:, values < _FLAT] ** 2).sum(axis=1) > 1e-4, [checked.sum()])
+    if model.factors and (own.any() or tied.any()):
+        raise InputError(
+            f"The items that the waves or groups share are too few to link {len(model.factors[1])} "
+            "factors. Ask for fewer, release fewer items, or fit each wave or group on its own."
+        )
     if own.any() or tied.any():
         moved = np.flatnonzero(ties[:, tied].any(axis=1))
         raise InputError(_message(point, np.union1d(np.flatnonzero(checked)[own], moved)))

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Ints
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.design import Design
 from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.model.parameters import ParameterTable
 from ogive.model.population.population import Population, PopulationModel
 from ogive.model.respondents import EVEN_SHARE, Respondents
+from ogive.model.rotation import Rotation
 from ogive.model.sites import Links, Sites, links_of
 
 
@@ -23,7 +24,10 @@ class Model:
         items: ParameterTable,
         sites: Sites,
         families: Sequence[PopulationModel],
+        factors: tuple[Rotation, Ints] | None = None,
     ) -> None:
+        """`factors` has an exploratory model's rotation, and the axes on which that holds."""
+        self.factors = factors
         self.design, self.items, self.sites, self.families = design, items, sites, families
         edges = np.cumsum([items.size, *(family.size for family in families)]).tolist()
         self.spans = [slice(edges[group], edges[group + 1]) for group in range(len(families))]

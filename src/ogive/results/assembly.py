@@ -20,6 +20,7 @@ from ogive.results.fitted_model import Analysis, Facts, FittedModel
 from ogive.results.item_table import item_table
 from ogive.results.joint_covariance import LazyCovariance
 from ogive.results.lazy_tables import LazyTables, Once
+from ogive.results.loading_table import loading_table
 from ogive.results.notes import notes_on
 from ogive.results.parameter_table import COLUMNS, parameter_rows
 from ogive.results.population_tables import PopulationTables
@@ -67,6 +68,7 @@ def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> FittedModel:
     calibration = calibration_of(design, estimates, options.latent)
     population = population_tables(design, estimates, analysis.identification)
     tables = _tables(analysis, population, workers)
+    tables = tables.with_table("loadings", partial(loading_table, analysis, calibration))
     rows = Once(partial(parameter_rows, tables, analysis, population))
     sampling = (
         LazyCovariance(estimates.covariance, population, rows) if estimates.covariance else None

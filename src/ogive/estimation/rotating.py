@@ -1,0 +1,47 @@
+"""From the maximum of an exploratory model to the same maximum on the rotated axes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.engine.likelihood import whole_groups
+from ogive.engine.wave_weights import weighted_by_wave
+from ogive.estimation.job import Job
+from ogive.estimation.objective import Correction, Objective
+from ogive.model.build import with_design
+from ogive.model.design import Design
+from ogive.model.factor_axes import FactorAxes
+from ogive.model.item_prior import ItemPrior
+
+
+def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
+    job.progress("Rotating the factors")
+    axes, model = FactorAxes(position.expectation.point), position.expectation.point.model
+    turn = axes.rotation(job.options.seed)
+    if job.may_reorder:
+        loadings = axes.standardised @ np.linalg.inv(turn)
+        job = replace(job, design=_main_factors_first(job.design, loadings, job.options.rotation))
+        model = with_design(model, job.design)
+    point = axes.turned(turn, model)
+    expectation = weighted_by_wave(whole_groups(model, job.workers)).evaluate(point)
+    correction = position.correction and Correction(
+        point.values,
+        position.loglik - expectation.loglik,
+        np.zeros(model.size),
+        position.correction.parts,
+    )
+    prior = ItemPrior(position.prior.stated, position.prior.held, point)
+    return job, Objective(expectation, prior, correction)
+
+
+def _main_factors_first(design: Design, loadings: Floats, rotation: str) -> Design:
+    """An item's thresholds, curves and checks are read along the first factor that it names."""
+    items, first = list(design.responses.items), dict[str, int]()
+    for at, row in zip(np.flatnonzero(design.used).tolist(), loadings, strict=True):
+        item = items[at]
+        main = first.setdefault(item.source, int(np.abs(row).argmax()))  # copies may share slopes
+        pattern = row * (np.array(item.pattern) != 0) if rotation == "target" else row
+        order = main, *(scale for scale in range(len(row)) if scale != main)
+        items[at] = replace(item, dimensions=order, pattern=tuple(pattern.tolist()))
+    return replace(design, responses=replace(design.responses, items=tuple(items)))

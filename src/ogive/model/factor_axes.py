@@ -1,0 +1,134 @@
+"""The axes of an exploratory model.
+
+All loadings and the factors' correlations are parameters, so the likelihood is flat in
+k (k − 1) directions. As many conditions hold the axes still: any will do for the climb, and those
+of the rotation give the errors of what is reported (Jennrich 1973).
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats, Ints, Numbers
+from ogive.model.averaging import LOGISTIC_NOISE
+from ogive.model.model import Model, Point
+from ogive.model.population.known_regression import known_regression
+from ogive.model.population.population import Population
+from ogive.model.population.regression import RegressedPopulation
+
+_STEP = 1e-30j  # a derivative is the imaginary part after this step
+
+
+class FactorAxes:
+    """The loadings (used items, factors) at a point, in the reference population."""
+
+    def __init__(self, point: Point) -> None:
+        model, design = point.model, point.model.design
+        assert model.factors is not None
+        self._point, (self._rotation, axes) = point, model.factors
+        self._place, self._effect = _positions(model)
+        self._group = int(design.axis_group[axes[0]])
+        self._axes = axes - design.group_axes[self._group].start
+        self.slopes = point.item_values[self._place]
+        self._effect_sd = np.append(point.item_values, 0.0)[self._effect]
+        self.correlation = point.populations[self._group].covariance[np.ix_(self._axes, self._axes)]
+
+    @cached_property
+    def _pattern(self) -> Floats:
+        design, none = self._point.model.design, (0.0,) * len(self._axes)
+        return np.array([item.pattern or none for item in design.responses.items])[design.used]
+
+    @property
+    def standardised(self) -> Floats:
+        return _standardised(self.slopes, self.correlation, self._effect_sd)
+
+    def rotation(self, seed: int) -> Floats:
+        """(k, k) the rotated factors, as combinations of these."""
+        root = np.linalg.cholesky(self.correlation)
+        turn = self._rotation.best(self.standardised @ root, self._pattern, seed)
+        return np.asarray(turn.T @ np.linalg.inv(root))
+
+    def turned(self, turn: Floats, model: Model) -> Point:
+        """The same distribution of answers on the factors turn @ θ, in a like model."""
+        point, design = self._point, model.design
+        values = point.item_values.copy()
+        values[_positions(model)[0]] = self.slopes @ np.linalg.inv(turn)
+        parts = [model.items.for_optimiser(values)]
+        for group, (own, axes) in enumerate(zip(point.populations, design.group_axes, strict=True)):
+            wave, scale = design.axis_wave[axes], design.axis_dimension[axes]
+            whole = turn[np.ix_(scale, scale)] * (wave[:, None] == wave)
+            units = self._axes[scale] if group == self._group else None
+            parts.append(_turned_population(own, whole, units))
+        return model.at(np.concatenate(parts))
+
+    def still(self) -> Floats:
+        """Linear conditions (k (k − 1), parameters): the axes neither spin nor close in."""
+        count = len(self._axes)
+        row, column = np.triu_indices(count, 1)
+        on, each = np.eye(count), np.eye(len(row))
+        spin = self.slopes[:, None, row] * on[:, column] - self.slopes[:, None, column] * on[:, row]
+        by_slope = np.concatenate([spin, 0 * spin], axis=2)
+        return self._in_parameters(by_slope, 0 * by_slope[:, 0], np.c_[0 * each, each])
+
+    def rotated(self) -> Floats:
+        """Likewise: the loadings stay a solution of the rotation."""
+
+        def change(slopes: Numbers, correlation: Numbers, effect_sd: Numbers) -> Floats:
+            loadings = _standardised(slopes, correlation, effect_sd)
+            found = self._rotation.conditions(loadings, correlation, self._pattern)
+            return np.asarray(found.imag / _STEP.imag)
+
+        slopes, correlation, effect_sd = self.slopes, self.correlation, self._effect_sd
+        each, on = _STEP * np.eye(len(slopes)), np.eye(len(correlation))
+        by_slope = [change(slopes + each[..., None] * own, correlation, effect_sd) for own in on]
+        row, column = np.triu_indices(len(on), 1)
+        pairs = _STEP * on[row, :, None] * on[column, None, :]
+        return self._in_parameters(
+            np.stack(by_slope, axis=1),
+            change(slopes, correlation, effect_sd + each),
+            change(slopes, correlation + pairs + pairs.mT, effect_sd),
+        )
+
+    def _in_parameters(self, by_slope: Floats, by_effect: Floats, by_pair: Floats) -> Floats:
+        """From derivatives of conditions, which run along each array's last axis."""
+        point, model = self._point, self._point.model
+        columns = np.zeros((model.size, by_pair.shape[1]))
+        columns[self._place] = by_slope
+        columns[self._effect[self._effect >= 0]] = by_effect[self._effect >= 0]
+        own, (row, column) = point.populations[self._group], np.triu_indices(len(self._axes), 1)
+        moments = len(own.mean) * (1 + self._axes[row]) + self._axes[column]
+        columns[model.spans[self._group]] = own.jacobian[moments].T @ by_pair
+        return point.pull_back(columns).T
+
+
+def _standardised(slopes: Numbers, correlation: Numbers, effect_sd: Numbers) -> Numbers:
+    variance = (slopes @ correlation * slopes).sum(axis=-1) + effect_sd**2 + LOGISTIC_NOISE
+    return np.asarray(slopes / np.sqrt(variance)[..., None])
+
+
+def _positions(model: Model) -> tuple[Ints, Ints]:
+    """Among the parameters, of each used item's loadings (n, k), and of its effect's SD or −1."""
+    responses, used = model.design.responses, model.design.used
+    place, effect = np.zeros((len(used), len(responses.dimensions)), int), np.full(len(used), -1)
+    for block in model.items.blocks:
+        order = np.array([responses.items[at].dimensions for at in block.items])
+        place[block.items[:, None], order] = block.index[:, block.loadings]
+        effect[block.items] = block.index[:, -1] if block.has_effect else -1
+    return place[used], effect[used]
+
+
+def _turned_population(own: Population, turn: Floats, units: Ints | None) -> Floats:
+    """Its parameters on the axes turn @ θ. `units` (T,) has the axis that sets each one's unit."""
+    family, values = own.family, own.values.copy()
+    covariance = own.covariance
+    if isinstance(own, RegressedPopulation):
+        # Its parameters give the residual the unit SD, and the whole scale is shrunk afterwards.
+        covariance, sd = own.residual, np.sqrt((turn @ own.residual @ turn.T).diagonal())
+        scaled = turn if units is None else turn / sd[units, None]
+        coefficients = known_regression(own, covariance).coefficients
+        values[family.effects] = own.family.whitened(scaled @ np.array(coefficients))
+    else:
+        scaled = turn
+    moved = family.parameters(turn @ own.mean, scaled @ covariance @ scaled.T)
+    values[: family.spread.stop] = moved[: family.spread.stop]
+    return values

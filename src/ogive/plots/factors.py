@@ -1,0 +1,35 @@
+"""The loadings of a model with several scales."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ogive.errors import InputError
+from ogive.plots.canvas import label_positions, panels
+from ogive.results.fitted_model import FittedModel
+from ogive.results.loading_table import SALIENT, loading_matrix
+
+_ROW = 0.19  # inches
+_MOST_ROWS = 100  # beyond these the rows are squeezed, and lose their numbers
+
+
+def loadings(fit: FittedModel) -> Figure:
+    """Standardised loadings, with the items in order of their main factor."""
+    if len(fit.calibration.dimensions) < 2 or "loadings" not in fit.tables:
+        raise InputError("This fit has no loadings on several scales to plot.")
+    return loading_figure(fit)
+
+
+def loading_figure(fit: FittedModel) -> Figure:
+    table = loading_matrix(fit, by_factor=True)
+    values = table.drop("item").to_numpy()
+    height, count = _ROW * min(len(table), _MOST_ROWS), values.shape[1]
+    right = max(0.2, 6.5 - count)
+    figure, (axes,) = panels([None], height, left=1.9, right=right, below=0.4)
+    axes.imshow(values, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    label_positions(axes, table["item"].to_list(), vertical=True)
+    label_positions(axes, table.columns[1:])
+    for row, column in np.argwhere(np.isfinite(values) & (len(table) <= _MOST_ROWS)).tolist():
+        size = abs(value := values[row, column])
+        colour = "white" if size > 0.6 else "black" if size >= SALIENT else "#777777"
+        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=8, color=colour)
+    return figure
