@@ -10,6 +10,7 @@ import polars as pl
 from ogive.data.responses import Item
 from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.overall.verdicts import misfit_findings, several_traits
 from ogive.diagnostics.population_shape import shape_findings
 from ogive.diagnostics.robustness_findings import robustness_findings
 from ogive.errors import listing
@@ -25,14 +26,20 @@ _LEAST_MOVE = 0.02  # on huge data, even a trifling move leaves an interval
 _MOST_NAMED = 5
 # The diagnostics can say more on these, so they are said anew, and once.
 _RESTATED = ("reversed_item", "weak_item", "ignored_repeats")
+# Where the items measure several traits, these are only symptoms, and their cures would mislead.
+_OF_ONE_TRAIT = ("reversed_item", "weak_item", "no_common_trait", "item_misfit", "person_misfit",
+                 "local_dependence", "model_misfit", "small_misfit")  # fmt: skip
 
 
 def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
-    checks = _slopes, _drift, _dif, _repeats, _misfit, _pairs, _persons, _reliability, _unchecked
+    checks = _overall, _slopes, _drift, _dif, _repeats, _misfit, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))
-    return ranked([*own, *shape_findings(fit), *found, *robustness_findings(fit)])
+    findings = [*own, *shape_findings(fit), *found, *robustness_findings(fit)]
+    if traits := several_traits(fit):
+        findings = [traits, *(each for each in findings if each.kind not in _OF_ONE_TRAIT)]
+    return ranked(findings)
 
 
 def subjects(fit: FittedModel, kind: str) -> set[str]:
@@ -220,21 +227,8 @@ def _repeats(fit: FittedModel) -> Iterator[Finding]:
         yield Finding.warning("ignored_repeats", text + cure, own)
 
 
-def _pairs(fit: FittedModel) -> Iterator[Finding]:
-    if (table := table_of(fit, "residual_correlations")) is None:
-        return
-    against, _ = _reversed_and_weak(fit)  # their residuals rise with all others' for that alone
-    table = table.filter("flagged").sort("adjusted", descending=True)[
-        "item", "other_item", "adjusted"
-    ]
-    if rows := [row for row in table.rows() if against.isdisjoint(row[:2])]:
-        named = _named({f"{one} with {other}": q3 for one, other, q3 in rows}, "adjusted Q3")
-        text = (
-            f"Some items share more than θ: {named}. That overstates reliability. Consider merging "
-            "each pair into one item, or a scale of their own."
-        )
-        names = dict.fromkeys(name for row in rows for name in row[:2])
-        yield Finding.warning("local_dependence", text, names)
+def _overall(fit: FittedModel) -> Iterator[Finding]:
+    return misfit_findings(fit, _reversed_and_weak(fit)[0])
 
 
 def unusual_persons(fit: FittedModel) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""residual_correlations.csv: Q3 between two items in a wave."""
+"""residual_correlations.csv: Q3 and LD-X² between two items in a wave."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -6,27 +6,36 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy.special import chdtrc
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.lanes import LANES, load, store
-from ogive.compute.threads import Workers
-from ogive.diagnostics.discoveries import LEVEL, q_values
+from ogive.diagnostics.discoveries import q_values
+from ogive.diagnostics.overall.pair_tables import pair_tests
 from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.residuals import Residuals
 from ogive.model.design import Design
 from ogive.results.columns import numbers
+from ogive.results.overall_fit import CLEAR_MISFIT
+from ogive.scoring.posteriors import Sample
 
-NOTABLE = 0.2
+NOTABLE = 0.1  # an excess, and an adjusted Q3
 _MOST_ITEMS, _MOST_PRODUCTS, _MOST_ROWS = 2000, 3e8, 5000
 _ALWAYS_PAIRED = 200
 _BAND_PAIRS = 250_000
 
 
 def item_pairs(
-    design: Design, residuals: Residuals, workers: Workers, remark: Callable[[str], None]
+    sample: Sample,
+    residuals: Residuals,
+    cause: tuple[str, str] | None,
+    remark: Callable[[str], None],
 ) -> pl.DataFrame:
+    """Where one pair is the main `cause` of misfit, it bends the slopes so that sound pairs seem
+    dependent too. Then it alone is flagged."""
+    design, workers = sample.design, sample.workers
     responses, items = design.responses, _affordable_items(design)
     place = np.full(len(design.used), -1)
     place[items] = np.arange(len(items))
@@ -64,15 +73,27 @@ def item_pairs(
         remark(f"Only the {len(items):,} most answered items are paired, to bound the time.")
     if len(kept) < len(p):
         remark(f"Of {len(p):,} pairs tested, the table lists the {len(kept):,} most significant.")
-    names = pl.Series([responses.items[item].name for item in items], dtype=pl.String)
+    pairs = items[np.array([one[kept], other[kept]])]
+    tests = pair_tests(sample, pairs)
+    df = np.where(tests.df > 0, tests.df, np.nan)
+    # Q3 is free of the population, and so of who took a pair; the table is free of the scores.
+    flagged = (tests.excess > NOTABLE) & (adjusted[kept] > NOTABLE)
+    flagged &= chdtrc(df, tests.g2) * len(p) < CLEAR_MISFIT
+    if cause:
+        flagged = np.array([item.source in cause for item in responses.items])[pairs].all(axis=0)
+    names = pl.Series([item.name for item in responses.items], dtype=pl.String)
     columns = {"q3": q3, "adjusted": adjusted, "p": p, "q": q}
     return pl.DataFrame(
         [
-            names.gather(one[kept]).alias("item"),
-            names.gather(other[kept]).alias("other_item"),
+            names.gather(pairs[0]).alias("item"),
+            names.gather(pairs[1]).alias("other_item"),
             pl.Series("n", n[kept].astype(np.int64)),
             *(numbers(name, values[kept]) for name, values in columns.items()),
-            pl.Series("flagged", ((q < LEVEL) & (adjusted > NOTABLE))[kept]),
+            pl.Series("flagged", flagged),
+            numbers("ld_x2", tests.x2),
+            pl.Series("ld_df", tests.df, pl.Int64),
+            numbers("ld_p", chdtrc(df, np.abs(tests.x2))),
+            numbers("excess", tests.excess),
         ]
     )
 

@@ -18,6 +18,7 @@ from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
+from ogive.diagnostics.overall.model_fit import model_fit
 from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.remarks import NotApplicable
@@ -31,6 +32,7 @@ from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
 from ogive.model.design import Design
 from ogive.results.fitted_model import Analysis, FittedModel
+from ogive.results.overall_fit import main_cause
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.score import own_sample
 from ogive.scoring.sum_scores import conversion_table
@@ -130,12 +132,21 @@ class _Suite:
         return shape_tests(self._everyone, self._analysis, remarks.append), remarks
 
     @cached_property
+    def _overall(self) -> tuple[pl.DataFrame, list[str]]:
+        remarks: list[str] = []
+        return model_fit(self._sample, self._analysis, remarks.append), remarks
+
+    @cached_property
     def _attrition(self) -> Attrition:
         return Attrition(self._analysis, self._everyone)
 
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
         return Invariance(point, self._slot_scores, self._analysis.identification, role)
+
+    def model_fit(self) -> pl.DataFrame:
+        self._remarks += self._overall[1]
+        return self._overall[0]
 
     def item_fit(self) -> pl.DataFrame:
         sample, by_sum = self._sample, np.zeros((3, len(self._design.used)))
@@ -165,7 +176,10 @@ class _Suite:
         return person_fit(self._everyone.design, residuals)
 
     def residual_correlations(self) -> pl.DataFrame:
-        return item_pairs(self._design, self._residuals, self._workers, self._remarks.append)
+        cause = None
+        with suppress(NotApplicable, np.linalg.LinAlgError):  # its own table says why
+            cause = main_cause(self._overall[0].row(0, named=True))
+        return item_pairs(self._sample, self._residuals, cause, self._remarks.append)
 
     def repeat_correlations(self) -> pl.DataFrame:
         if not self._sample.bank.effect_sd.any():

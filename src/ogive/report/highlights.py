@@ -8,14 +8,16 @@ import polars as pl
 from ogive.data.responses import REPEAT_SD
 from ogive.findings import MENDED
 from ogive.results.fitted_model import FittedModel
+from ogive.results.overall_fit import in_one_group, misfits, overall_fit
 from ogive.results.wording import axis_name, group_name, main_rows, span_name, table_of, wave_labels
 
 _MOST_SENTENCES = 6  # of one kind; beyond that, the extremes stand for the rest
+_FAIR_RMSEA = 0.08  # Browne and Cudeck's (1993) limit
 Row = dict[str, Any]
 
 
 def highlights(fit: FittedModel) -> list[str]:
-    kinds = _growth, _contrasts, _regression, _correlations, _repeats, _passed, _precision
+    kinds = _growth, _contrasts, _regression, _correlations, _repeats, _passed, _fit, _precision
     return [sentence for kind in kinds for sentence in kind(fit)]
 
 
@@ -150,13 +152,35 @@ def _passed(fit: FittedModel) -> Iterator[str]:
     for name, tested, sentence in (
         ("drift", "p", "The anchors held: no drift was found among the {:,} tested."),
         ("dif", "p", "No item of the {:,} tested worked clearly differently between groups."),
-        ("item_fit", "item", "The items fit: none of the {:,} is flagged as weak or misfitting."),
     ):
         table = table_of(fit, name)
         if name == "drift" and any(each.kind in MENDED for each in fit.facts.findings):
             sentence = sentence.replace("The anchors", "The other anchors")
         if table is not None and table[tested].count() and not table["flag"].count():
             yield sentence.format(table[tested].count())
+
+
+def _fit(fit: FittedModel) -> Iterator[str]:
+    """Any misfit is among the findings."""
+    items, row = table_of(fit, "item_fit"), overall_fit(fit)
+    pairs = table_of(fit, "residual_correlations")
+    if items is None or items["flag"].count() or (pairs is not None and pairs["flagged"].any()):
+        return
+    unflagged = f"of the {len(items):,} is flagged as weak or misfitting"
+    if row is None:
+        yield f"No item {unflagged}, but overall fit was not tested."
+    elif misfits(row):
+        return
+    elif in_one_group(row, "rmsea_high") > _FAIR_RMSEA:
+        yield (
+            "No misfit was found, but the data are too few to rule it out: RMSEA may be as high as "
+            f"{row['rmsea_high']:.2f}."
+        )
+    else:
+        yield (
+            f"The items fit: the overall test finds no clear misfit (RMSEA {row['rmsea']:.3f}), "
+            f"and none {unflagged}."
+        )
 
 
 def _precision(fit: FittedModel) -> Iterator[str]:

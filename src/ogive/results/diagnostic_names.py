@@ -1,6 +1,7 @@
 """The tables of diagnostics, and what they are called in words."""
 
 DIAGNOSTICS = {
+    "model_fit": "overall fit",
     "item_fit": "item fit",
     "item_fit_by_form": "item fit by wave and group",
     "item_curves": "item curves",

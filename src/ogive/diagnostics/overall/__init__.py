@@ -1,0 +1,1 @@
+"""Overall fit, from the margins of single items and of pairs."""

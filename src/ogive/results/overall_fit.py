@@ -1,0 +1,46 @@
+"""The row of model_fit.csv, judged and put in words."""
+
+from typing import Any
+
+from ogive.results.fitted_model import FittedModel
+from ogive.results.wording import table_of
+
+CLEAR_MISFIT = 0.01  # a p-value
+CLOSE_RMSEA, CLOSE_CFI = 0.06, 0.95  # Hu and Bentler's (1999) limits
+_MAIN_SHARE = 0.5  # of the misfit
+Row = dict[str, Any]
+
+
+def overall_fit(fit: FittedModel) -> Row | None:
+    return None if (table := table_of(fit, "model_fit")) is None else table.row(0, named=True)
+
+
+def misfits(row: Row) -> bool:
+    return bool(row["p"] < CLEAR_MISFIT)
+
+
+def in_one_group(row: Row, name: str) -> float:
+    """An RMSEA as limits assume it. The same misfit in more groups gives less (Steiger 1998)."""
+    return float(row[name] * row["groups"] ** 0.5)
+
+
+def is_close(row: Row) -> bool:
+    return bool(in_one_group(row, "rmsea") <= CLOSE_RMSEA and row["cfi"] >= CLOSE_CFI)
+
+
+def main_cause(row: Row) -> tuple[str, str] | None:
+    """The pair of items whose dependence is most of a misfit that is not small."""
+    if not misfits(row) or is_close(row) or (row["repair_p"] or 0) > CLEAR_MISFIT:
+        return None
+    is_most = (row["repair_gain"] or 0) > _MAIN_SHARE * (row["value"] - row["df"])
+    return (row["repair_item"], row["repair_other_item"]) if is_most else None
+
+
+def in_figures(row: Row) -> str:
+    p = "p < 0.001" if row["p"] < 0.001 else f"p = {row['p']:.3f}"
+    form = f" ({row['form'].removeprefix('full, ')})" * (row["form"] != "full")
+    return (
+        f"{row['statistic']}{form} = {row['value']:,.1f} on {row['df']:,} df, {p}; "
+        f"RMSEA {row['rmsea']:.3f} (90% interval {row['rmsea_low']:.3f} to "
+        f"{row['rmsea_high']:.3f}), CFI {row['cfi']:.3f}, SRMSR {row['srmsr']:.3f}"
+    )
