@@ -8,6 +8,7 @@ import pytest
 from blanks import filled
 from factor_data import QUIET, factor_answers
 from scipy.optimize import linear_sum_assignment
+from scipy.special import expit, logsumexp
 from shards import on_shards
 
 import ogive
@@ -120,6 +121,36 @@ def test_designs_keep_their_maximum_through_the_rotation(design, options):
     for table, column, truth in effects:
         errors = filled(table[f"{column}_se"]).to_numpy() if options.get("se", True) else 0.07
         assert (abs(filled(table[column]).to_numpy() - truth) < 3 * errors).all()
+
+
+def test_a_confirmatory_model_is_tested_against_it():
+    test = ogive.compare(ogive.fit(DATA, item_table=SCALES, se=False, **QUIET), fitted()).test
+    assert (test.df, test.p_value > 0.001) == (6, True)
+
+
+def test_many_steep_items_that_share_a_factor():
+    """Their posteriors are too narrow for the first grid, which must leave no trace."""
+    rng = np.random.default_rng(0)
+    slopes = np.c_[np.full(30, 4.5), np.repeat([-0.8, 0.8], 15)]
+    responses = rng.normal(size=(300, 2)) @ slopes.T + rng.logistic(size=(300, 30))
+    data = pl.DataFrame(np.digitize(responses, [-3, -1, 1, 3]), [f"q{at}" for at in range(30)])
+    fit = ogive.fit(data, factors=2, se=False, **QUIET)
+    assert fit.converged
+
+    nodes = np.stack(np.meshgrid(*[np.arange(-5, 5, 0.08)] * 2), axis=-1).reshape(-1, 2)
+    theta = nodes @ np.linalg.cholesky(fit.calibration.groups[0].covariance).T
+    joint = np.tile(np.log(0.08**2 / (2 * np.pi)) - (nodes**2).sum(axis=1) / 2, (300, 1))
+    for item, slope in zip(fit.calibration.items, matrix(fit, "loading"), strict=True):
+        cuts = item.fixed["a"] * np.array([item.fixed[f"b{step}"] for step in range(1, 5)])
+        below = expit(np.r_[-np.inf, cuts, np.inf][:, None] - theta @ slope)
+        joint += np.log(np.diff(below, axis=0) + 1e-300)[data[item.name]]
+    assert fit.loglik == pytest.approx(logsumexp(joint, axis=1).sum(), abs=0.3)
+
+
+def test_an_empty_cell_does_not_start_a_slope_at_a_runaway(shared):
+    raw, key = (shared / "data" / f"sat12_{name}.csv" for name in ("raw", "key"))
+    fit = ogive.fit(raw, key=key, missing=8, factors=2, se=False, threads=1, report=False)
+    assert (fit.converged, fit.analysis.estimates.held) == (True, frozenset())
 
 
 def test_shards_reach_the_same_loadings():

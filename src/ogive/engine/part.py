@@ -27,6 +27,7 @@ from ogive.model.population.regression import RegressedPopulation
 
 _FIRST_NODES = 64  # the first pass has no windows, so it only scouts
 _FARTHEST_REACH = 20.0
+_MUCH_FINER = 0.85
 _SLOPE_PER_CURVATURE = 8.0  # a density with curvature c is treated as a slope of √(8c)
 _INTERPOLATED = 2.3  # how much finer the nodes must be for likelihoods to be read between them
 
@@ -49,6 +50,10 @@ class PersonBlock:
             self.high[:] = plan.sizes
         elif self.plan is not plan:
             carry_windows(self.low, self.high, self.plan, plan)
+            # On too coarse a grid, sites that share axes narrow each other until the posterior
+            # lies on one node, and a finer grid does not undo that.
+            if self.memory.shape[2] > 2 and (plan.spacing < _MUCH_FINER * self.plan.spacing).any():
+                self.memory[:] = 0.0
         self.plan = plan
 
 

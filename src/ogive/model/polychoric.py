@@ -16,6 +16,7 @@ from ogive.model.design import Design
 _TERMS, _STEPS = 24, 12
 _LARGEST = 0.95  # beyond which the series is slow to converge
 _FEWEST_PAIRS = 10
+_SHRINKAGE = 3.0  # acts like half an answer in a table's empty cell, which would give ±1
 _CELLS = 1 << 20  # records × items at once
 
 
@@ -63,7 +64,8 @@ def polychoric(
 
     known = pairs >= _FEWEST_PAIRS
     pairs = pairs.clip(1e-9)
-    correlation = _solved(products / pairs - totals * totals.T / pairs**2, series) * known
+    covariance = products / pairs - totals * totals.T / pairs**2
+    correlation = _solved(covariance, series, _SHRINKAGE / pairs) * known
     np.fill_diagonal(correlation, 1.0)
     return Polychoric(column, counts, correlation, known)
 
@@ -83,16 +85,16 @@ def _normal_scores(counts: Floats) -> tuple[Floats, Floats]:
     return scores, np.array(series)
 
 
-def _solved(covariance: Floats, series: Floats) -> Floats:
-    """Newton's method on each pair's series."""
+def _solved(covariance: Floats, series: Floats, ridge: Floats) -> Floats:
+    """Newton's method on each pair's series, to whose first coefficient the ridge is added."""
     correlation = np.zeros_like(covariance)
     for _ in range(_STEPS):
         value, slope = np.zeros((2, *covariance.shape))
         for terms in series[::-1]:
             value += np.outer(terms, terms)
             value, slope = value * correlation, slope * correlation + value
-        step = ((covariance - value) / slope.clip(1e-6)).clip(-0.5, 0.5)
-        before, correlation = correlation, (correlation + step).clip(-_LARGEST, _LARGEST)
+        step = (covariance - value - ridge * correlation) / (slope.clip(0) + ridge)
+        before, correlation = correlation, (correlation + step.clip(-0.5, 0.5)).clip(-_LARGEST, _LARGEST)
         if np.abs(correlation - before).max() < 1e-4:
             break
     return correlation
