@@ -22,10 +22,14 @@ entries <- sapply(names(cases), function(name) {
   }
   fit <- on_grid(own[[4]], 5, pars = mod2values(on_grid(11, 3.5)))  # a coarse grid saves time
   plain <- extract.mirt(fit, "F")
+  if (own[[3]] == "gpcm") {  # there F has lost the items' signs, so the slopes are compared
+    slopes <- coef(fit, simplify = TRUE)$items[, 1:own[[2]]]
+    plain <- slopes / sqrt(rowSums(slopes^2) + 1.702^2)
+  }
   ways <- list(oblimin = oblimin, geomin = geominQ, varimax = Varimax)
   if (own[[2]] > 2) ways$bifactor <- bifactorT
   rotated <- sapply(ways, function(way) numbers(t(way(plain, randomStarts = 30)$loadings)))
-  print(sprintf(' "%s": {\n  "loglik": %.3f,\n%s\n }', name, extract.mirt(fit, "logLik"),
-          paste0('  "', names(ways), '": ', rotated, collapse = ",\n")))
+  sprintf(' "%s": {\n  "loglik": %.3f,\n%s\n }', name, extract.mirt(fit, "logLik"),
+          paste0('  "', names(ways), '": ', rotated, collapse = ",\n"))
 })
 writeLines(c("{", paste(entries, collapse = ",\n"), "}"), "mirt_factors.json")

@@ -13,7 +13,8 @@ from shards import on_shards
 
 import ogive
 from ogive.compute.threads import ALONE
-from ogive.model.averaging import LOGISTIC_NOISE
+from ogive.model.items.registry import BY_NAME
+from ogive.model.response_noise import response_noise
 from ogive.model.rotation import ROTATIONS
 from ogive.options import Options
 from ogive.pipeline import fit_data
@@ -25,40 +26,48 @@ SCALES = pl.DataFrame({"item": ITEMS, "dimension": ["x"] * 4 + ["y"] * 4})
 
 
 @cache
-def fitted(rotation="oblimin"):
+def fitted(rotation="oblimin", model="graded"):
     table = SCALES if rotation == "target" else None
-    return ogive.fit(DATA, factors=2, rotation=rotation, item_table=table, **QUIET)
+    return ogive.fit(
+        DATA, factors=2, rotation=rotation, item_table=table, **QUIET | {"model": model}
+    )
 
 
 @cache
-def with_markers():
+def with_markers(model):
     """The same model, in which one item for each factor loads on it alone."""
     table = SCALES.with_columns(dimension=pl.Series(["x", *["x+y"] * 6, "y"]))
-    return ogive.fit(DATA, item_table=table, **QUIET)
+    return ogive.fit(DATA, item_table=table, **QUIET | {"model": model})
 
 
 def matrix(fit, column="standardised"):
     return filled(fit.loadings[column]).to_numpy().reshape(-1, len(fit.calibration.dimensions))
 
 
-@pytest.mark.parametrize("rotation", ["oblimin", "geomin", "varimax", "target"])
-def test_estimates_and_errors_are_those_of_rotating_a_confirmatory_twin(rotation):
-    fit, twin = fitted(rotation), with_markers()
+@pytest.mark.parametrize(
+    ("rotation", "model"),
+    [("oblimin", "graded"), ("geomin", "gpcm"), ("varimax", "gpcm"), ("target", "graded")],
+)
+def test_estimates_and_errors_are_those_of_rotating_a_confirmatory_twin(rotation, model):
+    fit, twin = fitted(rotation, model), with_markers(model)
     assert fit.loglik == pytest.approx(twin.loglik, abs=0.02)
     assert fit.facts.free_parameters == twin.facts.free_parameters
-    free = twin.parameters.filter("free", pl.col("name").is_in(["a", "a2", "correlation"]))
+    free = twin.parameters.filter("free")
     pattern = np.array([item.pattern for item in fit.calibration.items])
 
     def rotated(values):
         root = np.linalg.cholesky([[1, values[-1]], [values[-1], 1]])
-        slopes = np.insert(values[:-1], [1, 13], 0).reshape(8, 2) @ root
-        plain = slopes / np.sqrt((slopes**2).sum(axis=1, keepdims=True) + LOGISTIC_NOISE)
-        turn = ROTATIONS[rotation].best(plain, pattern, 0)
+        a, b1, b2, a2 = (values[free["name"] == name] for name in ("a", "b1", "b2", "a2"))
+        slopes = np.c_[np.r_[a[:-1], 0], np.r_[0, a2, a[-1]]] @ root
+        variance = (slopes**2).sum(axis=1)
+        noise = response_noise(BY_NAME[model].family, -a[:, None] * np.c_[b1, b2], variance)[:, 0]
+        plain = slopes / np.sqrt(variance + noise)[:, None]
+        turn = ROTATIONS[rotation].best(plain, pattern, 0, starts=3)
         return np.append(plain @ np.linalg.inv(turn).T, (turn.T @ turn)[0, 1])
 
     values, covariance = free["value"].to_numpy(), twin.covariance_of(free["parameter"]).to_numpy()
-    moves = 0.01 * np.eye(len(values))
-    jacobian = np.array([rotated(values + h) - rotated(values - h) for h in moves]).T / 0.02
+    moves = 0.002 * np.eye(len(values))
+    jacobian = np.array([rotated(values + h) - rotated(values - h) for h in moves]).T / 0.004
     errors = np.sqrt((jacobian @ covariance * jacobian).sum(axis=1))
     correlation, error = fit.correlations["correlation", "correlation_se"].row(0)
     np.testing.assert_allclose(np.append(matrix(fit), correlation), rotated(values), atol=0.003)
@@ -195,17 +204,18 @@ def test_refusals(options, message):
     ],
 )
 def test_real_data_agree_with_mirt(shared, case, items, model):
-    """mirt_factors.R made the values."""
+    """mirt_factors.R made the values. mirt standardises partial credit items in its own way."""
     theirs = json.loads(Path(__file__).with_name("mirt_factors.json").read_text("utf-8"))[case]
     data = pl.read_csv(shared / "data" / ("bfi.csv" if "?" in items else "long_gss_wordsum.csv"))
     data = data.filter(wave=1) if "wave" in data else data
     options = {"items": items, "model": model, "factors": int(case[-1]), "se": False}
     fit = ogive.fit(data, **QUIET | options)
     assert abs(fit.loglik - theirs.pop("loglik")) < 0.001 * fit.facts.persons
-    plain = matrix(fit) @ np.linalg.cholesky(fit.calibration.groups[0].covariance)
+    plain = matrix(fit, "loading") @ np.linalg.cholesky(fit.calibration.groups[0].covariance)
+    plain /= np.sqrt((plain**2).sum(axis=1, keepdims=True) + 1.702**2)
     for rotation, values in theirs.items():
         expected = np.reshape(values, plain.shape)
         ours = plain @ np.linalg.inv(ROTATIONS[rotation].best(plain, 0 * plain, 0)).T
-        ours = matrix(fit) if rotation == "oblimin" else ours
+        ours = matrix(fit) if rotation == "oblimin" and model != "gpcm" else ours
         ours = ours[:, linear_sum_assignment(abs(expected.T @ ours), maximize=True)[1]]
         assert abs(ours * np.sign((ours * expected).sum(axis=0)) - expected).max() < 0.02

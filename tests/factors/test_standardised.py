@@ -7,7 +7,8 @@ from blanks import filled
 from factor_data import QUIET, factor_answers
 
 import ogive
-from ogive.model.averaging import LOGISTIC_NOISE
+from ogive.model.items.registry import MODELS
+from ogive.model.response_noise import response_noise
 
 CROSSED = {"item": [f"q{at}" for at in range(8)], "dimension": [*"xxx", "y+x", *"yyyy"]}
 
@@ -20,13 +21,30 @@ def test_a_probit_loading_is_the_correlation_of_the_response_with_the_trait():
     assert table["loading_se"].null_count() == 8
 
 
+def test_a_partial_credit_loading_is_that_correlation_too():
+    rng, true = np.random.default_rng(0), np.linspace(0.4, 0.85, 6)
+    responses = true * rng.normal(size=(20_000, 1)) + (1 - true**2) ** 0.5 * rng.normal(
+        size=(20_000, 6)
+    )
+    fit = ogive.fit(np.digitize(responses, [-1, -0.4, 0, 0.7, 1.5]), model="gpcm", threads=1)
+    np.testing.assert_allclose(fit.loadings["standardised"], true, atol=0.02)
+
+
 @pytest.mark.parametrize(
     ("design", "options", "where"),
     [
         ({}, {"model": "rasch", "item_table": CROSSED}, ""),
         ({}, {"item_table": CROSSED, "group": "x", "reference_group": 1}, "group=1, "),
-        ({}, {"item_table": CROSSED, "group": "x", "reference_group": "all"}, "group=0, "),
-        ({"waves": 2, "habit": 1.2}, {"item_table": CROSSED, "repeats": "dependent"}, ""),
+        (
+            {},
+            {"item_table": CROSSED, "group": "x", "reference_group": "all", "model": "gpcm"},
+            "group=0, ",
+        ),
+        (
+            {"waves": 2, "habit": 1.2},
+            {"item_table": CROSSED, "repeats": "dependent", "model": "gpcm"},
+            "",
+        ),
     ],
 )
 def test_errors_follow_from_the_covariance_of_the_parameters(design, options, where):
@@ -40,8 +58,12 @@ def test_errors_follow_from_the_covariance_of_the_parameters(design, options, wh
             values["a[q3]"] * values[f"sd[{where}{y}]"],
         )
         shared = 2 * on_x * on_y * values[f"correlation[{where}{x} with {y}]"]
-        rest = values.get("repeat_sd[q3]", 0) ** 2 + LOGISTIC_NOISE
-        return np.array([on_x, on_y]) / np.sqrt(on_x**2 + on_y**2 + shared + rest)
+        variance = on_x**2 + on_y**2 + shared + values.get("repeat_sd[q3]", 0) ** 2
+        levels = values[f"mean[{where}{y}]"] - np.array([[values["b1[q3]"], values["b2[q3]"]]])
+        levels = values["a[q3]"] * levels + values["a2[q3]"] * values[f"mean[{where}{x}]"]
+        family = MODELS[fit.facts.options["model"]][1].family
+        noise = response_noise(family, levels, np.array([variance]))[0, 0]
+        return np.array([on_x, on_y]) / np.sqrt(variance + noise)
 
     moved = [standardised(known | {name: known[name] + 1e-6}) for name in fit.covariance.columns]
     jacobian = (np.array(moved) - standardised(known)).T / 1e-6

@@ -5,16 +5,18 @@ k (k − 1) directions. As many conditions hold the axes still: any will do for 
 of the rotation give the errors of what is reported (Jennrich 1973).
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Floats, Ints, Numbers
-from ogive.model.averaging import LOGISTIC_NOISE
+from ogive.model.item_blocks import ItemBlock
 from ogive.model.model import Model, Point
 from ogive.model.population.known_regression import known_regression
 from ogive.model.population.population import Population
 from ogive.model.population.regression import RegressedPopulation
+from ogive.model.response_noise import response_noise
 
 _STEP = 1e-30j  # a derivative is the imaginary part after this step
 
@@ -25,22 +27,49 @@ class FactorAxes:
     def __init__(self, point: Point) -> None:
         model, design = point.model, point.model.design
         assert model.factors is not None
-        self._point, (self._rotation, axes) = point, model.factors
-        self._place, self._effect = _positions(model)
+        self._point, self._design, (self._rotation, axes) = point, design, model.factors
+        self._place, effect = _positions(model)
         self._group = int(design.axis_group[axes[0]])
         self._axes = axes - design.group_axes[self._group].start
         self.slopes = point.item_values[self._place]
-        self._effect_sd = np.append(point.item_values, 0.0)[self._effect]
+        self._effect_sd = np.append(point.item_values, 0.0)[effect]
         self.correlation = point.populations[self._group].covariance[np.ix_(self._axes, self._axes)]
 
     @cached_property
     def _pattern(self) -> Floats:
-        design, none = self._point.model.design, (0.0,) * len(self._axes)
+        design, none = self._design, (0.0,) * len(self._axes)
         return np.array([item.pattern or none for item in design.responses.items])[design.used]
 
     @property
     def standardised(self) -> Floats:
-        return _standardised(self.slopes, self.correlation, self._effect_sd)
+        return self._standardised(self.slopes, self.correlation, 0 * self._effect_sd)
+
+    def _standardised(self, slopes: Numbers, correlation: Numbers, added: Numbers) -> Numbers:
+        """Near this point, with something `added` to the variance of each item's response."""
+        variance = (slopes @ correlation * slopes).sum(axis=-1) + self._effect_sd**2
+        noise = self._noise[:, 0] + self._noise[:, 1] * (variance - self._variance)
+        return np.asarray(slopes / np.sqrt(variance + noise + added)[..., None])
+
+    @cached_property
+    def _variance(self) -> Floats:
+        """(n,) of the predictors."""
+        common = (self.slopes @ self.correlation * self.slopes).sum(axis=1)
+        return np.asarray(common + self._effect_sd**2)
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """See response_noise. The reference population has mean 0."""
+        point, noise = self._point, np.zeros((len(self.slopes), 1 + self._design.totals.shape[1]))
+        for block, rows in self._blocks():
+            levels = point.item_values[block.index[:, block.intercepts]]
+            own = response_noise(block.family, levels, self._variance[rows])
+            noise[rows, : 2 + block.steps] = own
+        return noise
+
+    def _blocks(self) -> Iterator[tuple[ItemBlock, Ints]]:
+        """Each with its items' rows here."""
+        rows = self._design.used.cumsum() - 1
+        return ((block, rows[block.items]) for block in self._point.model.items.blocks)
 
     def rotation(self, seed: int) -> Floats:
         """(k, k) the rotated factors, as combinations of these."""
@@ -73,37 +102,37 @@ class FactorAxes:
     def rotated(self) -> Floats:
         """Likewise: the loadings stay a solution of the rotation."""
 
-        def change(slopes: Numbers, correlation: Numbers, effect_sd: Numbers) -> Floats:
-            loadings = _standardised(slopes, correlation, effect_sd)
+        def change(slopes: Numbers, correlation: Numbers, added: Numbers) -> Floats:
+            loadings = self._standardised(slopes, correlation, added)
             found = self._rotation.conditions(loadings, correlation, self._pattern)
             return np.asarray(found.imag / _STEP.imag)
 
-        slopes, correlation, effect_sd = self.slopes, self.correlation, self._effect_sd
+        slopes, correlation, none = self.slopes, self.correlation, 0 * self._effect_sd
         each, on = _STEP * np.eye(len(slopes)), np.eye(len(correlation))
-        by_slope = [change(slopes + each[..., None] * own, correlation, effect_sd) for own in on]
+        by_slope = [change(slopes + each[..., None] * own, correlation, none) for own in on]
         row, column = np.triu_indices(len(on), 1)
         pairs = _STEP * on[row, :, None] * on[column, None, :]
         return self._in_parameters(
             np.stack(by_slope, axis=1),
-            change(slopes, correlation, effect_sd + each),
-            change(slopes, correlation + pairs + pairs.mT, effect_sd),
+            change(slopes, correlation, each),
+            change(slopes, correlation + pairs + pairs.mT, none),
         )
 
-    def _in_parameters(self, by_slope: Floats, by_effect: Floats, by_pair: Floats) -> Floats:
+    def _in_parameters(self, by_slope: Floats, by_response: Floats, by_pair: Floats) -> Floats:
         """From derivatives of conditions, which run along each array's last axis."""
         point, model = self._point, self._point.model
         columns = np.zeros((model.size, by_pair.shape[1]))
         columns[self._place] = by_slope
-        columns[self._effect[self._effect >= 0]] = by_effect[self._effect >= 0]
+        for block, rows in self._blocks() if by_response.any() else ():
+            moves = self._noise[rows, 2 : 2 + block.steps, None]
+            columns[block.index[:, block.intercepts]] = moves * by_response[rows, None]
+            if block.has_effect:
+                moves = 2 * self._effect_sd[rows] * (1 + self._noise[rows, 1])
+                columns[block.index[:, -1]] = moves[:, None] * by_response[rows]
         own, (row, column) = point.populations[self._group], np.triu_indices(len(self._axes), 1)
         moments = len(own.mean) * (1 + self._axes[row]) + self._axes[column]
         columns[model.spans[self._group]] = own.jacobian[moments].T @ by_pair
         return point.pull_back(columns).T
-
-
-def _standardised(slopes: Numbers, correlation: Numbers, effect_sd: Numbers) -> Numbers:
-    variance = (slopes @ correlation * slopes).sum(axis=-1) + effect_sd**2 + LOGISTIC_NOISE
-    return np.asarray(slopes / np.sqrt(variance)[..., None])
 
 
 def _positions(model: Model) -> tuple[Ints, Ints]:

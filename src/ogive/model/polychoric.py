@@ -94,7 +94,10 @@ def _solved(covariance: Floats, series: Floats, ridge: Floats) -> Floats:
             value += np.outer(terms, terms)
             value, slope = value * correlation, slope * correlation + value
         step = (covariance - value - ridge * correlation) / (slope.clip(0) + ridge)
-        before, correlation = correlation, (correlation + step.clip(-0.5, 0.5)).clip(-_LARGEST, _LARGEST)
+        before, correlation = (
+            correlation,
+            (correlation + step.clip(-0.5, 0.5)).clip(-_LARGEST, _LARGEST),
+        )
         if np.abs(correlation - before).max() < 1e-4:
             break
     return correlation

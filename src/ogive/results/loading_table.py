@@ -26,28 +26,17 @@ def loading_table(analysis: Analysis, known: Calibration) -> pl.DataFrame:
     errors = sampling and _Errors(sampling, analysis, known)
     left, rows = design.used.copy(), []
     for group, wave in dict.fromkeys(zip(groups[order], waves[order], strict=True)):
-        if not left[
-            design.slot_item[((groups == group) & (waves == wave))[design.slot_axis]]
-        ].any():
+        here = (groups == group) & (waves == wave)
+        if not left[design.slot_item[here[design.slot_axis]]].any():
             continue
         own = standardised_loadings(known, group, wave)
-        named = np.array(
-            [[at in known.items[i].dimensions for at in own.dimensions] for i in own.items]
-        )
-        row, column = np.nonzero(named & left[own.items, None])
+        scales = own.dimensions.tolist()
+        named = [[at in known.items[item].dimensions for at in scales] for item in own.items]
+        row, column = np.nonzero(np.array(named) & left[own.items, None])
         left[own.items] = False
         values = np.array([own.slopes, own.standardised])
-        spread = errors.of(own, group) if errors else np.nan * values
-        rows.append(
-            np.vstack(
-                [
-                    own.items[row],
-                    own.dimensions[column],
-                    values[:, row, column],
-                    spread[:, row, column],
-                ]
-            )
-        )
+        values = np.r_[values, errors.of(own, group) if errors else np.nan * values]
+        rows.append(np.vstack([own.items[row], own.dimensions[column], values[:, row, column]]))
     table = np.hstack(rows)
     item, scale, slope, standardised, slope_se, standardised_se = table[:, np.lexsort(table[1::-1])]
     return pl.DataFrame(
@@ -61,40 +50,45 @@ def loading_table(analysis: Analysis, known: Calibration) -> pl.DataFrame:
 
 
 class _Errors:
-    """The delta method, over each item's parameters and the covariance of its scales."""
+    """The delta method, over each item's parameters and the moments of its scales."""
 
     def __init__(
         self, sampling: SamplingCovariance, analysis: Analysis, known: Calibration
     ) -> None:
-        self._sampling, self._known, self._groups = sampling, known, analysis.estimates.groups
+        self._sampling, self._known, self._estimates = sampling, known, analysis.estimates
         self._whole = sampling.whole and cache(sampling.whole)
 
     def of(self, own: Loadings, group: int) -> Floats:
         """(2, n, k) of the slopes, and of the standardised loadings."""
         count, sd, loadings = len(own.axes), own.sd, own.standardised
-        pull = loadings / own.response_sd[:, None] ** 2  # times half a change in that variance
-        row, column, rows = self._moments(own.axes, group)
-        by_moment = -pull[..., None] * (own.slopes[:, row] * own.slopes[:, column])[:, None]
-        by_moment[..., row == column] /= 2
-        by_moment[:, np.arange(count), np.flatnonzero(row == column)] += loadings / (
-            2 * sd**2
-        ).clip(1e-12)
+        each, (row, column, rows) = np.arange(count), self._moments(own.axes, group)
+        # A loading moves with its slope and its scale's SD, and against the response's variance.
+        pull = -(loadings / own.response_sd[:, None] ** 2 / 2)[..., None]
+        gain, by_level = 1 + own.noise_moves[:, :1], own.noise_moves[:, 1:]
+        by_shift = by_level.sum(axis=1, keepdims=True)
+        by_pair = gain * own.slopes[:, row] * own.slopes[:, column] * (1 + (row != column))
+        by_moment = pull * np.c_[by_pair, by_shift * own.slopes][:, None]
+        by_moment[:, each, np.flatnonzero(row == column)] += loadings / (2 * sd**2).clip(1e-12)
         among = np.nan_to_num(self._sampling.groups[np.ix_(rows, rows)])
         variance = np.array([0 * loadings, (by_moment @ among * by_moment).sum(axis=2)])
 
         # In the slopes, then the SD of any repeat effect, and then anything else.
-        along = np.c_[own.slopes @ own.covariance, own.effect_sd, 0 * own.effect_sd]
-        by_item = -pull[..., None] * along[:, None]
-        by_item[:, np.arange(count), np.arange(count)] += sd / own.response_sd[:, None]
-        first = 0
+        by_slope = 2 * gain * own.slopes @ own.covariance + by_shift * own.mean
+        by_item = pull * np.c_[by_slope, 2 * gain[:, 0] * own.effect_sd, 0 * gain][:, None]
+        by_item[:, each, each] += sd / own.response_sd[:, None]
+        first, values = 0, self._estimates.items
         for block in self._sampling.items:
             size, width = block.values.shape[:2]
-            _, rank, at = np.intersect1d(block.items, own.items, return_indices=True)
+            items, rank, at = np.intersect1d(block.items, own.items, return_indices=True)
             index, first = first + width * rank[:, None] + np.arange(width), first + size * width
             if not len(at):
                 continue
-            role = np.eye(count + 2)[[self._roles(own, i, block.names) for i in own.items[at]]].mT
+            role = np.eye(count + 2)[[self._roles(own, item, block.names) for item in items]].mT
             jacobians = np.array([role[:, :count], by_item[at] @ role])
+            steps = sum(name[0] == "b" for name in block.names)
+            levels = by_level[at, :steps]  # each falls with a × b
+            falls = np.c_[(levels * values.b[items, :steps]).sum(1), levels * values.a[items, None]]
+            jacobians[1, ..., : 1 + steps] -= pull[at] * falls[:, None]
             variance[:, at] += (jacobians @ np.nan_to_num(block.values[rank]) * jacobians).sum(3)
             if self._whole and np.abs(among).max() > 1e-20:
                 whole, last = self._whole(), len(self._sampling.groups)
@@ -108,13 +102,14 @@ class _Errors:
         return [roles.get(name, len(scales) + (name != REPEAT_SD)) for name in names]
 
     def _moments(self, axes: Ints, group: int) -> tuple[Ints, Ints, Ints]:
-        """Pairs of the axes, and the row of each one's covariance among the groups' rows."""
-        own = self._groups[group]
-        first = sum(sum(each.rows.values()) for each in self._groups[:group]) + own.rows["mean"]
-        if own.visits:  # which has only the variances
-            return np.arange(len(axes)), np.arange(len(axes)), first + axes
+        """Pairs of the axes, and the groups' rows of their covariances and then of the means."""
+        groups = self._estimates.groups
+        first = sum(sum(each.rows.values()) for each in groups[:group])
         row, column = np.tril_indices(len(axes))
-        return row, column, first + axes[row] * (axes[row] + 1) // 2 + axes[column]
+        pairs = axes[row] * (axes[row] + 1) // 2 + axes[column]
+        if groups[group].visits:  # which has only the variances
+            row, column, pairs = np.arange(len(axes)), np.arange(len(axes)), axes
+        return row, column, first + np.r_[groups[group].rows["mean"] + pairs, axes]
 
 
 def loading_matrix(fit: FittedModel, by_factor: bool = False) -> pl.DataFrame:

@@ -10,7 +10,8 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.data.responses import REPEAT_SD
-from ogive.model.averaging import LOGISTIC_NOISE
+from ogive.model.items.registry import BY_NAME
+from ogive.model.response_noise import response_noise
 from ogive.results.calibration import Calibration
 
 
@@ -22,9 +23,11 @@ class Loadings:
     dimensions: Ints  # (k,) and in its dimensions
     axes: Ints  # (k,) and among the group's axes
     slopes: Floats  # (n, k), with 0 on a scale that the item does not name
-    covariance: Floats  # (k, k) of θ
+    mean: Floats  # (k,) of θ
+    covariance: Floats  # (k, k)
     effect_sd: Floats  # (n,) of any repeat effect
     noise: Floats  # (n,) the variance of the response given θ and that effect
+    noise_moves: Floats  # (n, 1 + most steps) its derivatives, as response_noise has them
 
     @property
     def sd(self) -> Floats:
@@ -53,26 +56,30 @@ class Loadings:
 
 
 def standardised_loadings(known: Calibration, group: int = 0, wave: int | None = None) -> Loadings:
-    """In one group and wave, by their positions. The default wave is the group's first.
-
-    As is usual, a partial credit item's slope is treated like a graded item's. It is a slope for
-    one step, so the result is lower than a factor analysis of the same answers would give.
-    """
+    """In one group and wave, by their positions. The default wave is the group's first."""
     own = known.groups[group]
     wave = min((axis.wave for axis in own.axes), default=0) if wave is None else wave
     axes = np.array([at for at, axis in enumerate(own.axes) if axis.wave == wave], int)
     column = {own.axes[at].dimension: place for place, at in enumerate(axes)}
     positions = sorted({item for at in axes for item in own.axes[at].items})
     items, slopes = [known.items[at] for at in positions], np.zeros((len(positions), len(axes)))
-    for row, item in zip(slopes, items, strict=True):
+    kinds: dict[tuple[str, int], list[int]] = {}
+    for row, item in enumerate(items):
+        kinds.setdefault((item.model or "", len(item.categories) - 1), []).append(row)
         for name, scale in zip(item.loading_names, item.dimensions, strict=True):
-            row[column[scale]] = item.fixed.get(name, 0.0)
+            slopes[row, column[scale]] = item.fixed.get(name, 0.0)
+
+    mean = np.array(own.mean)[axes]
+    covariance = np.reshape(own.covariance, (len(own.axes),) * 2)[np.ix_(axes, axes)]
+    effect_sd = np.array([item.fixed.get(REPEAT_SD, 0.0) for item in items])
+    variance = (slopes @ covariance * slopes).sum(axis=1) + effect_sd**2
+    noise = np.zeros((len(items), 2 + max((steps for _, steps in kinds), default=0)))
+    for (model, steps), rows in kinds.items():
+        names = ["a", *(["b"] if steps == 1 else (f"b{step + 1}" for step in range(steps)))]
+        values = np.array([[items[row].fixed[name] for name in names] for row in rows])
+        levels = (slopes[rows] @ mean)[:, None] - values[:, :1] * values[:, 1:]
+        noise[rows, : 2 + steps] = response_noise(BY_NAME[model].family, levels, variance[rows])
     return Loadings(
-        np.array(positions, int),
-        np.array(list(column), int),
-        axes,
-        slopes,
-        np.reshape(own.covariance, (len(own.axes),) * 2)[np.ix_(axes, axes)],
-        np.array([item.fixed.get(REPEAT_SD, 0.0) for item in items]),
-        np.array([1.0 if item.model == "probit" else LOGISTIC_NOISE for item in items]),
-    )
+        np.array(positions, int), np.array(list(column), int), axes, slopes, mean, covariance,
+        effect_sd, noise[:, 0], noise[:, 1:],
+    )  # fmt: skip
