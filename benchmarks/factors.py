@@ -1,6 +1,6 @@
 """Exploratory models on simulated answers.
 
-python benchmarks/factors.py count|coverage [--seed N] [--runs N]
+python benchmarks/factors.py count|coverage [--seed N] [--runs N] [--designs N ...]
 
 count: how often `explore` suggests the true number, with one to six factors.
 coverage: of 95% intervals for rotated loadings and correlations.
@@ -20,6 +20,13 @@ from ogive.model.rotation import ROTATIONS
 
 QUIET = {"threads": 1, "progress": False, "model": "graded"}
 PERSONS = 1000
+DESIGNS = (  # the rotation, factors, items on each, and categories
+    ("oblimin", 2, 6, 2),
+    ("oblimin", 3, 4, 4),
+    ("geomin", 2, 5, 4),
+    ("varimax", 2, 5, 4),
+    ("target", 2, 5, 4),
+)
 
 
 def truth(rng, factors, each, categories, correlation):
@@ -55,20 +62,15 @@ def count(seed, runs):
         print(f"{factors}: {len(rows)} runs, suggested {suggested:.0%}, parallel {parallel:.0%}")
 
 
-def coverage(seed, runs):
-    for name, factors, each, categories in (
-        ("oblimin", 2, 6, 2),
-        ("oblimin", 3, 4, 4),
-        ("geomin", 2, 5, 4),
-        ("varimax", 2, 5, 4),
-        ("target", 2, 5, 4),
-    ):
+def coverage(seed, runs, designs):
+    for name, factors, each, categories in (DESIGNS[at] for at in designs):
         slopes, steps, main = truth(np.random.default_rng(seed), factors, each, categories, 0.4)
         plain = slopes / np.sqrt((slopes**2).sum(axis=1, keepdims=True) + LOGISTIC_NOISE)
         turn = ROTATIONS[name].best(plain, main, 0)
         true, among, covered = plain @ np.linalg.inv(turn).T, turn.T @ turn, defaultdict(list)
         table = {"item": [f"q{at}" for at in range(len(main))], "dimension": main.argmax(axis=1)}
         options = {"factors": factors, "rotation": name, "item_table": pl.DataFrame(table), **QUIET}
+        gaps = []  # of the correlations, in standard errors
         for run in range(runs):
             fit = ogive.fit(draw(np.random.default_rng([seed, run]), slopes, steps), **options)
             value, error = fit.loadings["standardised", "standardised_se"].to_numpy().T
@@ -79,7 +81,9 @@ def coverage(seed, runs):
                 value, error = fit.correlations["correlation", "correlation_se"].to_numpy().T
                 wanted = among[np.ix_(order, order)][np.triu_indices(factors, 1)]
                 covered["correlations"] += [*(abs(value - wanted) < 1.96 * error)]
+                gaps += [*((value - wanted) / error)]
         shares = ", ".join(f"{what} {np.mean(own):.1%}" for what, own in covered.items())
+        shares += f" (z has mean {np.mean(gaps):.2f}, SD {np.std(gaps):.2f})" if gaps else ""
         print(f"{name}, {factors} factors, {categories} categories, {runs} runs: {shares}")
 
 
@@ -88,5 +92,9 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=("count", "coverage"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--designs", type=int, nargs="+", default=range(len(DESIGNS)))
     given = parser.parse_args()
-    {"count": count, "coverage": coverage}[given.study](given.seed, given.runs)
+    if given.study == "count":
+        count(given.seed, given.runs)
+    else:
+        coverage(given.seed, given.runs, given.designs)

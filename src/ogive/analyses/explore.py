@@ -75,9 +75,9 @@ class Exploration:
 
     def figure(self) -> "Figure":
         """The suggested solution's standardised loadings."""
-        from ogive.plots.factors import loading_figure
+        from ogive.plots.factors import loadings
 
-        return loading_figure(self._chosen)
+        return loadings(self._chosen)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the tables and the figure. Only an earlier exploration's files are replaced."""

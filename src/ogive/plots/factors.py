@@ -1,10 +1,9 @@
-"""The loadings of a model with several scales."""
+"""The loadings, as a shaded table."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from ogive.errors import InputError
-from ogive.plots.canvas import label_positions, panels
+from ogive.plots.canvas import label_positions, needed, panels
 from ogive.results.fitted_model import FittedModel
 from ogive.results.loading_table import SALIENT, loading_matrix
 
@@ -14,12 +13,7 @@ _MOST_ROWS = 100  # beyond these the rows are squeezed, and lose their numbers
 
 def loadings(fit: FittedModel) -> Figure:
     """Standardised loadings, with the items in order of their main factor."""
-    if len(fit.calibration.dimensions) < 2 or "loadings" not in fit.tables:
-        raise InputError("This fit has no loadings on several scales to plot.")
-    return loading_figure(fit)
-
-
-def loading_figure(fit: FittedModel) -> Figure:
+    needed(fit, "loadings")
     table = loading_matrix(fit, by_factor=True)
     values = table.drop("item").to_numpy()
     height, count = _ROW * min(len(table), _MOST_ROWS), values.shape[1]

@@ -85,10 +85,10 @@ class _Errors:
                 continue
             role = np.eye(count + 2)[[self._roles(own, item, block.names) for item in items]].mT
             jacobians = np.array([role[:, :count], by_item[at] @ role])
-            steps = sum(name[0] == "b" for name in block.names)
-            levels = by_level[at, :steps]  # each falls with a × b
-            falls = np.c_[(levels * values.b[items, :steps]).sum(1), levels * values.a[items, None]]
-            jacobians[1, ..., : 1 + steps] -= pull[at] * falls[:, None]
+            if (levels := by_level[at, : sum(name[0] == "b" for name in block.names)]).any():
+                a, b = values.a[items, None], values.b[items, : levels.shape[1]]
+                falls = np.c_[(levels * b).sum(axis=1), levels * a]  # each level is less a × b
+                jacobians[1, ..., : falls.shape[1]] -= pull[at] * falls[:, None]
             variance[:, at] += (jacobians @ np.nan_to_num(block.values[rank]) * jacobians).sum(3)
             if self._whole and np.abs(among).max() > 1e-20:
                 whole, last = self._whole(), len(self._sampling.groups)
