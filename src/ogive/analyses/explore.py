@@ -232,10 +232,13 @@ def _on_the_count(
     if parallel is None:
         yield "There is no parallel analysis, since some pairs of items were not asked together."
     elif parallel.count != suggested:
-        yield (
-            f"Parallel analysis finds {counted(parallel.count, 'factor')}. It passes over small "
-            "or closely related ones, so let the items' content decide."
+        cause = (
+            "It passes over small or closely related ones"
+            if parallel.count < suggested
+            else "The rest are weak, or were not fitted"
         )
+        found = counted(parallel.count, "factor")
+        yield f"Parallel analysis finds {found}. {cause}, so let the items' content decide."
 
 
 def _on_items(fit: Fit) -> Iterator[str]:
