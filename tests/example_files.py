@@ -98,6 +98,7 @@ def write_files(code):
         "pupils.csv": pupils,
         "pisa.csv": pisa,
         "models.csv": language_models,
+        "traits.csv": lambda: answers(scales=3, items=4, categories=4, model="graded", persons=500),
         "coef.csv": lambda: ogive.export_items(ogive.fit(year(1), se=False), "mirt"),
     }
     for name, table in tables.items():

@@ -28,6 +28,7 @@ LAYERS = [
     "report",
     "front",
     "api",
+    "analyses",
     "__init__",
     "cli",
     "__main__",

@@ -7,6 +7,7 @@ from ogive.errors import InputError
 
 if TYPE_CHECKING:
     from ogive import plots
+    from ogive.analyses.explore import explore
     from ogive.api import fit, load
     from ogive.diagnostics.checking.check import check
     from ogive.front import Fit
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "check",
     "compare",
+    "explore",
     "export_items",
     "fit",
     "import_items",
@@ -34,6 +36,7 @@ _HOMES = {
     "Fit": "ogive.front",
     "check": "ogive.diagnostics.checking.check",
     "compare": "ogive.results.comparison",
+    "explore": "ogive.analyses.explore",
     "export_items": "ogive.linking.exchange.convert",
     "fit": "ogive.api",
     "import_items": "ogive.linking.exchange.convert",

@@ -46,6 +46,11 @@ class Fit(FittedModel):
         return self.table("items")
 
     @cached_property
+    def loadings(self) -> Any:
+        """A row for each item and each of its scales: the slope, plain and standardised."""
+        return self.table("loadings")
+
+    @cached_property
     def population(self) -> Any:
         """The mean and SD for each group, scale and wave."""
         return self.table("population")

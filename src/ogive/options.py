@@ -8,6 +8,7 @@ from typing import Any
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
+MOST_FACTORS = 15
 _LEAST = {"threads": 1, "max_iterations": 1, "seed": 0, "chains": 2, "draws": 10, "warmup": 0}
 
 
@@ -32,6 +33,12 @@ class Options(ClusterOptions, ReadOptions):
         "The item model: rasch, probit, 1pl, 2pl, 3pl, graded or rsm. auto is that of any fixed "
         "anchors, or else 2pl (probit under --method cadem and gibbs).",
         "NAME",
+    )
+    factors: int | None = option(
+        None, "Fit an exploratory model, in which every item loads on this many factors.", "N"
+    )
+    rotation: str = option(
+        "oblimin", "For --factors: oblimin, geomin, varimax, bifactor or target.", "NAME"
     )
     method: str = option(
         "ml",
@@ -99,6 +106,13 @@ class Options(ClusterOptions, ReadOptions):
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
         check_meaningful(self.meaningful)
+        if self.factors is not None:
+            if self.factors not in range(1, MOST_FACTORS + 1):
+                raise InputError(
+                    f"--factors cannot be {self.factors!r}. Give one number from 1 to "
+                    f"{MOST_FACTORS}, or compare several with `ogive explore`."
+                )
+            object.__setattr__(self, "factors", int(self.factors))
         if self.drift not in ("auto", "keep"):
             raise InputError(f"--drift cannot be {self.drift!r}. Use auto or keep.")
         if self.time is not None and self.method == "ml":
@@ -110,6 +124,10 @@ class Options(ClusterOptions, ReadOptions):
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} is {value}. The least is {least}.")
+
+    @property
+    def is_exploratory(self) -> bool:
+        return (self.factors or 1) > 1
 
     @property
     def default_model(self) -> str:

@@ -23,6 +23,8 @@ USES = {
     "--nested": NESTED,
     "--latent": {"latent": "floor"},
     "--time": TIME,
+    "--structure": {"structure": "ar1"},
+    "exploratory factors": {"factors": 2},
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},
     "clusters of items": {"item_table": {"item": ["q0", "q1"], "cluster": ["x", "y"]}},

@@ -27,6 +27,7 @@ def first(value):
 USES = {
     "one wave": ({"waves": 1}, {}),
     "more than 3 waves × scales": ({"waves": 4}, {}),
+    "exploratory factors": ({}, {"factors": 2, "model": "2pl", "prior": "weak"}),
     "covariates": ({}, {"regress": "z"}),
     "equal baselines": ({}, {"group": "arm", "equal_baselines": "arm"}),
     "random effects of schools": ({}, {"nested": "school"}),

@@ -11,6 +11,7 @@ from manual import ROOT, prose
 from typer.main import get_command
 
 import ogive
+from ogive.analyses.explore import Exploration
 from ogive.cli.main import app
 from ogive.diagnostics.checking.check import Check
 from ogive.linking.link import Linking
@@ -24,6 +25,7 @@ SECTIONS = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
 INHERITED = {
     "ogive fit": ["Reading options"],
     "ogive check": ["Reading options", "ogive fit"],
+    "ogive explore": ["Reading options"],
     "ogive score": ["Reading options"],
 }
 # What other modules of ogive read, and users need not.
@@ -40,6 +42,7 @@ INTERNAL = {
     },
     PlausibleValues: {"conditioning", "design_columns", "draws", "pandas", "rows"},
     Check: {"pandas", "tables"},
+    Exploration: set(),
     Simulation: set(),
     Comparison: {"criteria", "pandas"},
     Linking: {"pandas", "tables"},

@@ -72,6 +72,9 @@ class Item:
     # What was fixed before the fit, whose estimates then join `fixed`. None: not recorded.
     given: Mapping[str, float] | None = field(default_factory=dict)
     cluster: str | None = None  # such as a task or a passage, on which a person may be uneven
+    # Under --factors, a loading for each. A refit gives its factors the order and the directions of
+    # these, and a target rotation aims at the zeros.
+    pattern: tuple[float, ...] = ()
 
     @property
     def is_placed(self) -> bool:

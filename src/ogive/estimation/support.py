@@ -55,6 +55,7 @@ FEATURES = (
         _all_but("exact"),
         in_design=lambda design, _: design.most_axes > MOST_AXES,
     ),
+    Feature("exploratory factors", ("ml",), in_design=lambda _, options: options.is_exploratory),
     Feature("covariates", ("ml",), ("regress", "condition", "time", "common")),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("random effects of schools", ("ml",), ("nested",)),
@@ -118,6 +119,8 @@ FEATURES = (
 _CLUSTER = "Leave that out, or use --cluster {nested} in place of --nested."
 _FIRST_WEIGHT = "Give each person their first weight, or"
 _BY_WAVE = "weights that change by wave"
+_FACTORS = "exploratory factors"
+_CONFIRM = "Find the scales without it, and then fit the item table that `ogive explore` writes."
 # What no method can fit together: an option, another option or a feature above, and the cure.
 CLASHES = (
     ("--nested", "--latent", _CLUSTER),
@@ -127,6 +130,10 @@ CLASHES = (
     ("--time", _BY_WAVE, f"{_FIRST_WEIGHT} fit fixed waves with --wave in place of --time."),
     ("--time", "clusters of items", "Give all items one cluster, or fit fixed waves with --wave."),
     ("--time", "--reference-group all", "Name one group, or fit fixed waves in place of --time."),
+    ("--nested", _FACTORS, "Use --cluster {nested} in place of --nested."),
+    ("--time", _FACTORS, _CONFIRM),
+    ("--structure", _FACTORS, _CONFIRM),
+    ("--latent", _FACTORS, _CONFIRM),
 )
 
 

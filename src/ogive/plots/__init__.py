@@ -1,6 +1,7 @@
 """The report's plots. Each takes a fit and returns a Matplotlib figure."""
 
 from ogive.plots.assumptions import robustness
+from ogive.plots.factors import loadings
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
@@ -15,6 +16,7 @@ __all__ = [
     "growth",
     "information",
     "item_curves",
+    "loadings",
     "person_item_map",
     "ranking",
     "robustness",

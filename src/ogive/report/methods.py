@@ -14,9 +14,17 @@ from ogive.diagnostics.invariance import CLEAR
 from ogive.errors import listing
 from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.latent import end_of
+from ogive.model.rotation import ROTATIONS, STARTS
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
-from ogive.results.wording import axis_name, counted, main_rows, specific_factors, table_of
+from ogive.results.wording import (
+    axis_name,
+    counted,
+    main_rows,
+    rotation_of,
+    specific_factors,
+    table_of,
+)
 
 _FULL = "full-information marginal maximum likelihood"
 _METHODS = {
@@ -106,7 +114,14 @@ def _constraints(fit: FittedModel) -> Iterator[str]:
 
 def _loadings(fit: FittedModel) -> Iterator[str]:
     known = fit.calibration
-    if crossed := [item for item in known.items if item.fixed and len(item.dimensions) > 1]:
+    if rotation := rotation_of(fit):
+        kind = "an oblique" if ROTATIONS[rotation].is_oblique else "an orthogonal"
+        yield (
+            f"In an exploratory design, every item loaded on all of {len(known.dimensions)} "
+            f"factors. The reference population's standardised loadings were given {kind} "
+            f"{rotation} rotation, without row weights, as the best of {STARTS} starts."
+        )
+    elif crossed := [item for item in known.items if item.fixed and len(item.dimensions) > 1]:
         scales = sorted({scale for item in crossed for scale in item.dimensions})
         yield (
             f"In a confirmatory design, {counted(len(crossed), 'item')} depended on a weighted sum "

@@ -18,7 +18,7 @@ from ogive.report.figures import Picture, picture
 from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
 from ogive.results.ranks import FEW_PERSONS
-from ogive.results.wording import counted, table_of, wave_labels
+from ogive.results.wording import counted, rotation_of, table_of, wave_labels
 
 _MOST_PAIRS = 200
 _BENCHMARK = 400  # answers from each person in a wave
@@ -51,6 +51,7 @@ def sections(fit: FittedModel) -> list[Section]:
         "growth": ("Growth" if over_time else "Population", _growth),
         "robustness": ("Robustness", _robustness),
         "ranking": ("Ranking", _ranking),
+        "loadings": ("Loadings", _loadings),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
         "precision": ("Precision", _precision),
@@ -143,6 +144,13 @@ def _ranking(fit: FittedModel) -> Iterator[Block]:
         names = fit.facts.answers >= _BENCHMARK * fit.facts.persons * len(fit.calibration.waves)
         caption += "" if names else " The persons are named in ranks.csv, and not here."
         yield picture(partial(plots.ranking, names=names), fit, caption)
+
+
+def _loadings(fit: FittedModel) -> Iterator[Block]:
+    rotated = f", rotated by {rotation}" if (rotation := rotation_of(fit)) else ""
+    if len(fit.calibration.dimensions) > 1:
+        yield picture(plots.loadings, fit, f"Standardised loadings{rotated}.")
+        yield _table(fit, "loadings", "Each slope, plain and standardised, with standard errors.")
 
 
 def _correlations(fit: FittedModel) -> Iterator[Block]:

@@ -212,7 +212,9 @@ def _cells(
     for _, own, scale in matches:
         if scale not in partner and own not in partner.values():
             partner[scale] = own
-            _require(loaded.setdefault(scale, own) == own)
+            # Free loadings on every factor hold any model that has no more scales.
+            holds_any = wide.pattern and len(less.members) <= len(more.members)
+            _require(loaded.setdefault(scale, own) == own or holds_any)
             _require(less.specific[own] or not more.specific[scale])
     _require(len(partner) == len(loadings))
     for scale, name in zip(wide.dimensions, wide.loading_names, strict=True):

@@ -145,18 +145,20 @@ class PopulationTables:
             unknown = False if group.undetermined is None else group.undetermined
             upper = np.triu_indices(len(group.mean), 1)
             covariances.append(np.where(unknown, np.nan, group.covariance)[upper])
-        (one, other), block = self._pairs, self._fixed.block
+        one, other = self._pairs
         variance = np.where(self._collapsed, np.nan, self._variance)
         scale = 1 / np.sqrt(variance[one] * variance[other])
         correlation = np.concatenate(covariances) * scale
         boundary = np.abs(correlation) > 1 - _BOUNDARY
         correlation[boundary], scale[boundary] = np.sign(correlation[boundary]), np.nan
-        terms = (
+        terms: tuple[Term, ...] = (
             (self._variance_row[other] - (other - one), scale),
             (self._variance_row[one], -correlation / (2 * variance[one])),
             (self._variance_row[other], -correlation / (2 * variance[other])),
         )
-        return Linearised(correlation, terms, block is None or block[one] == block[other])
+        free = ~self._fixed.uncorrelated(one, other)  # rounding must not give the rest an error
+        terms = tuple((rows, np.where(free, slope, 0.0)) for rows, slope in terms)
+        return Linearised(np.where(free, correlation, np.abs(0 * correlation)), terms, free)
 
     def correlations(self) -> pl.DataFrame:
         """A row for each pair of axes in each group."""

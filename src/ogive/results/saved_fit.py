@@ -73,7 +73,7 @@ def check_folder(
     """Return a fit's set of files, or refuse the folder before anything in it is replaced."""
     inputs = [*data, *map(options.get, ("item_table", "key", "persons_table"))]
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
-    tables = [*_ALWAYS, "ranks", *[*DIAGNOSTICS, REMARKS] * report]
+    tables = [*_ALWAYS, "loadings", "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files

@@ -10,8 +10,9 @@ import polars as pl
 from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
+from ogive.results.loading_table import loading_matrix
 from ogive.results.regression_tables import path_rows
-from ogive.results.wording import main_rows, places_for
+from ogive.results.wording import main_rows, places_for, rotation_of
 
 _MOST_ROWS = 14
 _BULLET = textwrap.TextWrapper(100, "  - ", "    ", break_on_hyphens=False, break_long_words=False)
@@ -111,7 +112,9 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     tables = {f"Population{rest}": fit.tables["population"]}
     if (growth := main_rows(fit, "growth")) is not None:
         tables["Growth"] = growth
-    else:
+    if rotation := rotation_of(fit):
+        tables[f"Standardised loadings, rotated by {rotation}"] = loading_matrix(fit)
+    elif growth is None:
         items = fit.tables["items"].filter(pl.col("a").is_not_null())  # the notes list the rest
         unshown = "categories", "key", "missing", "released_by", "note"
         tables["Items"] = items.drop(unshown, strict=False)
@@ -163,9 +166,9 @@ def _contrasts(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {"Differences between groups": levels}
 
 
-def table_cells(table: pl.DataFrame) -> Cells:
+def table_cells(table: pl.DataFrame, most: int = _MOST_ROWS) -> Cells:
     """The first rows as text, with each standard error in brackets after its estimate."""
-    shown = table.head(_MOST_ROWS if len(table) <= _MOST_ROWS else _MOST_ROWS - 2)
+    shown = table.head(most if len(table) <= most else most - 2)
     columns = []
     for column in shown:
         if column.name.endswith("_se") or column.null_count() == len(column):

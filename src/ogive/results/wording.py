@@ -50,6 +50,12 @@ def specific_factors(fit: FittedModel) -> list[str | None]:
     return [name for name, flag in zip(known.dimensions, flags, strict=True) if flag]
 
 
+def rotation_of(fit: FittedModel) -> str | None:
+    """None unless the fit is exploratory."""
+    options = fit.facts.options
+    return str(options["rotation"]) if (options.get("factors") or 1) > 1 else None
+
+
 def main_rows(fit: FittedModel, name: str) -> pl.DataFrame | None:
     """A table without the specific factors, whose means are fixed and scores not meant for use."""
     table, specific = table_of(fit, name), specific_factors(fit)

@@ -21,7 +21,7 @@ from ogive.data.tables.table import Table
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 
-_PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|{REPEAT_SD}")
+_PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|a[1-9]\d|{REPEAT_SD}")
 _TIE = re.compile(r"tie\s*:\s*(.+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?]")
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories",
