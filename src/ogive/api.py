@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from inspect import Parameter, signature
-from os import PathLike
 from typing import Any, Concatenate, ParamSpec, cast
 
 from ogive.compute.threads import start_workers
+from ogive.data.tables.frames import is_pandas
+from ogive.errors import InputError
 from ogive.estimation.setup import check_options
 from ogive.front import Fit
 from ogive.options import Options
@@ -54,8 +55,24 @@ def fit(data: Any, options: Options) -> Fit:
             return Fit._of(fit_data(data, options, workers, progress))
 
 
-def load(folder: str | PathLike[str], *, pandas: bool = False) -> Fit:
-    """Open a saved fit. Its tables are Polars frames unless `pandas` is set."""
+def load(
+    folder: Any, *, pandas: bool = False, population: Any = None, categories: Any = None
+) -> Fit:
+    """Open a saved fit, or item parameters: a table, or the folder that `ogive link` wrote.
+
+    Parameters are scored under a standard normal population, unless `population` gives its mean and
+    SD. `categories` lists the answers of items for which the table does not. Tables are Polars
+    frames unless `pandas` is set, or pandas came in.
+    """
+    from ogive.results.item_bank import bank_in, load_bank
     from ogive.results.saved_fit import load_fit
 
+    if (table := bank_in(folder)) is not None:
+        return Fit._of(load_bank(table, pandas or is_pandas(table), population, categories))
+    for name, value in {"population": population, "categories": categories}.items():
+        if value is not None:
+            raise InputError(
+                f"--{name} is for a table of parameters, and a saved fit has its own. "
+                "Leave it out, or name the fit's items.csv."
+            )
     return Fit._of(load_fit(folder, pandas))

@@ -63,6 +63,11 @@ class FittedModel:
     sampling: JointCovariance | LazyCovariance | None = None  # of the free parameters
 
     @property
+    def is_bank(self) -> bool:
+        """Whether it is a table of parameters, which has no persons and a stated population."""
+        return "bank" in self.facts.options
+
+    @property
     def converged(self) -> bool:
         return self.facts.convergence.converged
 

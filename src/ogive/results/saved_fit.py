@@ -86,6 +86,8 @@ def save_fit(
     extra_files: Mapping[str, Writer] | None = None,
 ) -> Digests:
     """Return the digests of the files. A later save of this fit takes them as `written`."""
+    if fit.is_bank:
+        raise InputError("A table of parameters has no results to save. Write its `items`.")
     writers: dict[str, Writer] = dict(extra_files or {})
     tables = {}
     for name, table in fit.tables.items():

@@ -77,6 +77,8 @@ def headlines(fit: FittedModel) -> list[str]:
         f"{facts.persons:,} persons",
         f"{len(calibration.items):,} items ({', '.join(f'{n:,} {m}' for m, n in models.rows())})",
     ]
+    if fit.is_bank:
+        return [f"{sizes[1]} with known parameters, from {facts.options['bank']}"]
     roles = {
         "visits at most" if calibration.real_time else "waves": calibration.waves,
         "scales": calibration.dimensions,

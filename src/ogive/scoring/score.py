@@ -80,7 +80,7 @@ def score(
             _, conditioning, beside = _beside_draws(fit, sample, options)
             table = with_columns_before_draws(table, [*beside, *conditioning.covariates])
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
-    notes = list(sample.design.responses.findings)
+    notes = [*fit.facts.findings * fit.is_bank, *sample.design.responses.findings]
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
     if absent.any():
         names = [fit.calibration.items[item].name for item in np.flatnonzero(absent)]

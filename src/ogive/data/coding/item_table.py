@@ -105,6 +105,13 @@ def declare(names: Sequence[str], options: ReadOptions, in_column_order: bool) -
     return declared
 
 
+def declare_rows(table: Table, categories: object) -> Declarations:
+    """Each row of an item table as an item, where no data say which items there are."""
+    shared = Coding(categories=split_labels(categories))
+    _check_categories(shared.categories, "--categories")
+    return _read_item_table(table, list(rows_by_item(table)), shared)
+
+
 def with_ordered_types(declared: Declarations, columns: Sequence[pl.DataType]) -> Declarations:
     """Take text categories from ordered types: a Polars Enum or an ordered pandas Categorical."""
     items = list(declared.items)
