@@ -56,23 +56,30 @@ def fit(data: Any, options: Options) -> Fit:
 
 
 def load(
-    folder: Any, *, pandas: bool = False, population: Any = None, categories: Any = None
+    folder: Any,
+    *,
+    pandas: bool = False,
+    population: Any = None,
+    categories: Any = None,
+    scale: Any = None,
+    cuts: Any = None,
 ) -> Fit:
     """Open a saved fit, or item parameters: a table, or the folder that `ogive link` wrote.
 
-    Parameters are scored under a standard normal population, unless `population` gives its mean and
-    SD. `categories` lists the answers of items for which the table does not. Tables are Polars
-    frames unless `pandas` is set, or pandas came in.
+    Its tables are Polars frames unless `pandas` is set, or pandas came in. The other keywords are
+    for parameters, and are those of `ogive score --help`. Their population is standard normal
+    unless `population` gives its mean and SD.
     """
     from ogive.results.item_bank import bank_in, load_bank
     from ogive.results.saved_fit import load_fit
 
+    stated = {"population": population, "categories": categories, "scale": scale, "cuts": cuts}
     if (table := bank_in(folder)) is not None:
-        return Fit._of(load_bank(table, pandas or is_pandas(table), population, categories))
-    for name, value in {"population": population, "categories": categories}.items():
-        if value is not None:
-            raise InputError(
-                f"--{name} is for a table of parameters, and a saved fit has its own. "
-                "Leave it out, or name the fit's items.csv."
-            )
+        return Fit._of(load_bank(table, pandas or is_pandas(table), **stated))
+    for name in (name for name, value in stated.items() if value is not None):
+        cure = "Pass it to `score`" if name in ("scale", "cuts") else "Leave it out"
+        raise InputError(
+            f"--{name} is for a table of parameters, and this is a saved fit. "
+            f"{cure}, or name the fit's items.csv."
+        )
     return Fit._of(load_fit(folder, pandas))

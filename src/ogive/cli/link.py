@@ -25,12 +25,20 @@ def link(
         float,
         typer.Option(help="Match curves over this many times the population's SD.", metavar="X"),
     ] = 1.0,
+    scale: Annotated[
+        str | None,
+        typer.Option(
+            help="The first one's reported mean and SD, if it has none.", metavar="MEAN,SD"
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the tables here.", metavar="FOLDER")
     ] = None,
 ) -> None:
     """Put separate calibrations on the first one's scale."""
-    linking = ogive.link(calibrations, method=method, anchors=anchors, ignore=ignore, spread=spread)
+    linking = ogive.link(
+        calibrations, method=method, anchors=anchors, ignore=ignore, spread=spread, scale=scale
+    )
     if out is not None:
         linking.save(out)
     typer.echo(repr(linking) + f"\n\nResults are in {out}" * (out is not None))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 from ogive.errors import InputError
 
@@ -11,9 +12,9 @@ MOST_CUTS = 20
 
 def _numbers(value: object) -> tuple[float, ...]:
     """From comma-separated text, a number or a sequence. Empty unless all are finite numbers."""
-    parts = value.replace("−", "-").split(",") if isinstance(value, str) else value
+    parts: Any = value.replace("−", "-").split(",") if isinstance(value, str) else value
     try:
-        found = tuple(map(float, parts if isinstance(parts, Iterable) else [parts]))  # type: ignore[list-item]
+        found = tuple(map(float, parts if isinstance(parts, Iterable) else [parts]))
     except (TypeError, ValueError):
         return ()
     return found if all(map(math.isfinite, found)) else ()

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from ogive.data.coding.item_table import SCALE_COLUMNS
 from ogive.data.labels import escape_formulas
 from ogive.data.tables.frames import is_pandas
 from ogive.data.tables.roles import matching
@@ -21,6 +22,12 @@ from ogive.linking.linked_items import item_tables
 from ogive.linking.sources import Source, load_sources
 from ogive.linking.tables import chain_tables, stack
 from ogive.new_files import write_new
+from ogive.results.reporting_scale import (
+    Constants,
+    reference_moments,
+    settled_constants,
+    with_scaled,
+)
 from ogive.results.row_labels import like_rows
 from ogive.results.summary import account, table_cells
 
@@ -86,6 +93,7 @@ def link(
     anchors: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
     spread: float = 1.0,
+    scale: str | Sequence[float] | None = None,
 ) -> Linking:
     """Put separate calibrations on the first one's scale, each through the one before it.
 
@@ -97,6 +105,7 @@ def link(
     if not 0.1 <= spread <= math.inf:
         raise InputError(f"--spread is {spread}. The least is 0.1.")
     sources = load_sources(calibrations)
+    constants, remarks = _reporting_scale(sources, scale)
     names = Counter(name for source in sources for name in source.items)
     allowed = {name for name in names if names[name] > 1}
     if anchors is not None:
@@ -105,13 +114,13 @@ def link(
     crossed = [name for name in dict.fromkeys(crossed) if name in allowed]
     allowed -= {*_chosen(list(names), ignore, "--ignore"), *crossed}
     scales = dict.fromkeys(item.scale for source in sources for item in source.items.values())
-    if cut_off := [scale or "(none)" for scale in scales if not sources[0].on(scale)]:
+    if cut_off := [name or "(none)" for name in scales if not sources[0].on(name)]:
         raise InputError(
             f"{sources[0].name} has no item on scale {listing(cut_off)}, so it cannot set that "
             "scale. Give the scales the same names in every calibration."
         )
     choice = LinkOptions(allowed, anchors is not None, method, spread)
-    chains = [LinkChain(sources, scale, choice) for scale in scales]
+    chains = [LinkChain(sources, name, choice) for name in scales]
     by_chain = [chain_tables(chain) for chain in chains]
     tables = {
         name: stack([each[name] for each in by_chain if name in each])
@@ -122,7 +131,7 @@ def link(
     if crossed:
         text = f"Not anchors, since each measures several scales: {listing(crossed)}."
         notes.append(Finding.note("not_anchors", text))
-    notes += _unused(sources, chains, choice) + _lone_groups(tables)
+    notes += _unused(sources, chains, choice) + _lone_groups(tables) + remarks
     notes += [
         Finding.serious("not_converged", f"{s.name} did not converge.")
         for s in sources
@@ -141,7 +150,30 @@ def link(
     ]
     given = calibrations.values() if isinstance(calibrations, Mapping) else calibrations
     pandas = any(is_pandas(each) or getattr(each, "pandas", False) is True for each in given)
-    return Linking(method, tables | items, texts(notes), pandas)
+    tables = {name: with_scaled(name, table, constants) for name, table in tables.items()}
+    for name, table in items.items():  # a later calibration's constants held on its own θ
+        tables[name] = with_scaled("items", table.drop(SCALE_COLUMNS, strict=False), constants)
+    return Linking(method, tables, texts(notes), pandas)
+
+
+def _reporting_scale(sources: Sequence[Source], scale: object) -> tuple[Constants, list[Finding]]:
+    """The first calibration's, since the results are on its θ, or else that of --scale."""
+    first = sources[0]
+    names = dict.fromkeys(item.scale for item in first.items.values())
+    moments = {
+        name: reference_moments(first.fit, first.fit.calibration.dimensions.index(name))
+        if first.fit
+        else (0.0, 1.0)
+        for name in names
+    }
+    constants, notes = settled_constants(scale, moments, first.constants)
+    if not constants and (later := [own.name for own in sources if own.constants]):
+        text = (
+            f"The reporting scale of {listing(later)} is left out: the results are on the θ of "
+            f"{first.name}, which has none. Set one with --scale."
+        )
+        notes.append(Finding.note("kept_scale", text))
+    return constants, notes
 
 
 def _chosen(names: list[str], patterns: object, option: str) -> set[str]:

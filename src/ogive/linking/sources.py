@@ -16,6 +16,8 @@ from ogive.errors import InputError
 from ogive.linking.exchange.parameters import Parameters, Row, from_item_table
 from ogive.model.design import specific_scales
 from ogive.results.fitted_model import FittedModel
+from ogive.results.item_bank import bank_in
+from ogive.results.reporting_scale import Constants, carried_constants
 from ogive.results.saved_fit import load_fit
 
 
@@ -25,6 +27,7 @@ class Source:
     items: Mapping[str, Parameters]
     answers: Mapping[str, float]  # to each item; infinite where the table does not say
     fit: FittedModel | None
+    constants: Constants  # of its reporting scale
 
     def on(self, scale: str | None) -> dict[str, Parameters]:
         return {name: item for name, item in self.items.items() if item.scale == scale}
@@ -57,7 +60,9 @@ def load_sources(calibrations: Any) -> list[Source]:
 
 
 def _source(name: str, given: Any) -> Source:
-    if is_path(given) and (Path(given).is_dir() or Path(given).suffix == ".json"):
+    if not isinstance(given, FittedModel) and (parameters := bank_in(given)) is not None:
+        given = parameters
+    elif is_path(given) and (Path(given).is_dir() or Path(given).suffix == ".json"):
         given = load_fit(given)
     fit = given if isinstance(given, FittedModel) else None
     table = load_side_table(fit.tables["items"] if fit else given, f"item table {name}")
@@ -68,7 +73,9 @@ def _source(name: str, given: Any) -> Source:
     if flat := [item.item for item in items.values() if item.a == 0 or not 0 <= item.c < 1]:
         raise table.error(f"{flat[0]} is impossible: a must not be 0, and c lies in [0, 1).")
     answers = {row.cells["item"]: row.number("n") or np.inf for row in rows}
-    source = Source(name, items, answers, fit)
+    source = Source(
+        name, items, answers, None if fit and fit.is_bank else fit, carried_constants(table)
+    )
     return _on_main_scales(source) if any(item.further for item in items.values()) else source
 
 

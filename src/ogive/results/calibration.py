@@ -73,6 +73,15 @@ class Calibration:
     random_items: RandomItems | None = None
     cluster_effects: tuple[ClusterEffects, ...] = ()  # for each dimension, if items have clusters
     nested: str | None = None  # the column of schools
+    reporting: tuple[tuple[float, float], ...] = ()  # for each dimension, origin + unit × θ
+    cuts: tuple[float, ...] = ()  # on that scale
+    uncoded: tuple[int, ...] = ()  # a table's items whose answers may begin at 0 or at 1
+
+    def theta_cuts(self, dimensions: ArrayLike) -> Floats:
+        """(n, cuts) in θ, on each of these dimensions."""
+        constants = np.array(self.reporting or [(0.0, 1.0)] * len(self.dimensions))
+        in_theta = (np.array(self.cuts) - constants[:, :1]) / constants[:, 1:]
+        return np.asarray(in_theta[np.asarray(dimensions, int)])
 
     @property
     def real_time(self) -> str | None:

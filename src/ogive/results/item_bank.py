@@ -22,10 +22,10 @@ from ogive.findings import Finding
 from ogive.model.constraints import fixed_values, parameter_names
 from ogive.model.items.registry import item_model
 from ogive.options import Options
-
 from ogive.results.assembly import plain_options
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.results.fitted_model import Facts, FittedModel
+from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.results.saved_fit import INDEX
 
 
@@ -40,7 +40,7 @@ def bank_in(source: Any) -> Any:
 
 
 def load_bank(
-    source: Any, pandas: bool = False, population: object = None, categories: object = None
+    source: Any, pandas: bool, population: object, categories: object, scale: object, cuts: object
 ) -> FittedModel:
     """`population` is the mean and SD of θ on every scale, and the scales are uncorrelated."""
     mean, sd = mean_and_sd(population, "--population") or (0.0, 1.0)
@@ -64,7 +64,10 @@ def load_bank(
         )
     covariance = tuple(map(tuple, (sd**2 * np.eye(len(axes))).tolist()))
     group = GroupCalibration(0, axes, (mean,) * len(axes), covariance)
-    calibration = Calibration(items, declared.dimensions, (None,), (None,), (group,))
+    uncoded = tuple(at for at, own in enumerate(declared.items) if _is_uncoded(own))
+    calibration = Calibration(
+        items, declared.dimensions, (None,), (None,), (group,), uncoded=uncoded
+    )
 
     findings = list(declared.findings)
     if idle := [item.name for item in items if not item.fixed]:
@@ -74,7 +77,8 @@ def load_bank(
     settled = Convergence(True, 0, "nothing was estimated", 0.0)
     facts = Facts(None, 0, 0, 0, None, settled, tuple(findings), options)
     tables = {"items": _items(calibration, rows), "population": _population(calibration)}
-    return FittedModel(facts, calibration, tables, pandas)
+    bank = FittedModel(facts, calibration, tables, pandas)
+    return with_scaled_tables(with_reporting(bank, scale, cuts, carried_constants(table)))
 
 
 def _item(table: Table, row: int, cells: Mapping[str, str], declared: Declaration) -> Item:
@@ -92,13 +96,10 @@ def _item(table: Table, row: int, cells: Mapping[str, str], declared: Declaratio
             "graded, gpcm or pcm: the same numbers mean different curves under each.",
             row,
         )
-    if steps > 1 and not coding.categories:
-        raise table.error(
-            f"{name} has {steps + 1} categories, and nothing says how they are coded. List them, "
-            "lowest first, in a column called categories or with --categories.",
-            row,
-        )
-    scheme = work_out((), replace(coding, categories=coding.categories or ("0", "1")), ())
+    if _is_uncoded(declared) and coding.reverse:
+        raise table.error(f"{name} is reversed. List its categories too, lowest first.", row)
+    counted = tuple(map(str, range(steps + 1)))
+    scheme = work_out((), replace(coding, categories=coding.categories or counted), ())
     values, asked = dict(declared.fixed), declared.model or "2pl"
     if asked in ("2pl", "3pl") and steps == 1 and "c" in values:
         asked = "3pl" if values["c"] else "2pl"
@@ -120,6 +121,10 @@ def _item(table: Table, row: int, cells: Mapping[str, str], declared: Declaratio
     return replace(item, model=model.name, fixed=values, given=values)
 
 
+def _is_uncoded(declared: Declaration) -> bool:
+    return declared.coding.steps > 1 and not declared.coding.categories
+
+
 def _release(name: str, released_by: str) -> Release | None:
     """From a name such as q3@2, or q3@2@FIN for a wave and a group."""
     roles = [role for role in ("wave", "group") if role in released_by.lower()]
@@ -130,13 +135,13 @@ def _release(name: str, released_by: str) -> Release | None:
 
 def _items(known: Calibration, rows: Mapping[str, tuple[int, dict[str, str]]]) -> pl.DataFrame:
     """As items.csv, with the counts and errors that the table has."""
-    listed = []
-    for item, (_, cells) in zip(known.items, rows.values(), strict=True):
+    listed, uncoded = [], set(known.uncoded)
+    for number, (item, (_, cells)) in enumerate(zip(known.items, rows.values(), strict=True)):
         own: dict[str, Any] = {
             "item": item.name,
             "model": item.model,
             "dimension": "+".join(known.dimensions[at] or "" for at in item.dimensions) or None,
-            "categories": join_labels(item.categories) or None,
+            "categories": join_labels(item.categories * (number not in uncoded)) or None,
             "n": None if (count := _number(cells.get("n"))) is None else int(count),
         }
         for name in sorted({"a", "b", "c", *item.fixed}, key=lambda name: (len(name), name)):
@@ -144,7 +149,7 @@ def _items(known: Calibration, rows: Mapping[str, tuple[int, dict[str, str]]]) -
         lists = {"answer_scale": item.answer_scale, "key": item.key, "missing": item.missing}
         own |= {name: join_labels(labels) for name, labels in lists.items() if labels}
         listed.append(own | {n: cells[n] for n in ("cluster", "released_by") if cells.get(n)})
-    types = {"model": pl.String, "dimension": pl.String, "n": pl.Int64}
+    types = dict.fromkeys(("model", "dimension", "categories"), pl.String) | {"n": pl.Int64}
     frame = pl.DataFrame(listed, infer_schema_length=None, schema_overrides=types)
     notes = pl.Series("note", [cells.get("note") or None for _, cells in rows.values()], pl.String)
     return frame.cast({pl.Null: pl.Float64}).with_columns(notes)

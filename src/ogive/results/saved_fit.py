@@ -26,6 +26,7 @@ from ogive.results.diagnostic_names import DIAGNOSTICS, REMARKS
 from ogive.results.fitted_model import Facts, FittedModel
 from ogive.results.joint_covariance import JointCovariance, SavedCovariance
 from ogive.results.migration import migrated_index, migrated_model
+from ogive.results.reporting_scale import CUT_TABLES
 
 FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
@@ -75,6 +76,7 @@ def check_folder(
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
     tables = [*_ALWAYS, "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))
+    tables += CUT_TABLES * (options.get("cuts") is not None)
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files
 
@@ -197,6 +199,10 @@ def _is_coherent(saved: SavedFit) -> bool:
     return (
         len(known.groups) == len(known.group_labels)
         and len(known.cluster_effects) in (0, len(scales))
+        and len(known.reporting) in (0, len(scales))
+        and all(np.isfinite(own).all() and own[1] > 0 for own in known.reporting)
+        and bool((np.diff([-np.inf, *known.cuts, np.inf]) > 0).all())
+        and all(item in items for item in known.uncoded)
         and all(_is_whole(item, scales) for item in known.items)
         and (saved.aic is None) == (saved.bic is None)
         and (saved.aic is None or not saved.composite or saved.effective_parameters is not None)

@@ -11,6 +11,7 @@ from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
 from ogive.results.regression_tables import path_rows
+from ogive.results.reporting_scale import as_reported, level_names, scale_words
 from ogive.results.wording import main_rows, places_for
 
 _MOST_ROWS = 14
@@ -77,8 +78,9 @@ def headlines(fit: FittedModel) -> list[str]:
         f"{facts.persons:,} persons",
         f"{len(calibration.items):,} items ({', '.join(f'{n:,} {m}' for m, n in models.rows())})",
     ]
+    scale = [f"Reporting scale: {scale_words(calibration)}"] if calibration.reporting else []
     if fit.is_bank:
-        return [f"{sizes[1]} with known parameters, from {facts.options['bank']}"]
+        return [f"{sizes[1]} with known parameters, from {facts.options['bank']}", *scale]
     roles = {
         "visits at most" if calibration.real_time else "waves": calibration.waves,
         "scales": calibration.dimensions,
@@ -104,13 +106,14 @@ def headlines(fit: FittedModel) -> list[str]:
         *criteria,
         f"Standard errors: {facts.standard_errors or 'not computed'}",
         *([f"Repeated items: {facts.repeats}"] if facts.repeats else []),
+        *scale,
     ]
 
 
 def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     end, _ = fit.calibration.end_class(0)
     rest = f" (θ describes those outside the {end} class)" if end else ""
-    tables = {f"Population{rest}": fit.tables["population"]}
+    tables = {f"Population{rest}": fit.tables["population"].drop(["n"] * fit.is_bank)}
     if (growth := main_rows(fit, "growth")) is not None:
         tables["Growth"] = growth
     else:
@@ -121,6 +124,12 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
         tables |= _contrasts(contrasts)
     if (responders := main_rows(fit, "responders")) is not None:
         tables[f"Responders: θ changed by {fit.facts.options['meaningful']} or more"] = responders
+    if (levels := main_rows(fit, "proficiency")) is not None:
+        tables["Share at each level"] = _levels_across(levels, level_names(fit.calibration))
+    if (decisions := main_rows(fit, "classification")) is not None:
+        cut = pl.col("cut").map_elements("{:g}".format, pl.String).fill_null("all")
+        decisions = decisions.with_columns(cut)
+        tables["Classification, and the raw score that reaches each cut"] = decisions
     if (pairs := main_rows(fit, "correlations")) is not None:
         same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")
@@ -146,6 +155,16 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
 
 
+def _levels_across(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """A row for each group, scale and wave."""
+    wide = table.filter(level=1).select("group", "dimension", "wave")
+    for level, name in enumerate(names, start=1):
+        wide = wide.hstack(
+            table.filter(level=level).select(**{name: "share", f"{name}_se": "share_se"})
+        )
+    return wide
+
+
 def _over_all_visits(tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
     """Of the contrasts and the responders under real time, the rows up to the latest time."""
     latest = pl.col("to_time").max().over(pl.struct("^(group|other_group|dimension)$"))
@@ -167,6 +186,7 @@ def _contrasts(table: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def table_cells(table: pl.DataFrame) -> Cells:
     """The first rows as text, with each standard error in brackets after its estimate."""
+    table = as_reported(table)
     shown = table.head(_MOST_ROWS if len(table) <= _MOST_ROWS else _MOST_ROWS - 2)
     columns = []
     for column in shown:

@@ -18,7 +18,7 @@ from ogive.results.score_table import cell_persons, in_score_order
 from ogive.results.visit_scores import took_place
 
 KEYS = ["person", "group", "dimension", "wave"]
-_OF_AXES = r"^(answered|theta|theta_se|change|change_se|pv\d+)$"
+_OF_AXES = r"^(answered|theta|theta_se|change|change_se|scaled(_se|_change|_change_se)?|pv\d+)$"
 
 
 class DrawRows:
@@ -81,8 +81,8 @@ def first_values(responses: Responses, column: pl.Series, persons: Ints) -> pl.S
 def with_columns_before_draws(table: pl.DataFrame, columns: list[pl.Series]) -> pl.DataFrame:
     """A column whose name the table has already gets an underscore."""
     own = {c.name + "_" * (c.name in table): c for c in columns}
-    place = table.columns.index("pv1")
-    return table[:, :place].with_columns(**own).hstack(table[:, place:])
+    draws = r"^pv\d+$"
+    return table.drop(draws).with_columns(**own).hstack(table.select(draws))
 
 
 def row_per_person(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,9 +1,10 @@
 """The options of `Fit.score` and `ogive score`. Imports nothing heavy: --help uses it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from ogive.data.numbers import cut_scores, mean_and_sd
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 from ogive.options import ClusterOptions, check_meaningful
@@ -30,6 +31,12 @@ class ScoreOptions(ClusterOptions, ReadOptions):
     meaningful: float | None = option(
         None, "Add the probabilities of a change in θ of at least this. Default: the fit's.", "SIZE"
     )
+    scale: str | Sequence[float] | None = option(
+        None, "A reporting scale's mean and SD, unless the items carry one.", "MEAN,SD"
+    )
+    cuts: str | float | Sequence[float] | None = option(
+        None, "Add each person's level, and its probability. Default: the fit's.", "SCORES"
+    )
     as_group: object = option(None, "Score everybody as members of this group of the fit.", "LABEL")
     as_wave: object = option(None, "The wave of the fit that the data belong to.", "LABEL")
     seed: int = option(0, "Seed for the plausible values.", "N")
@@ -50,6 +57,8 @@ class ScoreOptions(ClusterOptions, ReadOptions):
         if self.plausible > 1000:
             raise InputError(f"--plausible is {self.plausible}. The most is 1,000.")
         check_meaningful(self.meaningful)
+        mean_and_sd(self.scale, "--scale")
+        cut_scores(self.cuts)
         self.refuse(SETTLED, "The fit settles {}. Leave it out.")
         if not self.plausible:
             self.refuse(["seed"], "{} is for plausible values. Add --plausible 5, or leave it out.")

@@ -1,5 +1,6 @@
 """Each person's posterior probability of a meaningful change, and of a floor or ceiling class."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.special import ndtr
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.threads import pooling_property
+from ogive.engine.batch import Batch
 from ogive.engine.cumulants import combination_moments
 from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.model.design import Design
@@ -27,13 +29,18 @@ class Difference(NamedTuple):
     sd: Floats
     skewness: Floats
 
-    def beyond(self, size: float, sign: float) -> Floats:
+    def beyond(self, size: Floats | float, sign: float) -> Floats:
         """The probability that the difference times `sign` exceeds `size`.
 
         Hall's (1992) cubic has the one-term Edgeworth expansion, and is monotone.
         """
         z, bend = (size - sign * self.mean) / self.sd, sign * self.skewness / 6
         return np.asarray(ndtr(bend * (z**2 - 1) - bend**2 * z**3 / 3 - z))
+
+
+def batches_of(part: Part, block: PersonBlock, table: PatternTable) -> Iterator[Batch]:
+    """Precise posteriors, in batches that leave room for the sites' covariances."""
+    return part.batches(block, table, True, max(8, _MOST_PAIRS // len(part.sites) ** 2))
 
 
 def wave_pairs(design: Design, group: int) -> tuple[Ints, Ints]:
@@ -62,11 +69,10 @@ class PersonProbabilities:
         row_in_group = design.row_in_group
 
         def fill(task: tuple[Part, PersonBlock, PatternTable]) -> None:
-            part, block, table = task
+            part = task[0]
             (first, later), own = pairs[part.group], expectation.point.populations[part.group]
             rows = np.diag(own.sd)[later] - np.diag(own.sd)[first]
-            most = max(8, _MOST_PAIRS // len(part.sites) ** 2)
-            for batch in part.batches(block, table, True, most):
+            for batch in batches_of(*task):
                 at, (mean, *rest) = row_in_group[batch.persons], combination_moments(batch, rows)
                 outside[part.group][at] = batch.outside
                 moments[part.group][:, at] = mean + own.mean[later] - own.mean[first], *rest

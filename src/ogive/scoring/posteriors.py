@@ -36,6 +36,7 @@ class Sample:
     exact: bool = False  # integrate three axes on a product grid
     known_scores: list[Floats] | None = None  # `expected`, where a fit has found it already
     uncertainty: ItemUncertainty | None = None  # without it, items are as the calibration has them
+    fine: bool = False  # with nodes that serve for scores to 1e-6, and for the mass beyond a point
 
     @cached_property
     def margins(self) -> Margins:
@@ -104,7 +105,7 @@ class Sample:
         likelihood = whole_groups(model, self.workers, self.exact, even_nodes=even_nodes)
         likelihood, point = likelihood.for_scores(), self._point(model)
         likelihood.evaluate(point)  # finds how fine the grids must be
-        return likelihood.evaluate(point, precise=True)
+        return (likelihood.finer() if self.fine else likelihood).evaluate(point, precise=True)
 
     def _point(self, model: Model) -> Point:
         values, bank = np.empty(model.size), self.bank

@@ -1,9 +1,7 @@
 """responders.csv: the share of each group whose θ changed by a meaningful amount.
 
 A share is the mean of the persons' posterior probabilities, so it is free of measurement error and
-leans on the normal shape of change only as far as the answers leave a person's change open. Its
-error has two uncorrelated parts: that of the share which the mean and variance of change imply, by
-the delta method, and that of the probabilities' residuals given those two moments.
+leans on the normal shape of change only as far as the answers leave a person's change open.
 
 Under real time no two persons' visits need span the same time, so a share is the one that those two
 moments imply for a normal change, from the start to a visit's mean time.
@@ -17,9 +15,7 @@ import polars as pl
 from scipy.special import ndtr, ndtri, stdtrit
 
 from ogive.arrays import Floats, Ints
-from ogive.compute.statistics import cross_products
 from ogive.compute.threads import Workers
-from ogive.engine.wave_weights import weights_in
 from ogive.estimation.estimates import Estimates, GroupEstimates
 from ogive.inference.weighted_totals import variance_of_totals
 from ogive.model.design import Design
@@ -37,6 +33,7 @@ from ogive.scoring.person_probabilities import (
     wave_pairs,
 )
 from ogive.scoring.score import own_sample
+from ogive.scoring.share_errors import implied_variance, shares_and_residuals, wave_weight
 
 _BOUNDARY = 1e-5  # a correlation this near 1 has no error, and so neither has the SD of change
 
@@ -111,17 +108,13 @@ def _posterior_shares(
     assert size is not None
     share, residuals = np.empty(len(rows)), np.empty((len(persons), len(rows)))
     for row, ((at, wave), sign) in enumerate(rows):
-        by_wave = weights_in(design, wave)  # in which those who stayed stand for those who left
-        weight = (design.responses.weight_or_ones if by_wave is None else by_wave)[
-            persons
-        ] * outside
         own = Difference(*(each[:, at] for each in change))
-        chance = own.beyond(size, sign)
-        moments = np.c_[np.ones(len(chance)), own.mean, own.mean**2 + own.sd**2]
-        sums = cross_products(workers, weight[:, None] * moments, np.c_[moments, chance])
-        fitted = moments @ np.linalg.lstsq(sums[:, :-1], sums[:, -1])[0]
-        share[row] = sums[0, -1] / sums[0, 0]
-        residuals[:, row] = weight * (chance - fitted) / sums[0, 0]
+        share[[row]], residuals[:, [row]] = shares_and_residuals(
+            own.beyond(size, sign)[:, None],
+            [own.mean, own.mean**2 + own.sd**2],
+            wave_weight(design, group, wave) * outside,
+            workers,
+        )
     return share, variance_of_totals(design.responses, persons, residuals, workers)
 
 
@@ -135,8 +128,6 @@ def _variance_of_probit(
 ) -> tuple[Floats, Floats | float]:
     """For each row, the sampling variance of (mean change − threshold) / the SD of change, and its
     degrees of freedom."""
-    if estimates.covariance is None or not len(first):
-        return np.full(len(first), np.nan), np.inf
     own, count = estimates.groups[group], len(estimates.groups[group].mean)
     perfect = (1 - _BOUNDARY) * np.sqrt(own.covariance[first, first] * own.covariance[later, later])
     variance = _change_variance(own, first, later)
@@ -148,12 +139,4 @@ def _variance_of_probit(
     else:  # its means are followed by the lower triangle of its covariance
         for i, j, times in ((first, first, 1), (later, later, 1), (later, first, -2)):
             terms.append((count + i * (i + 1) // 2 + j, times * by_variance))
-    rows, slopes = map(np.array, zip(*terms, strict=True))
-    rows += sum(sum(each.rows.values()) for each in estimates.groups[:group])
-    covariance = estimates.covariance.groups[rows[:, None], rows]
-    variance = np.einsum("ik,ijk,jk->k", slopes, covariance, slopes)
-    if (freedom := estimates.covariance.freedom) is None:
-        return variance, estimates.degrees_of_freedom
-    carried = freedom.carried(lambda each: np.einsum("ik,ikm->km", slopes, each[rows]))
-    degrees = carried.degrees(totals=own.regression is not None)
-    return np.where(degrees > 0, variance, np.nan), degrees
+    return implied_variance(estimates, group, terms)

@@ -1,5 +1,8 @@
 """What `Fit.score` and `Fit.plausible_values` do."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,10 @@ from ogive.data.responses import Responses
 from ogive.engine.person_terms import person_terms
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
+from ogive.results.calibration import Calibration
 from ogive.results.columns import numbers
 from ogive.results.fitted_model import FittedModel
+from ogive.results.reporting_scale import constants_of, in_scale_units, with_reporting, with_scaled
 from ogive.results.score_table import in_score_order, score_keys
 from ogive.results.visit_scores import at_visits, took_place
 from ogive.scoring.clustered_errors import widened
@@ -22,6 +27,7 @@ from ogive.scoring.conditioning import Conditioning
 from ogive.scoring.draw_rows import DrawRows, with_columns_before_draws
 from ogive.scoring.estimates import WITHOUT_POPULATION, check_method, scores
 from ogive.scoring.item_error import as_fitted, by_familiarity
+from ogive.scoring.levels import with_levels
 from ogive.scoring.new_data import new_sample
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.person_probabilities import PersonProbabilities
@@ -45,13 +51,39 @@ def _sample(
 ) -> Sample:
     if data is None:
         options.refuse(_OF_NEW_DATA, "{} is for new data. Pass the data too, or leave it out.")
-        return own_sample(fit, workers)
+        return replace(own_sample(fit, workers), fine=True)
     needs_population = options.method not in WITHOUT_POPULATION or options.plausible > 0
     # An item on several scales has a curve along one only in a population.
     needs_population |= any(len(item.dimensions) > 1 for item in fit.calibration.items)
-    return new_sample(
-        fit.calibration, fit.facts.options, data, options, workers, needs_population, pooled
-    )
+    read = partial(
+        new_sample, fitted=fit.facts.options, data=data, options=options, workers=workers,
+        needs_population=needs_population, pooled=pooled,
+    )  # fmt: skip
+    return replace(_in_their_coding(fit.calibration, read), fine=True)
+
+
+def _in_their_coding(known: Calibration, read: Callable[[Calibration], Sample]) -> Sample:
+    """Where a table lists no categories, only one of the two usual codings may suit the answers."""
+    if not known.uncoded:
+        return read(known)
+    items, found, faults = list(known.items), [], []
+    for at in known.uncoded:
+        items[at] = replace(
+            items[at], categories=tuple(str(int(c) + 1) for c in items[at].categories)
+        )
+    for coded in (known, replace(known, items=tuple(items))):
+        try:
+            found.append(read(coded))
+        except InputError as fault:
+            faults.append(fault)
+    cure = "List them, lowest first, with --categories or in the item table's column categories."
+    if len(found) > 1 and found[0].design.answered[list(known.uncoded)].any():
+        raise InputError(f"The items' categories could begin at 0 or at 1. {cure}")
+    if not found:
+        if str(faults[0]) != str(faults[1]):
+            faults[0].add_note(f"The items' categories begin neither at 0 nor at 1. {cure}")
+        raise faults[0]
+    return found[0]
 
 
 def score(
@@ -62,6 +94,8 @@ def score(
     options.refuse(
         ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
     )
+    said = len(fit.facts.findings) * (not fit.is_bank)  # a fit's own were shown with it
+    fit = with_reporting(fit, options.scale, options.cuts)
     meaningful = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
     if options.meaningful is not None:
         _check_change_is_known(fit, options.method)
@@ -70,17 +104,18 @@ def score(
         sample = _sample(fit, data, options, workers)
         table = by_familiarity(sample, lambda own: _scores(own, options.method, meaningful))
         if options.plausible:
-            table = table.hstack(_draw_columns(sample, options))
+            table = _with_draws(table, sample, options)
         if fit.calibration.real_time:
             fitted = as_fitted(sample)
             groups = range(len(sample.design.group_axes) * (options.method == "eap"))
             terms = [person_terms(fitted.expectation, g) for g in groups if sample.design.visits(g)]
             table = at_visits(sample.design, table, terms)
+        table = with_scaled("scores", table, constants_of(fit.calibration))
         if options.plausible:
             _, conditioning, beside = _beside_draws(fit, sample, options)
             table = with_columns_before_draws(table, [*beside, *conditioning.covariates])
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
-    notes = [*fit.facts.findings * fit.is_bank, *sample.design.responses.findings]
+    notes = [*fit.facts.findings[said:], *sample.design.responses.findings]
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
     if absent.any():
         names = [fit.calibration.items[item].name for item in np.flatnonzero(absent)]
@@ -117,9 +152,9 @@ def score(
 
 def _scores(sample: Sample, method: str, meaningful: float | None) -> pl.DataFrame:
     table = widened(sample, scores(sample, method), method)
-    if method in WITHOUT_POPULATION:
-        return table
-    return table.hstack(PersonProbabilities(sample, meaningful).columns())
+    if has_posterior := method not in WITHOUT_POPULATION:
+        table = table.hstack(PersonProbabilities(sample, meaningful).columns())
+    return with_levels(table, sample, has_posterior) if sample.calibration.cuts else table
 
 
 def _check_change_is_known(fit: FittedModel, method: str) -> None:
@@ -138,15 +173,15 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     if options.plausible < 1:
         raise InputError("Draw one plausible value or more.")
     options.refuse(
-        ["method", "meaningful"], "Plausible values come from the posterior. Leave {} out."
+        ["method", "meaningful", "cuts"], "Plausible values come from the posterior. Leave {} out."
     )
     options.refuse(["wide"], "The draws have `wide` and `save`. Leave {} out.")
     if options.scheduler is not None:
         raise InputError("On a cluster, draw with fit.score(data, plausible=N, scheduler=...).")
+    fit = with_reporting(fit, options.scale, None)
     with start_workers(options.threads) as workers:
         sample = _sample(fit, data, options, workers, pooled=True)
-        keys = score_keys(sample.design)
-        draws = pl.DataFrame([*keys, *_draw_columns(sample, options)])
+        draws = _with_draws(pl.DataFrame(score_keys(sample.design)), sample, options)
 
     if fit.calibration.real_time:
         draws = draws.filter(took_place(sample.design))
@@ -164,7 +199,9 @@ def _beside_draws(
     return rows, conditioning, rows.design_columns(named, sample.workers)
 
 
-def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
+def _with_draws(table: pl.DataFrame, sample: Sample, options: ScoreOptions) -> pl.DataFrame:
+    """They are on any reporting scale, and so then is every analysis of them."""
+
     def drawn(own: Sample) -> pl.DataFrame:
         draws = draw_plausible(own, options.plausible, options.seed)
         return pl.DataFrame(
@@ -172,4 +209,5 @@ def _draw_columns(sample: Sample, options: ScoreOptions) -> list[pl.Series]:
             for number in range(options.plausible)
         )
 
-    return by_familiarity(sample, drawn).get_columns()
+    draws = by_familiarity(sample, drawn)
+    return in_scale_units(table.hstack(draws), draws.columns, sample.calibration)

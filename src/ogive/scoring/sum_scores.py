@@ -1,6 +1,7 @@
 """Sum scores: their distribution at each θ, and tables that convert them to θ."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,19 @@ from scipy.special import ndtri, softmax
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
+from ogive.compute.statistics import column_maxima
+from ogive.data.labels import is_number
 from ogive.data.responses import Item
 from ogive.data.tables.roles import matching
 from ogive.errors import InputError, listing
 from ogive.model.answer_scales import with_answer_scales
 from ogive.results.calibration import Calibration
 from ogive.results.columns import numbers, with_error
+from ogive.results.reporting_scale import constants_of, with_scaled
 from ogive.scoring.bank import Bank
+from ogive.scoring.levels import level_of
 from ogive.scoring.margins import Margins
+from ogive.scoring.posteriors import Sample
 from ogive.scoring.prior import prior_of
 
 MOST_POINTS = 1000
@@ -129,11 +135,57 @@ def conversion_table(
         theta, mass = prior_of(calibration, group).marginal(at, nodes=321, reach=8.0)
         margins = Margins(calibration, bank, np.full(len(form), row), form)
         table = _form_table(margins, theta, mass, *calibration.end_class(group))
+        if (raw := _raw_scores(calibration, bank, form, table["sum_score"])) is not None:
+            table.insert_column(2, raw)
         aside = (i.name for i in bank.items if axis.dimension in i.dimensions and not i.fixed)
         if names := ", ".join(aside):
             table = table.with_columns(not_counted=pl.lit(names))
-        tables.append(keys[[row] * len(table)].hstack(table))
-    return pl.concat(tables, how="diagonal")
+        table = keys[[row] * len(table)].hstack(table)
+        table = with_scaled("sum_scores", table, constants_of(calibration))
+        if calibration.cuts:
+            cuts = calibration.theta_cuts([axis.dimension])
+            table = table.with_columns(level=1 + level_of(table["theta"].to_numpy(), cuts))
+        tables.append(table)
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _raw_scores(known: Calibration, bank: Bank, form: Ints, sums: pl.Series) -> pl.Series | None:
+    """The sums in the user's own codes, once reversed items are turned round. None unless all the
+    codes are numbers one step apart."""
+    scales = [bank.items[at].answer_scale or bank.items[at].categories for at in form]
+    if set(form.tolist()) & set(known.uncoded) or not all(map(is_number, chain(*scales))):
+        return None
+    codes = [np.array(own, float) for own in scales]
+    steps = np.concatenate([np.diff(own) * np.sign(own[-1] - own[0]) for own in codes])
+    if not np.allclose(steps, steps[0]):
+        return None
+    raw = (sum(own.min() for own in codes) + steps[0] * sums.to_numpy()).round(9)
+    return pl.Series("raw", raw.astype(int) if (raw % 1 == 0).all() else raw)
+
+
+def lacks_whole_forms(sample: Sample) -> bool:
+    """Whether on some axis nobody answered all the items, as with booklets."""
+    longest = (column_maxima(sample.workers, own.astype(float)) for own in sample.answered)
+    return bool((np.concatenate([*longest]) < np.bincount(sample.design.slot_axis)).any())
+
+
+def reaching_sums(cuts: pl.DataFrame, sample: Sample, keys: pl.DataFrame) -> pl.DataFrame:
+    """The table of cuts with `raw`, the lowest sum whose score reaches each, where sums apply."""
+    known, top = sample.calibration, sample.bank.top
+    longest = max(top[list(axis.items)].sum() for group in known.groups for axis in group.axes)
+    if lacks_whole_forms(sample) or longest > MOST_POINTS:
+        return cuts.with_columns(raw=pl.lit(None, pl.Int64))
+    sums = conversion_table(known, keys).filter(pl.col("share") > 0)
+    raw = pl.coalesce(name for name in ("raw", "sum_score") if name in sums)
+    lowest = pl.concat(
+        sums.filter(pl.col("level") > level)
+        .group_by(keys.columns)
+        .agg(raw=raw.min(), cut=pl.lit(cut))
+        for level, cut in enumerate(known.cuts, start=1)
+    )
+    return cuts.join(
+        lowest, [*keys.columns, "cut"], "left", nulls_equal=True, maintain_order="left"
+    )
 
 
 def _form_table(

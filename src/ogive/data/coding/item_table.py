@@ -24,8 +24,9 @@ from ogive.findings import Finding
 _PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|{REPEAT_SD}")
 _TIE = re.compile(r"tie\s*:\s*(.+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?]")
+SCALE_COLUMNS = ("scale_origin", "scale_unit")  # of a reporting scale
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories",
-             "answer_scale", "released_by", "cluster")  # fmt: skip
+             "answer_scale", "released_by", "cluster", *SCALE_COLUMNS)  # fmt: skip
 _OF_OTHER_PROGRAMS = ("a1", "d", "d1", "g", "slope", "threshold", "location", "asymptote")
 _FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest")
 _YES_OR_NO = {"": False, "0": False, "no": False, "n": False}

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from ogive.data.coding.item_table import SCALE_COLUMNS
 from ogive.data.labels import answer_label, is_number, natural_key
 from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.table import Table
@@ -14,7 +15,8 @@ from ogive.errors import InputError
 from ogive.model.items.registry import BY_NAME, MODELS, item_model
 
 # Other programs have no place for these, and carrying them lets a round trip score alike.
-_CARRIED = ("dimension", "categories", "answer_scale", "key", "missing", "reverse", "released_by")
+_CARRIED = ("dimension", "categories", "answer_scale", "key", "missing", "reverse", "released_by",
+            *SCALE_COLUMNS)  # fmt: skip
 UNIT_SLOPE = {name for name, model in BY_NAME.items() if model.unit_slope}
 
 

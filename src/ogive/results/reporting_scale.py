@@ -1,0 +1,203 @@
+"""A reporting scale, scaled = origin + unit × θ, and the cut scores that are stated on it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ogive.data.coding.item_table import SCALE_COLUMNS
+from ogive.data.labels import is_number, label_text
+from ogive.data.numbers import cut_scores, mean_and_sd
+from ogive.data.tables.sources import load_side_table, rows_by_item
+from ogive.errors import listing
+from ogive.findings import Finding
+from ogive.results.calibration import Calibration
+from ogive.results.fitted_model import FittedModel
+from ogive.results.lazy_tables import LazyTables
+
+Constants = Mapping[str | None, tuple[float, float]]  # by dimension, the origin and the unit
+
+# By table, the columns that are places on θ and those that are distances. Errors follow them.
+_IN_THETA = {
+    "scores": (("theta", "theta_low", "theta_high", "level"), ("change", "slope")),
+    "population": (("mean",), ("sd", "mean_linking_error", "sd_linking_error")),
+    "growth": ((), ("change", "linking_error", "low", "high")),
+    "contrasts": ((), ("difference", "low", "high")),
+    "regression": ((), ("coefficient",)),
+    "paths": (("mean", "low", "high"), ()),
+    "unit_scores": ((), ("effect", "change")),
+    "percentiles": (("theta", "low", "high"), ()),
+    "sum_scores": (("theta",), ()),
+}
+CUT_TABLES = ("proficiency", "percentiles", "classification")
+_FAR = 6.0  # SDs from every population
+
+
+def scaled_name(column: str) -> str:
+    return "scaled" + f"_{column}".removeprefix("_theta")
+
+
+def constants_of(known: Calibration) -> Constants:
+    return dict(zip(known.dimensions, known.reporting, strict=False))
+
+
+def _by_row(table: pl.DataFrame, constants: Constants) -> tuple[pl.Expr, pl.Expr]:
+    """Each row's origin and unit. An item on several scales has those of its first."""
+    if len(pairs := set(constants.values())) == 1:
+        origin, unit = pairs.pop()
+        return pl.lit(origin), pl.lit(unit)
+    scale = table["dimension"].str.split("+").list.first()
+    origins, units = (
+        scale.replace_strict(list(constants), own, default=None, return_dtype=pl.Float64)
+        for own in zip(*constants.values(), strict=True)
+    )
+    return pl.lit(origins), pl.lit(units)
+
+
+def in_scale_units(table: pl.DataFrame, columns: Sequence[str], known: Calibration) -> pl.DataFrame:
+    """With these places on θ turned into the scale's, under the names that they have."""
+    if not known.reporting:
+        return table
+    origin, unit = _by_row(table, constants_of(known))
+    return table.with_columns(pl.col(columns) * unit + origin)
+
+
+def with_scaled(name: str, table: pl.DataFrame, constants: Constants) -> pl.DataFrame:
+    """The table of that name with its `scaled` columns or, for the items, with the constants."""
+    if not constants or name not in {"items", *_IN_THETA}:
+        return table
+    origin, unit = _by_row(table, constants)
+    if name == "items":
+        table = table.with_columns(**dict(zip(SCALE_COLUMNS, (origin, unit), strict=True)))
+        return table.select(pl.exclude("note"), "^note$")
+    (places, distances), added = _IN_THETA[name], {}
+    for column in table.select(pl.col(pl.Float64)).columns:
+        if column.removesuffix("_se") in (*places, *distances):
+            added[scaled_name(column)] = pl.col(column) * unit + origin * (column in places)
+    if name == "regression":
+        added["scaled_coefficient"] += origin * (pl.col("term") == "Intercept")
+    return table.with_columns(**added)
+
+
+def as_reported(table: pl.DataFrame) -> pl.DataFrame:
+    """For a reader: each scaled column in place of that in θ, and no constants."""
+    scaled = {scaled_name(name): name for name in table.columns if scaled_name(name) in table}
+    shown = (scaled_name(name) if name in scaled.values() else name for name in table.columns)
+    return table.select(name for name in dict.fromkeys(shown) if name not in SCALE_COLUMNS)
+
+
+def for_plots(table: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """A table of means whose columns hold any scaled values, and the label of their axis."""
+    scaled = {name: scaled_name(name) for name in table.columns if scaled_name(name) in table}
+    return table.with_columns(**scaled), "Mean score" if scaled else "Mean θ"
+
+
+def carried_constants(item_table: Any) -> Constants:
+    """Those of an item table's rows that fix a threshold, and so hold θ's origin in place."""
+    if item_table is None:
+        return {}
+    table, found = load_side_table(item_table, "item table"), dict[Any, tuple[float, float]]()
+    for row, cells in rows_by_item(table).values():
+        pair = [cells.get(name, "") for name in SCALE_COLUMNS]
+        if not (any(pair) and any(is_number(cells.get(name, "")) for name in ("b", "b1"))):
+            continue
+        if not all(map(is_number, pair)) or float(pair[1]) <= 0:
+            raise table.error("scale_origin must be a number, and scale_unit a positive one.", row)
+        scale = cells.get("dimension", "").split("+")[0].strip() or None
+        origin, unit = map(float, pair)
+        if not np.allclose(found.setdefault(scale, (origin, unit)), (origin, unit), 1e-6, 1e-9):
+            raise table.error(
+                "scale_origin and scale_unit differ from those of an earlier item of its "
+                "dimension. Put the items on one scale with `ogive link`.",
+                row,
+            )
+    return found
+
+
+def reference_moments(fit: FittedModel, dimension: int) -> tuple[float, float]:
+    """The mean and SD of θ in the first wave of the reference group, or of all groups together."""
+    known, wanted = fit.calibration, label_text(fit.facts.options.get("reference_group"))
+    first: dict[str, tuple[float, float]] = {}
+    for label, group in zip(known.group_labels, known.groups, strict=True):
+        for at, axis in enumerate(group.axes):
+            if axis.dimension == dimension:
+                first.setdefault(label_text(label), (group.mean[at], group.covariance[at][at]))
+    if fit.is_bank or not first:
+        return 0.0, 1.0
+    own = [first[wanted]] if wanted in first else list(first.values())
+    mean, variance = np.array(own if wanted == "all" else own[:1]).T
+    return round(float(mean.mean()), 12), round(float(np.sqrt(variance.mean() + mean.var())), 12)
+
+
+def settled_constants(
+    scale: object, moments: Constants, carried: Constants
+) -> tuple[Constants, list[Finding]]:
+    """For each dimension those that it carries, or else those that give its reference `moments`
+    the mean and SD of --scale. Empty where there is no scale."""
+    stated = mean_and_sd(scale, "--scale")
+    kept = {name: carried[name] for name in moments if name in carried}
+    if not stated:
+        return dict.fromkeys(moments if kept else (), (0.0, 1.0)) | kept, []
+    units = {name: stated[1] / (sd or 1.0) for name, (_, sd) in moments.items()}
+    made = {name: (stated[0] - unit * moments[name][0], unit) for name, unit in units.items()}
+    others = sorted(set(kept.values()) - {stated})
+    text = (
+        f"The items carry a reporting scale, {listing(map(formula, others))}, which is kept so "
+        "that scores stay comparable. For --scale to set another, remove the columns "
+        f"{' and '.join(SCALE_COLUMNS)} from the item table."
+    )
+    return made | kept, [Finding.note("kept_scale", text)] * bool(others)
+
+
+def with_reporting(
+    fit: FittedModel, scale: object, cuts: object, carried: Constants | None = None
+) -> FittedModel:
+    """The fit with these in its calibration. Constants that it has, or is handed, never change."""
+    known = fit.calibration
+    if scale is None and cuts is None and not carried:
+        return fit
+    moments = {name: reference_moments(fit, at) for at, name in enumerate(known.dimensions)}
+    constants, findings = settled_constants(scale, moments, carried or constants_of(known))
+    known = replace(known, reporting=tuple(constants.values()))
+    known = replace(known, cuts=cut_scores(cuts) or known.cuts)
+    findings += _far_cuts(known) if cuts is not None else ()
+    facts = replace(fit.facts, findings=(*fit.facts.findings, *findings))
+    return replace(fit, facts=facts, calibration=known)
+
+
+def with_scaled_tables(fit: FittedModel) -> FittedModel:
+    if not (constants := constants_of(fit.calibration)):
+        return fit
+    makers = {name: partial(_scaled_table, fit.tables, name, constants) for name in fit.tables}
+    return replace(fit, tables=LazyTables(makers))
+
+
+def _scaled_table(tables: Mapping[str, pl.DataFrame], name: str, of: Constants) -> pl.DataFrame:
+    return with_scaled(name, tables[name], of)
+
+
+def formula(constants: tuple[float, float]) -> str:
+    return f"{constants[0]:z.6g} + {constants[1]:.6g} θ"
+
+
+def scale_words(known: Calibration) -> str:
+    """Such as '50 + 10 θ', for each dimension if they differ."""
+    if len(set(known.reporting)) == 1:
+        return formula(known.reporting[0])
+    return "; ".join(f"{formula(own)} for {name}" for name, own in constants_of(known).items())
+
+
+def level_names(known: Calibration) -> list[str]:
+    return [f"below {known.cuts[0]:g}", *(f"from {cut:g}" for cut in known.cuts)]
+
+
+def _far_cuts(known: Calibration) -> Iterator[Finding]:
+    (low, high), cuts = known.reach(_FAR), known.theta_cuts(range(len(known.dimensions)))
+    if (far := ((cuts < low) | (cuts > high)).all(axis=0)).any():
+        unit = f"on the scale {scale_words(known)}" if known.reporting else "in θ without --scale"
+        named = listing(f"{cut:g}" for cut in np.array(known.cuts)[far])
+        text = f"Nobody comes near the cut score {named}. Cut scores are {unit}."
+        yield Finding.serious("far_cuts", text)
