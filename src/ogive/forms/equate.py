@@ -25,7 +25,7 @@ from ogive.model.answer_scales import with_answer_scales
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.results.columns import numbers, with_error
 from ogive.results.fitted_model import FittedModel
-from ogive.scoring.sum_scores import MOST_POINTS
+from ogive.scoring.sum_scores import MOST_POINTS, raw_coding
 
 Names = str | Sequence[str]
 
@@ -94,8 +94,9 @@ def equating_table(
         where = ", ".join(f"{role} {label}" for role, label in labels if label)
         notes.append(Finding.note("population", f"Observed scores are equated in {where}."))
 
-    (start, step), (origin, unit) = (_coding(items, notes) for items in (own, other))
-    raw = start + step * np.arange(forms[0].top + 1)
+    start, step = _coding(known, own, "--form", notes)
+    origin, unit = _coding(known, other, "--onto", notes)
+    raw = (start + step * np.arange(forms[0].top + 1)).round(9)
     columns = [pl.Series("raw", raw.astype(int) if (raw == raw.round()).all() else raw)]
     for row, name in enumerate(("true_score", "observed_score")):
         errors = unit * np.sqrt(np.clip([sampling[row], anchors[row]], 0, None))
@@ -104,7 +105,18 @@ def equating_table(
     return pl.DataFrame(columns), notes
 
 
-def _coding(items: Sequence[Item], notes: list[Finding]) -> tuple[float, float]:
+def _coding(
+    known: Calibration, items: Sequence[Item], flag: str, notes: list[Finding]
+) -> tuple[float, float]:
+    """The lowest raw score, and what a point adds to it."""
+    uncoded = {known.items[at].name for at in known.uncoded}
+    if (coding := raw_coding(items)) and uncoded.isdisjoint(item.name for item in items):
+        return coding
+    text = (
+        f"The answers of {flag} are not known to be evenly spaced numbers, so each item counts 0, "
+        "1, 2 and so on from its lowest category."
+    )
+    notes.append(Finding.note("counted_from_zero", text))
     return 0.0, 1.0
 
 

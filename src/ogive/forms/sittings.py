@@ -45,12 +45,12 @@ class Sitting(NamedTuple):
         return usable
 
 
-def opened(source: Any, **stated: Any) -> FittedModel:
-    """A fit, or anything that `ogive.load` opens. `stated` are its options for an item table."""
+def opened(source: Any, population: object = None) -> FittedModel:
+    """A fit, or anything that `ogive.load` opens."""
     if not isinstance(source, FittedModel) and (table := bank_in(source)) is not None:
-        return load_bank(table, **stated)
-    if given := [name for name, value in stated.items() if value is not None]:
-        raise InputError(f"--{given[0]} is for an item table, and a fit has its own. Leave it out.")
+        return load_bank(table, False, population, categories=None, scale=None, cuts=None)
+    if population is not None:
+        raise InputError("--population is for an item table, and a fit has its own. Leave it out.")
     return source if isinstance(source, FittedModel) else load_fit(source)
 
 
