@@ -52,7 +52,10 @@ def main() -> None:
             f"{kind}: SE {errors.min():.3f} to {errors.max():.3f}; over the bootstrap's, "
             f"{own.min():.2f} to {own.max():.2f}, median {np.median(own):.2f}"
         )
-        print("  by raw score:", *(f"{r}:{x:.2f}" for r, x in zip(seen.nonzero()[0], own, strict=True)))
+        print(
+            "  by raw score:",
+            *(f"{r}:{x:.2f}" for r, x in zip(seen.nonzero()[0], own, strict=True)),
+        )
 
 
 if __name__ == "__main__":

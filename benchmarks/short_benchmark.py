@@ -29,7 +29,9 @@ def most_informative(answers: np.ndarray, names: list[str]) -> pl.DataFrame:
     design, values = np.column_stack([theta, np.ones(len(theta))]), np.zeros((len(names), 2))
     for _ in range(60):
         chance = expit(values @ design.T)
-        hessian = np.einsum("in,np,nq->ipq", chance * (1 - chance), design, design) + 0.01 * np.eye(2)
+        hessian = np.einsum("in,np,nq->ipq", chance * (1 - chance), design, design) + 0.01 * np.eye(
+            2
+        )
         step = np.linalg.solve(hessian, ((answers.T - chance) @ design)[..., None])[..., 0]
         values += step / np.maximum(np.abs(step).max(axis=1, keepdims=True), 1)
         values /= np.maximum(np.abs(values[:, :1]) / 10, 1)
@@ -53,7 +55,9 @@ def run(rng: np.random.Generator, board: Board, model: str, clustered: bool) -> 
         "selected": [ogive.load(form).score(new[form["item"].to_list()], threads=1)["theta"]],
         "random": [fit.score(new[own], threads=1)["theta"] for own in random],
         "random, by accuracy": [new[own].sum_horizontal() for own in random],
-        "most informative": [ogive.load(plain).score(new[plain["item"].to_list()], threads=1)["theta"]],
+        "most informative": [
+            ogive.load(plain).score(new[plain["item"].to_list()], threads=1)["theta"]
+        ],
     }
     truths = theta[MODELS:], answers[MODELS:].mean(axis=1)
     return {

@@ -2,8 +2,8 @@
 
 python benchmarks/short_questionnaire.py FOLDER [--seed N] [--runs N] [--forms N]
 
-Each run calibrates on a random half. The other half's short scores are compared with their scores on
-all 29 items, by the root mean square gap.
+Each run calibrates on a random half. The other half's short scores are compared with their scores
+on all 29 items, by the root mean square gap.
 """
 
 import argparse

@@ -19,7 +19,9 @@ def equate(
     onto: Annotated[str, typer.Option(help="The old form, named likewise.", metavar="NAMES")],
     group: Annotated[
         str | None,
-        typer.Option(help="Equate observed scores here. Default: who took --form.", metavar="LABEL"),
+        typer.Option(
+            help="Equate observed scores here. Default: who took --form.", metavar="LABEL"
+        ),
     ] = None,
     wave: Annotated[str | None, typer.Option(help="And in this wave.", metavar="LABEL")] = None,
     dimension: Annotated[

@@ -41,7 +41,7 @@ class NextItem:
 
 
 class AdaptiveTest:
-    """What is worked out once for a group and wave. A call changes nothing, so threads can share it."""
+    """What is worked out once for a group and wave. It keeps nothing of any person."""
 
     def __init__(self, fit: FittedModel, group: object, wave: object) -> None:
         known = self._known = fit.calibration
@@ -60,7 +60,9 @@ class AdaptiveTest:
         self._bank = bank = Bank(known.items, random.uncertainty(True) if random else None)
         self._usable = sitting.usable(known)
         self._position = {item.source: at for at, item in enumerate(known.items)}
-        self._position |= {known.items[at].source: at for at in np.flatnonzero(self._usable).tolist()}
+        self._position |= {
+            known.items[at].source: at for at in np.flatnonzero(self._usable).tolist()
+        }
         self._omitted = omission_codes(ReadOptions(omitted=fit.facts.options.get("omitted")))
         self._categories: dict[tuple[int, str], int] = {}
 
@@ -100,7 +102,7 @@ class AdaptiveTest:
             left &= self._among(among)
         if dimension is not None:
             wanted = self._scales == scales_of(self._known, dimension)[0]
-            left &= self._sites[:, wanted].any(axis=1)[self._site]
+            left &= np.asarray(self._sites[:, wanted].any(axis=1))[self._site]
         best = self._best(np.flatnonzero(left), mean, covariance, wanted, seen)
 
         def by_scale(values: Floats) -> Any:
@@ -126,7 +128,11 @@ class AdaptiveTest:
             if not (value is None or np.ndim(value) == 0):
                 raise InputError(f"{name} has several answers. Give one person's, one to an item.")
             asked.append(at)
-            if (category := self._category(at, answer_label(str(value) if value is not None else ""))) != DROPPED:
+            if (
+                category := self._category(
+                    at, answer_label(str(value) if value is not None else "")
+                )
+            ) != DROPPED:
                 found.append((at, category))
         items, categories = np.array(found, int).reshape(-1, 2).T
         return asked, items, categories
@@ -157,7 +163,9 @@ class AdaptiveTest:
     def _among(self, patterns: object) -> Flags:
         matched, idle = matching(list(self._position), patterns)
         if idle:
-            raise InputError(f"among: no item matches {listing(idle)}. They are {listing(self._position)}.")
+            raise InputError(
+                f"among: no item matches {listing(idle)}. They are {listing(self._position)}."
+            )
         kept = np.zeros(len(self._items), bool)
         kept[[self._position[name] for name in matched]] = True
         return kept
@@ -192,7 +200,7 @@ class AdaptiveTest:
     def _best(
         self, left: Ints, mean: Floats, covariance: Floats, wanted: Flags, seen: Floats
     ) -> int | None:
-        """The item whose information takes most from the variances, on average over the posterior."""
+        """The item that takes most from the variances, on average over the posterior."""
         if not len(left):
             return None
         centre, sd = along(self._sites, mean, covariance)

@@ -1,9 +1,9 @@
 """The set of items with the least error variance under linear limits, by integer programming.
 
-Near any form the variance is close to a sum of squares, which straight segments can stand for. A few
-linear programmes of that kind find the best form of fractional items, and bring in items by their
-reduced costs. An integer programme then finds the best whole form nearby, and exchanges of one item
-for another settle it on the exact variance.
+Near any form the variance is close to a sum of squares, which straight segments can stand for. A
+few linear programmes of that kind find the best form of fractional items, and bring in items by
+their reduced costs. An integer programme then finds the best whole form nearby, and exchanges of
+one item for another settle it on the exact variance.
 """
 
 from collections.abc import Sequence
@@ -123,7 +123,7 @@ def _solve(
     if whole:
         found = milp(
             costs,
-            integrality=np.arange(len(costs)) < count,
+            integrality=(np.arange(len(costs)) < count).astype(int),
             bounds=Bounds(least, most),
             constraints=LinearConstraint(
                 vstack([matrix, equations]), np.r_[limits.low, centre], np.r_[limits.high, centre]
@@ -133,7 +133,7 @@ def _solve(
         return None if found.x is None else (found.x[:count], np.zeros(len(limits.low)))
     sides, ends = vstack([matrix, -matrix], format="csr"), np.r_[limits.high, -limits.low]
     finite, multipliers = np.flatnonzero(np.isfinite(ends)), np.zeros(len(ends))
-    found = linprog(
+    found = linprog(  # type: ignore[call-overload]
         costs, sides[finite], ends[finite], equations, centre, np.column_stack([least, most]),
         options={"presolve": False},
     )  # fmt: skip

@@ -69,13 +69,17 @@ class Content:
                         f"--limits {text}: {column} is no number for {listing(lacking)}. "
                         "Fill it in, or --exclude them."
                     )
-                yield Limit(f"sum({column})", np.arange(len(cells)), np.array(cells, float), low, high)
+                yield Limit(
+                    f"sum({column})", np.arange(len(cells)), np.array(cells, float), low, high
+                )
                 continue
             members: dict[str, list[int]] = {}
             for at, label in enumerate(map(answer_label, cells)):
                 members.setdefault(label, []).append(at)
             labels = [label for label in members if label]
-            kept = [k for k in labels if not value or k.casefold() == answer_label(value).casefold()]
+            kept = [
+                k for k in labels if not value or k.casefold() == answer_label(value).casefold()
+            ]
             if not kept:
                 raise InputError(
                     f"--limits {text} matches none of the items on offer, whose {column} is "

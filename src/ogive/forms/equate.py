@@ -170,7 +170,8 @@ def _named(
     if idle or not matched:
         labels = dict.fromkeys(label for each in every for label in each.place if label)
         raise InputError(
-            f"{flag} {listing(idle) or 'is empty, and'} matches none of the items: {listing(spelled)}."
+            f"{flag} {listing(idle) or 'is empty, and'} matches none of the items: "
+            + f"{listing(spelled)}."
             + f" It can also name who took the form: {listing(labels)}." * bool(labels)
         )
     scales = set(range(len(known.dimensions)) if dimension is None else scales_of(known, dimension))
@@ -225,7 +226,9 @@ def _variance(fit: FittedModel, gradient: Gradient, axis: int) -> Floats:
         row=pl.col("free").cum_sum() - 1, axis=pl.int_range(pl.len()).over("kind", "name")
     )
     is_item = pl.col("kind") == "item"
-    rows = rows.filter("free", is_item | (pl.col("kind") == "population") & (pl.col("axis") == axis))
+    rows = rows.filter(
+        "free", is_item | (pl.col("kind") == "population") & (pl.col("axis") == axis)
+    )
     owner = pl.when(is_item).then("owner").otherwise(pl.lit(POPULATION))
     keys = rows.drop_nulls("value_se").select(owner, "name", "row").rows()
     used = {row: gradient[item, name] for item, name, row in keys if (item, name) in gradient}
@@ -253,7 +256,7 @@ def _notes(fit: FittedModel, linked: bool, blank: bool, items: Sequence[Item]) -
         elif fit.is_bank:
             cure = "Give the folder of a fit or, made by this version, of a link."
         elif fit.sampling:
-            cure = "A saved fit has it for up to 1,000 parameters. Fit these two forms alone."
+            cure = "Fit these two forms alone, by --method ml, with up to 1,000 parameters."
         text = f"There are no standard errors, since the items' covariance is not known. {cure}"
         notes.append(Finding.warning("no_errors", text))
     return notes

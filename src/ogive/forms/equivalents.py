@@ -26,7 +26,9 @@ class Equivalents:
         # The two ends of the form's rise, and between them the θ of each sum that it passes.
         self._inside, self._points = self._roots()
         self._expected = np.array([each.expected(self._points) for each in self._forms])
-        rises = [f.expected(self._points + 1e-4) - f.expected(self._points - 1e-4) for f in self._forms]
+        rises = [
+            f.expected(self._points + 1e-4) - f.expected(self._points - 1e-4) for f in self._forms
+        ]
         self._ratio = rises[1][1:-1] / rises[0][1:-1].clip(1e-300)
         self._shares = np.concatenate([f.sums(self._theta) @ self._mass for f in self._forms])
 

@@ -12,10 +12,12 @@ MOST_ITEMS = 2000
 @dataclass(frozen=True, kw_only=True)
 class SelectOptions:
     cuts: object = option(
-        None, "Be precise at these scores, on any reporting scale. Default: for everybody.", "SCORES"
+        None,
+        "Be precise at these scores, on any reporting scale. Default: for everybody.",
+        "SCORES",
     )
     limits: object = option(
-        None, "On content, as in 'topic=algebra:3..5,passage:..2,sum(minutes):..30'.", "LIMITS"
+        None, "On content, as in 'topic=algebra:3..5, passage:..2, sum(minutes):..30'.", "LIMITS"
     )
     item_table: object = option(None, "A table with the columns that --limits names.", "FILE")
     include: object = option(None, "Items that the form must have: names or globs.", "NAMES")
@@ -23,7 +25,9 @@ class SelectOptions:
     dimension: object = option(None, "Measure only this scale. Default: all alike.", "NAME")
     group: object = option(None, "Make the form for this group. Default: all together.", "LABEL")
     wave: object = option(None, "And for this wave. Default: all together.", "LABEL")
-    population: object = option(None, "For an item table: θ's mean and SD. Default: 0,1.", "MEAN,SD")
+    population: object = option(
+        None, "For an item table: θ's mean and SD. Default: 0,1.", "MEAN,SD"
+    )
     seed: int = option(0, "Seed for the random forms that it is compared with.", "N")
 
     def __post_init__(self) -> None:

@@ -51,7 +51,11 @@ def _propagated(
             if variance < 1e-14 or 1 / variance <= precision[at]:
                 continue  # nothing is left to learn, or the rest make no distribution yet
             gap = nodes - level
-            log = loglik[at] - gap**2 / (2 * variance) - nodes * (pull[at] - precision[at] / 2 * nodes)
+            log = (
+                loglik[at]
+                - gap**2 / (2 * variance)
+                - nodes * (pull[at] - precision[at] / 2 * nodes)
+            )
             mass = np.exp(log - log.max())
             mass /= mass.sum()
             shift = mass @ gap

@@ -71,20 +71,25 @@ def selection(source: Any, length: int, options: SelectOptions) -> Selection:
     usable = np.any([target.usable for target in targets], axis=0)
     offered, included = _on_offer(known, usable, length, options)
     content = _content(source, fit, offered, options)
-    rows = [Limit("length", np.arange(len(offered)), np.ones(len(offered)), length, length), *content]
+    rows = [
+        Limit("length", np.arange(len(offered)), np.ones(len(offered)), length, length),
+        *content,
+    ]
     low, high = np.array([(row.low, row.high) for row in rows], float).T
     limits = Limits(matrix_of(rows, len(offered)), low, high, included)
 
     whole, at_cuts = _precisions(fit, targets, offered, cuts)
     if (chosen := assemble(at_cuts or whole, limits)) is None:
         raise InputError(
-            f"No form of {length} items meets --limits{' and --include' * bool(included.any())}. "
+            f"No form of {length} items was found that meets --limits"
+            f"{' and --include' * bool(included.any())}. "
             "Widen a limit, or change --length."
         )
     columns, sections = _comparison(known, targets, whole, at_cuts, cuts, chosen, options.seed)
     if content:
         totals = limits.matrix[1:, chosen].sum(axis=1)
-        cells = [[row.name, f"{n:g}"] for row, n in zip(content, totals, strict=True) if n or row.low]
+        shown = {row.name: f"{n:g}" for row, n in zip(content, totals, strict=True) if n or row.low}
+        cells = [list(pair) for pair in shown.items()]
         sections.append(("Content", [["limit", "total"], *cells[:40]]))
     table = _item_table(fit, offered[chosen]).hstack(columns)
     heading = f"{length:,} of {len(offered):,} items: {listing(table['item'], 20)}"
@@ -100,14 +105,16 @@ def _targets(
         own = {s: s.axes(known)[scale] for s in meant if scale in s.axes(known)}
         if not own:
             continue
-        grids = [prior_of(known, sitting.group).marginal(at) for sitting, at in own.items()]
+        grids = [prior_of(known, sitting.group).marginal(at, 801) for sitting, at in own.items()]
         sizes = np.array([known.groups[sitting.group].persons or 1 for sitting in own])
         theta, mass = np.array(grids).swapaxes(0, 1)
         mass *= sizes[:, None] / sizes.sum()
         mean = float((mass * theta).sum())
         sd = max(float(np.sqrt((mass * (theta - mean) ** 2).sum())), 1e-3)
         edges = mean + sd * (_STANDARD[1:] + _STANDARD[:-1]) / 2
-        below = sum(np.interp(edges, t, m.cumsum() - m / 2) for t, m in zip(theta, mass, strict=True))
+        below = sum(
+            np.interp(edges, t, m.cumsum() - m / 2) for t, m in zip(theta, mass, strict=True)
+        )
         items = np.array([scale in item.dimensions for item in known.items])
         items &= np.all([usable[sitting] for sitting in own], axis=0)
         first, at = next(iter(own.items()))
@@ -136,7 +143,9 @@ def _on_offer(
         )
     offered = np.flatnonzero(usable & ~excluded)
     if length > len(offered):
-        raise InputError(f"--length is {length}, and only {len(offered)} items are on offer. Lower it.")
+        raise InputError(
+            f"--length is {length}, and only {len(offered)} items are on offer. Lower it."
+        )
     if (count := included[offered].sum()) > length:
         raise InputError(f"--include has {count} items, and --length is {length}. Raise it.")
     return offered, included[offered]
@@ -186,7 +195,8 @@ def _in_theta(known: Calibration, target: _Target, cuts: Sequence[float]) -> Flo
     if (np.abs(theta - target.mean) > 8 * max(target.sd, 0.5)).any():
         raise InputError(
             f"--cuts {listing(f'{cut:g}' for cut in cuts)} lie far from the scores, whose mean is "
-            f"{origin + unit * target.mean:z.4g} and SD {unit * target.sd:.4g}. Give them in those units."
+            f"{origin + unit * target.mean:z.4g} and SD {unit * target.sd:.4g}. "
+            "Give them in those units."
         )
     return np.asarray(theta)
 
@@ -220,7 +230,13 @@ def _comparison(
         name = known.dimensions[target.scale] if len(targets) > 1 else None
         ending, where = (f"_{name}", f" of {name}") if name else ("", "")
         shares = 1 - np.array([scale.running(form) @ scale.weights for form in forms])
-        add(f"reliability{ending}", f"reliability{where}", shares, 0.9, 1 - scale.loss(np.ones(count)))
+        add(
+            f"reliability{ending}",
+            f"reliability{where}",
+            shares,
+            0.9,
+            1 - scale.loss(np.ones(count)),
+        )
         if at_cuts:
             unit = _reporting(known, target.scale)[1] * target.sd
             errors = unit * np.sqrt([at_cuts[at].running(form) for form in forms])
@@ -269,5 +285,11 @@ def _notes(
     moments = {f"{target.mean:z.2f},{target.sd:.2f}" for target in targets}
     if len(moments) == 1 and moments != {"0.00,1.00"}:
         text = f"To score the form in this population, pass --population {moments.pop()}."
+        notes.append(Finding.note("population", text))
+    if len(known.dimensions) > 1 and not fit.is_bank:
+        text = (
+            "As a bank, the form takes its scales as uncorrelated and equally spread. Score its "
+            "answers with the fit to use the fit's population."
+        )
         notes.append(Finding.note("population", text))
     return notes

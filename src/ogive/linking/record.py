@@ -113,13 +113,15 @@ class LinkRecord:
         sources, lines = chain.sources, chain.constants
         moments = [np.array(source.moments(chain.scale)) for source in sources]
         moments = [line[0] * own + [line[1], 0] for own, line in zip(moments, lines, strict=True)]
-        found = [_covariance(s, chain.scale, line[0]) for s, line in zip(sources, lines, strict=True)]
+        found = [
+            _covariance(s, chain.scale, line[0]) for s, line in zip(sources, lines, strict=True)
+        ]
         is_known = None not in found
         influence = [np.zeros((len(sources), 2, len(own[0]) if own else 0)) for own in found]
         for link in chain.links if is_known else ():
             for each in influence:
                 each[link.later] = each[link.earlier]
-            weighting = Weighting(*moments[link.earlier], self.spread)
+            weighting = Weighting(moments[link.earlier][0], moments[link.earlier][1], self.spread)
             for at, key, slopes in _derivatives(chain, link, weighting, self.method):
                 if (own := found[at]) and key in own[0]:
                     influence[at][link.later, :, own[0][key]] += slopes
@@ -132,8 +134,8 @@ class LinkRecord:
             listed = {n: to for n in source.on(chain.scale)
                       for to in (n, f"{n}@{source.name}") if to in rows}  # fmt: skip
             names = {n: listed.get(n) or names.get(n, n) for n in source.on(chain.scale)}
-            slopes = tuple(map(tuple, np.vstack(list(influence[at])).tolist()))
-            errors = LinkedErrors(tuple(own[0]), own[1], slopes) if own and is_known else None
+            pulls = tuple(map(tuple, np.vstack(list(influence[at])).tolist()))
+            errors = LinkedErrors(tuple(own[0]), own[1], pulls) if own and is_known else None
             mean, sd = moments[at].tolist()
             calibrations.append(LinkedCalibration(source.name, mean, sd, names, (*listed,), errors))
         return LinkedScale(chain.scale, tuple(calibrations), _jackknife(chain))
@@ -152,7 +154,7 @@ def read_record(path: Path) -> tuple[LinkedScale, ...]:
 def _covariance(
     source: Source, scale: str | None, slope: float
 ) -> tuple[dict[tuple[str, str], int], SavedCovariance] | None:
-    """Its free item parameters by position, and their covariance. None unless all of it is known."""
+    """Its free item parameters by position, and their covariance. None unless that is whole."""
     items = source.on(scale)
     if not (source.fit and source.fit.sampling) or any(item.further for item in items.values()):
         return None
