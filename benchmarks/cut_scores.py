@@ -2,13 +2,13 @@
 
     python benchmarks/cut_scores.py [--runs 300] [--seed 1] [--designs 1,2]
 
-The cuts are −1, 0 and 1. Coverage is the least and the most over the four levels of the first and
-the last wave of every group, and then the mean over the percentiles there. Everybody sits the test
-twice: the first sitting is fitted, and the second is scored to see how often the level stays.
+The cuts are −1, 0 and 1. Coverage is the mean, the least and the most over the four levels of the
+first and the last wave of every group, and then the mean over the percentiles there. Everybody sits
+the test twice: the first sitting is fitted, and the second scored to see how often the level stays.
 """
 
 import argparse
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -20,11 +20,16 @@ import ogive
 CUTS, RATINGS = np.array([-1.0, 0.0, 1.0]), (-0.8, 0.0, 0.8)
 
 
+@dataclass(frozen=True)
 class Twice(Panel):
     """The second half of its persons have the θ of the first."""
 
+    in_class: float = 0.0  # at the floor in both sittings
+
     def theta(self, rng, persons):
-        return np.tile(super().theta(rng, persons // 2), (2, 1))
+        theta = super().theta(rng, persons // 2)
+        theta[rng.random(len(theta)) < self.in_class] = -np.inf
+        return np.tile(theta, (2, 1))
 
 
 PANELS = {
@@ -38,7 +43,7 @@ PANELS = {
         800, 2, 10, clusters=40, options={"weight": "weight", "cluster": "school"}
     ),
     "1,000 persons, 8 ratings, 30% at the floor": Twice(
-        1000, 1, 8, RATINGS, floor=0.3, options={"latent": "floor"}
+        1000, 1, 8, RATINGS, in_class=0.3, options={"latent": "floor"}
     ),
 }
 
@@ -54,10 +59,10 @@ def one_run(panel, rng):
         level, mean = table["level"].to_numpy(), GROWTH * (table["wave"].to_numpy() - 1)
         edges = np.r_[-np.inf, CUTS, np.inf]
         outside = ndtr(edges[level] - mean) - ndtr(edges[level - 1] - mean)
-        return (1 - panel.floor) * outside + panel.floor * (level == 1)
+        return (1 - panel.in_class) * outside + panel.in_class * (level == 1)
 
     def percentiles(table):
-        below = (table["percentile"].to_numpy() / 100 - panel.floor) / (1 - panel.floor)
+        below = (table["percentile"].to_numpy() / 100 - panel.in_class) / (1 - panel.in_class)
         return GROWTH * (table["wave"].to_numpy() - 1) + ndtri(below)
 
     data, theta = replace(panel, persons=2 * panel.persons).draw(rng)
@@ -82,7 +87,7 @@ def main(runs, seed, designs):
         results = zip(*(one_run(panel, rng) for _ in range(runs)), strict=True)
         shares, percentiles, decisions = (np.mean(own, axis=0) for own in results)
         print(
-            f"| {name} | {shares.min():.1%} to {shares.max():.1%} | "
+            f"| {name} | {shares.mean():.1%} ({shares.min():.1%} to {shares.max():.1%}) | "
             f"{np.nanmean(percentiles):.1%} | {' | '.join(f'{own:.3f}' for own in decisions)} |",
             flush=True,
         )

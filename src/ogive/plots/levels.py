@@ -16,7 +16,7 @@ _ROOM = 0.05  # the least share that has room for its number
 def proficiency(fit: FittedModel) -> Figure:
     """A bar for each group and wave, split into the shares at the levels."""
     scales = split(needed(fit, "proficiency"), "dimension", MOST_PANELS)
-    names = level_names(fit.calibration)
+    names = level_names(fit.calibration.cuts)
     most = min(max(len(rows) for _, rows in scales) // len(names), _MOST_BARS)
     titles = [scale for scale, _ in scales]
     figure, made = panels(titles, 0.5 + 0.28 * most, left=1.9, right=1.6, across=1)

@@ -16,6 +16,8 @@ from ogive.results.calibration import Calibration
 from ogive.results.joint_covariance import JointCovariance, LazyCovariance
 from ogive.results.lazy_tables import Diagnostics
 
+NO_ANSWERS = "A table of parameters has no persons and no estimates. Score answers, or fit them."
+
 
 @dataclass(frozen=True)
 class Facts:

@@ -24,7 +24,9 @@ from ogive.model.items.registry import item_model
 from ogive.options import Options
 from ogive.results.assembly import plain_options
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
-from ogive.results.fitted_model import Facts, FittedModel
+from ogive.results.diagnostic_names import DIAGNOSTICS, REMARKS
+from ogive.results.fitted_model import NO_ANSWERS, Facts, FittedModel
+from ogive.results.lazy_tables import remark_table
 from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.results.saved_fit import INDEX
 
@@ -63,7 +65,7 @@ def load_bank(
             "no item has a b or b1. Give a table of parameters, or a saved fit's folder."
         )
     covariance = tuple(map(tuple, (sd**2 * np.eye(len(axes))).tolist()))
-    group = GroupCalibration(0, axes, (mean,) * len(axes), covariance)
+    group = GroupCalibration(1, axes, (mean,) * len(axes), covariance)  # a weight, for one group
     uncoded = tuple(at for at, own in enumerate(declared.items) if _is_uncoded(own))
     calibration = Calibration(
         items, declared.dimensions, (None,), (None,), (group,), uncoded=uncoded
@@ -77,6 +79,7 @@ def load_bank(
     settled = Convergence(True, 0, "nothing was estimated", 0.0)
     facts = Facts(None, 0, 0, 0, None, settled, tuple(findings), options)
     tables = {"items": _items(calibration, rows), "population": _population(calibration)}
+    tables[REMARKS] = remark_table(dict.fromkeys(DIAGNOSTICS, NO_ANSWERS))
     bank = FittedModel(facts, calibration, tables, pandas)
     return with_scaled_tables(with_reporting(bank, scale, cuts, carried_constants(table)))
 

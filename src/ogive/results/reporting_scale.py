@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -190,8 +191,9 @@ def scale_words(known: Calibration) -> str:
     return "; ".join(f"{formula(own)} for {name}" for name, own in constants_of(known).items())
 
 
-def level_names(known: Calibration) -> list[str]:
-    return [f"below {known.cuts[0]:g}", *(f"from {cut:g}" for cut in known.cuts)]
+def level_names(cuts: Sequence[float]) -> list[str]:
+    inner = (f"{low:g} to {high:g}" for low, high in pairwise(cuts))
+    return [f"below {cuts[0]:g}", *inner, f"from {cuts[-1]:g}"]
 
 
 def _far_cuts(known: Calibration) -> Iterator[Finding]:

@@ -125,11 +125,12 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     if (responders := main_rows(fit, "responders")) is not None:
         tables[f"Responders: θ changed by {fit.facts.options['meaningful']} or more"] = responders
     if (levels := main_rows(fit, "proficiency")) is not None:
-        tables["Share at each level"] = _levels_across(levels, level_names(fit.calibration))
+        tables["Share at each level"] = _levels_across(levels, level_names(fit.calibration.cuts))
     if (decisions := main_rows(fit, "classification")) is not None:
         cut = pl.col("cut").map_elements("{:g}".format, pl.String).fill_null("all")
         decisions = decisions.with_columns(cut)
-        tables["Classification, and the raw score that reaches each cut"] = decisions
+        raw = ", and the raw score that reaches each cut" * bool(decisions["raw"].count())
+        tables[f"Classification{raw}"] = decisions
     if (pairs := main_rows(fit, "correlations")) is not None:
         same_wave = pl.col("wave").eq_missing(pl.col("other_wave"))
         tables["Correlations between scales"] = pairs.filter(same_wave).drop("other_wave")

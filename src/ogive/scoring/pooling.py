@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from ogive.errors import InputError
 from ogive.inference.standard_errors import needs_sandwich
 from ogive.new_files import FileSet
 from ogive.results.columns import numbers, with_error
+from ogive.results.reporting_scale import level_names
 from ogive.results.row_labels import like_rows
 from ogive.results.saved_fit import write_table
 from ogive.scoring.conditioning import Conditioning
@@ -74,8 +74,7 @@ class PlausibleValues:
     def shares(self, cuts: ArrayLike, by: Names = ()) -> Any:
         """The share in each level of θ that the cuts mark off, lowest first."""
         edges = _rising(cuts, -math.inf, math.inf, "cuts must be finite numbers")
-        terms = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
-        terms = [f"below {edges[0]:g}", *terms, f"from {edges[-1]:g}"]
+        terms = level_names(edges.tolist())
         return self._ready(by, terms, lambda own, _: own.shares(edges))
 
     def quantiles(

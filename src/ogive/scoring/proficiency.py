@@ -76,7 +76,7 @@ def _tables(analysis: Analysis, sample: Sample) -> dict[str, pl.DataFrame]:
     edges = np.cumsum([own.shape[1] for own in terms])
     left = np.ones(edges[-1])
     if not (sample.design.has_real_time or analysis.options.unit_variance):
-        left *= left_by_items(sample, terms)
+        left *= left_by_items(analysis, sample, terms)
     found: dict[str, list[pl.DataFrame]] = {}
     for at, own in enumerate(groups):
         if not len(own.cuts):

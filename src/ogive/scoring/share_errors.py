@@ -16,6 +16,9 @@ from ogive.engine.person_scores import PersonScores
 from ogive.engine.wave_weights import weights_in
 from ogive.estimation.estimates import Estimates
 from ogive.model.design import Design
+from ogive.model.item_prior import ItemPrior
+from ogive.model.stated_prior import parse_prior
+from ogive.results.fitted_model import Analysis
 from ogive.scoring.posteriors import Sample
 
 _PERSONS_PER_PARAMETER, _MOST_PRODUCTS = 4, 3e10  # for a regression on the persons' scores
@@ -42,14 +45,15 @@ def shares_and_residuals(
     return with_chances[0] / sums[0, 0], weight[:, None] * (chances - fitted) / sums[0, 0]
 
 
-def left_by_items(sample: Sample, terms: Sequence[Floats]) -> Floats | float:
+def left_by_items(analysis: Analysis, sample: Sample, terms: Sequence[Floats]) -> Floats | float:
     """The part of each error's variance that remains once the items have been estimated too.
 
     `terms` has each group's (n, k) from `shares_and_residuals`. On a short test the items
     follow much of whatever is uneven in the sample. Where the regression on the persons' scores
     that shows this does not apply, or costs too much, all is taken to remain.
     """
-    responses, size = sample.design.responses, sample.expectation.point.model.size
+    responses, point = sample.design.responses, sample.expectation.point
+    size, items = point.model.size, point.model.items
     count, weight = responses.person_count, responses.weight_or_ones
     if (
         count < _PERSONS_PER_PARAMETER * size
@@ -60,7 +64,6 @@ def left_by_items(sample: Sample, terms: Sequence[Floats]) -> Floats | float:
     ):
         return 1.0
     persons, row = PersonScores(sample.expectation), sample.design.row_in_group
-    projector = sample.expectation.point.model.items.projector
     edges = np.cumsum([0, *(own.shape[1] for own in terms)])
 
     def products(part: Part, block: PersonBlock, table: PatternTable) -> tuple[Floats, ...]:
@@ -77,16 +80,20 @@ def left_by_items(sample: Sample, terms: Sequence[Floats]) -> Floats | float:
         return sums
 
     def free(rows: Floats) -> Floats:
-        rows, items = sample.expectation.point.pull_back(rows), sample.expectation.point.model.items
-        return np.vstack([projector @ rows[: items.size], rows[items.size :]])
+        of_items, others = np.split(point.pull_back(rows), [items.size])
+        return np.vstack([items.projector @ of_items, others])
 
     among, mixed, squares = sample.expectation.tables.sum_over_persons(products)
-    values, vectors = np.linalg.eigh(free(free(among).T))
-    kept = values > _DEPENDENT * values[-1]
-    explained = ((vectors[:, kept].T @ free(mixed)) ** 2 / values[kept, None]).sum(axis=0)
-    return np.asarray((1 - explained / squares.clip(1e-300)) * count / (count - kept.sum())).clip(
-        0, 1
+    information, held = (
+        among.copy(),
+        np.isin(range(len(responses.items)), [*analysis.estimates.held]),
     )
+    prior = ItemPrior(parse_prior(analysis.options.prior), held, point)
+    prior.information(point.item_values).add_to(information)
+    inverse = np.linalg.pinv(free(free(information).T), _DEPENDENT, hermitian=True)
+    explained = (free(mixed) * (inverse @ free(mixed))).sum(axis=0)
+    unbiasing = count / (count - np.vdot(inverse, free(free(among).T)))
+    return np.asarray(np.clip((1 - explained / squares.clip(1e-300)) * unbiasing, 0, 1))
 
 
 def implied_variance(

@@ -135,8 +135,10 @@ def conversion_table(
         theta, mass = prior_of(calibration, group).marginal(at, nodes=321, reach=8.0)
         margins = Margins(calibration, bank, np.full(len(form), row), form)
         table = _form_table(margins, theta, mass, *calibration.end_class(group))
-        if (raw := _raw_scores(calibration, bank, form, table["sum_score"])) is not None:
-            table.insert_column(2, raw)
+        coding = raw_coding([bank.items[item] for item in form])
+        if coding and set(calibration.uncoded).isdisjoint(form.tolist()):
+            raw = (coding[0] + coding[1] * table["sum_score"].to_numpy()).round(9)
+            table.insert_column(2, pl.Series("raw", raw if (raw % 1).any() else raw.astype(int)))
         aside = (i.name for i in bank.items if axis.dimension in i.dimensions and not i.fixed)
         if names := ", ".join(aside):
             table = table.with_columns(not_counted=pl.lit(names))
@@ -149,18 +151,15 @@ def conversion_table(
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def _raw_scores(known: Calibration, bank: Bank, form: Ints, sums: pl.Series) -> pl.Series | None:
-    """The sums in the user's own codes, once reversed items are turned round. None unless all the
-    codes are numbers one step apart."""
-    scales = [bank.items[at].answer_scale or bank.items[at].categories for at in form]
-    if set(form.tolist()) & set(known.uncoded) or not all(map(is_number, chain(*scales))):
+def raw_coding(items: Sequence[Item]) -> tuple[float, float] | None:
+    """The lowest sum of the user's own codes, once reversed items are turned round, and what a point
+    adds to it. None unless all the codes are numbers that lie one such step apart."""
+    scales = [item.answer_scale or item.categories for item in items]
+    if not all(map(is_number, chain(*scales))):
         return None
     codes = [np.array(own, float) for own in scales]
     steps = np.concatenate([np.diff(own) * np.sign(own[-1] - own[0]) for own in codes])
-    if not np.allclose(steps, steps[0]):
-        return None
-    raw = (sum(own.min() for own in codes) + steps[0] * sums.to_numpy()).round(9)
-    return pl.Series("raw", raw.astype(int) if (raw % 1 == 0).all() else raw)
+    return (sum(own.min() for own in codes), steps[0]) if np.allclose(steps, steps[0]) else None
 
 
 def lacks_whole_forms(sample: Sample) -> bool:
