@@ -108,5 +108,8 @@ def test_the_command_takes_an_imported_table_and_a_links_folder(tmp_path, monkey
             pl.read_csv(result.stdout_bytes)["theta"], fits[0].scores["theta"], atol=1e-6
         )
     assert "8 items (8 2pl) with known parameters" in str(ogive.load("linked"))
+    assert len(ogive.simulate(ogive.load("linked"), persons=7).data) == 7
+    with pytest.raises(ogive.InputError, match="has no persons"):
+        ogive.load("linked").table("scores")
     with pytest.raises(ogive.InputError, match="no results to save"):
         ogive.load("linked").save("again")

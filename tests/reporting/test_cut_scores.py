@@ -72,6 +72,12 @@ def test_errors_are_those_of_refitting_on_a_short_test():
         assert_allclose(filled(fit.table(name)[f"{column}_se"]), refitted, rtol=0.3)
 
 
+def test_a_prior_on_guessing_leaves_its_error_in_the_shares():
+    data = panel(9, 1000, 1, guessing=0.2)
+    loose, firm = (fitted(data, model="3pl", prior=f"logit_c=-1.4,{sd}") for sd in (2, 0.05))
+    assert filled(firm.proficiency["share_se"] > loose.proficiency["share_se"]).all()
+
+
 def test_accuracy_and_consistency_are_those_of_two_sittings():
     rng = np.random.default_rng(4)
     theta = rng.normal(size=20_000)

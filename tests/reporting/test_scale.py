@@ -66,6 +66,11 @@ def test_a_link_can_set_the_scale():
     assert_allclose(population["scaled_mean", "scaled_sd"].row(0), (50, 10))
 
 
+def test_a_change_in_points_is_not_taken_silently():
+    notes = fitted(panel(7, 200), scale="50,10", meaningful=5, report=False).notes
+    assert any("--meaningful 5 is in θ" in note for note in notes)
+
+
 def test_each_dimension_has_its_own_constants():
     table = pl.DataFrame({"item": [f"q{at}" for at in range(8)], "dimension": [*"aaaabbbb"]})
     fit = fitted(panel(5, 400, 1), item_table=table, model="rasch", cuts=500)

@@ -19,6 +19,7 @@ from ogive.findings import Finding, texts
 from ogive.linking.chain import LinkChain, LinkOptions
 from ogive.linking.constants import BY_MOMENTS, METHODS
 from ogive.linking.linked_items import item_tables
+from ogive.linking.record import RECORD, LinkRecord
 from ogive.linking.sources import Source, load_sources
 from ogive.linking.tables import chain_tables, stack
 from ogive.new_files import write_new
@@ -39,6 +40,7 @@ class Linking:
     method: str
     tables: Mapping[str, pl.DataFrame]
     notes: tuple[str, ...]
+    _record: LinkRecord
     pandas: bool = False
 
     @property
@@ -72,9 +74,10 @@ class Linking:
         return like_rows(self.tables[name], None, self.pandas)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write a CSV file for each table. Replaces no file."""
+        """Write a CSV file for each table, and link.json for equating. Replaces no file."""
         tables = {Path(folder, f"{name}.csv"): table for name, table in self.tables.items()}
-        write_new({path: escape_formulas(table).write_csv for path, table in tables.items()})
+        writers = {path: escape_formulas(table).write_csv for path, table in tables.items()}
+        write_new({**writers, Path(folder, RECORD): self._record.write})
 
     def __repr__(self) -> str:
         sections = [
@@ -153,7 +156,8 @@ def link(
     tables = {name: with_scaled(name, table, constants) for name, table in tables.items()}
     for name, table in items.items():  # a later calibration's constants held on its own θ
         tables[name] = with_scaled("items", table.drop(SCALE_COLUMNS, strict=False), constants)
-    return Linking(method, tables, texts(notes), pandas)
+    record = LinkRecord(chains, items["items"], method, spread)
+    return Linking(method, tables, texts(notes), record, pandas)
 
 
 def _reporting_scale(sources: Sequence[Source], scale: object) -> tuple[Constants, list[Finding]]:

@@ -165,6 +165,8 @@ def with_reporting(
     known = replace(known, reporting=tuple(constants.values()))
     known = replace(known, cuts=cut_scores(cuts) or known.cuts)
     findings += _far_cuts(known) if cuts is not None else ()
+    if known.reporting and not fit.calibration.reporting:
+        findings += _far_change(known, fit.facts.options.get("meaningful"))
     facts = replace(fit.facts, findings=(*fit.facts.findings, *findings))
     return replace(fit, facts=facts, calibration=known)
 
@@ -194,6 +196,13 @@ def scale_words(known: Calibration) -> str:
 def level_names(cuts: Sequence[float]) -> list[str]:
     inner = (f"{low:g} to {high:g}" for low, high in pairwise(cuts))
     return [f"below {cuts[0]:g}", *inner, f"from {cuts[-1]:g}"]
+
+
+def _far_change(known: Calibration, meaningful: float | None) -> Iterator[Finding]:
+    low, high = known.reach(1)
+    if meaningful and meaningful > high - low:
+        text = f"--meaningful {meaningful:g} is in θ, and not in the points of the reporting scale."
+        yield Finding.warning("far_change", text)
 
 
 def _far_cuts(known: Calibration) -> Iterator[Finding]:

@@ -60,7 +60,6 @@ def left_by_items(analysis: Analysis, sample: Sample, terms: Sequence[Floats]) -
         or count * size**2 > _MOST_PRODUCTS
         or responses.wave_factor is not None
         or responses.schools
-        or sample.calibration.random_items
     ):
         return 1.0
     persons, row = PersonScores(sample.expectation), sample.design.row_in_group
@@ -93,7 +92,10 @@ def left_by_items(analysis: Analysis, sample: Sample, terms: Sequence[Floats]) -
     inverse = np.linalg.pinv(free(free(information).T), _DEPENDENT, hermitian=True)
     explained = (free(mixed) * (inverse @ free(mixed))).sum(axis=0)
     unbiasing = count / (count - np.vdot(inverse, free(free(among).T)))
-    return np.asarray(np.clip((1 - explained / squares.clip(1e-300)) * unbiasing, 0, 1))
+    left = np.clip((1 - explained / squares.clip(1e-300)) * unbiasing, 0, 1)
+    # Items with few answers follow the sample only as far as their distribution lets them.
+    random = sample.calibration.random_items
+    return np.asarray(left + (1 - left) * (random.shrinkage / max(items.free, 1) if random else 0))
 
 
 def implied_variance(

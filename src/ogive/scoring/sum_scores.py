@@ -152,8 +152,8 @@ def conversion_table(
 
 
 def raw_coding(items: Sequence[Item]) -> tuple[float, float] | None:
-    """The lowest sum of the user's own codes, once reversed items are turned round, and what a point
-    adds to it. None unless all the codes are numbers that lie one such step apart."""
+    """The lowest sum of the user's own codes, once reversed items are turned round, and what a
+    point adds to it. None unless all the codes are numbers that lie one such step apart."""
     scales = [item.answer_scale or item.categories for item in items]
     if not all(map(is_number, chain(*scales))):
         return None
