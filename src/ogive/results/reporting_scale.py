@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -164,6 +165,8 @@ def with_reporting(
     known = replace(known, reporting=tuple(constants.values()))
     known = replace(known, cuts=cut_scores(cuts) or known.cuts)
     findings += _far_cuts(known) if cuts is not None else ()
+    if known.reporting and not fit.calibration.reporting:
+        findings += _far_change(known, fit.facts.options.get("meaningful"))
     facts = replace(fit.facts, findings=(*fit.facts.findings, *findings))
     return replace(fit, facts=facts, calibration=known)
 
@@ -190,8 +193,16 @@ def scale_words(known: Calibration) -> str:
     return "; ".join(f"{formula(own)} for {name}" for name, own in constants_of(known).items())
 
 
-def level_names(known: Calibration) -> list[str]:
-    return [f"below {known.cuts[0]:g}", *(f"from {cut:g}" for cut in known.cuts)]
+def level_names(cuts: Sequence[float]) -> list[str]:
+    inner = (f"{low:g} to {high:g}" for low, high in pairwise(cuts))
+    return [f"below {cuts[0]:g}", *inner, f"from {cuts[-1]:g}"]
+
+
+def _far_change(known: Calibration, meaningful: float | None) -> Iterator[Finding]:
+    low, high = known.reach(1)
+    if meaningful and meaningful > high - low:
+        text = f"--meaningful {meaningful:g} is in θ, and not in the points of the reporting scale."
+        yield Finding.warning("far_change", text)
 
 
 def _far_cuts(known: Calibration) -> Iterator[Finding]:
