@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import ogive
 from ogive.cli.main import app
+from ogive.forms.equivalents import Equivalents
 
 KINDS = ["true_score", "observed_score"]
 ERRORS = [f"{kind}_se" for kind in KINDS]
@@ -63,6 +64,12 @@ def separate(forms):
     return {name: ogive.fit(form, **QUIET) for name, form in zip("XY", forms, strict=True)}
 
 
+@pytest.fixture
+def first_order(monkeypatch):
+    """The delta method alone, before observed scores' errors are carried across their kinks."""
+    monkeypatch.setattr(Equivalents, "errors", lambda _, variances: np.sqrt(variances.clip(0)))
+
+
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 10_000), st.integers(1, 7), st.integers(1, 7))
 def test_mixed_forms_match_the_twin(seed, length, other):
@@ -88,7 +95,7 @@ def test_real_forms_match_the_twin(shared, linked):
     assert_allclose(table[KINDS], by_twin(source.items, x.columns, y.columns, *moments), atol=1e-6)
 
 
-def test_errors_are_the_twins_derivatives_times_the_covariance(forms, joint):
+def test_errors_are_the_twins_derivatives_times_the_covariance(forms, joint, first_order):
     names, free = [form.columns for form in forms[::-1]], joint.parameters.filter("free")
     moments = dict(zip(["mean", "sd"], joint.population.select("mean", "sd").row(1), strict=True))
     start, slopes = by_twin(joint.items, *names, **moments), []
@@ -106,7 +113,7 @@ def test_errors_are_the_twins_derivatives_times_the_covariance(forms, joint):
 
 
 @pytest.mark.parametrize("method", ["stocking-lord", "haebara", "mean-mean", "mean-sigma"])
-def test_a_links_errors_are_those_of_linking_again(separate, method):
+def test_a_links_errors_are_those_of_linking_again(separate, method, first_order):
     def equated(tables):
         linking = ogive.link(tables, method=method, anchors="a*")
         line = linking.constants.select("intercept", "slope").row(1)
@@ -123,6 +130,19 @@ def test_a_links_errors_are_those_of_linking_again(separate, method):
     table = ogive.equate(ogive.link(separate, method=method, anchors="a*"), "Y", "X")
     assert_allclose(table[KINDS], start, atol=1e-9)
     assert_allclose(table[ERRORS], np.sqrt(variance), rtol=0.04, atol=1e-6)
+
+
+def test_an_error_at_a_kink_is_that_of_drawing_the_parameters(shared):
+    """At raw scores 33 and 34 the slope jumps, and the delta method alone is 39% and 50% off."""
+    x, y = (pl.read_csv(shared / "data" / f"form_{name}.csv") for name in "xy")
+    fit, draws = ogive.fit([x, y], drift="keep", **QUIET), []
+    covariance = fit.covariance_of(fit.items["item"].to_list()).to_numpy()
+    for errors in np.random.default_rng(0).multivariate_normal(np.zeros(120), covariance, 300):
+        a, b = errors.reshape(-1, 2).T
+        items = fit.items.with_columns(pl.col("a") + a, pl.col("b") + b)
+        draws.append(ogive.equate(items, "X*,A*", "Y*,A*")["observed_score"])
+    stated = ogive.equate(fit, "X*,A*", "Y*,A*")["observed_score_se"]
+    assert_allclose(stated[5:35], np.std(draws, axis=0)[5:35], rtol=0.15)
 
 
 def test_the_linking_error_is_a_jackknife_over_anchors(separate):

@@ -98,8 +98,9 @@ def equating_table(
     origin, unit = _coding(known, other, "--onto", notes)
     raw = (start + step * np.arange(forms[0].top + 1)).round(9)
     columns = [pl.Series("raw", raw.astype(int) if (raw == raw.round()).all() else raw)]
+    by_kind = unit * np.stack([equivalents.errors(sampling), equivalents.errors(anchors)], axis=1)
     for row, name in enumerate(("true_score", "observed_score")):
-        errors = unit * np.sqrt(np.clip([sampling[row], anchors[row]], 0, None))
+        errors = by_kind[row]
         columns += with_error(name, origin + unit * equivalents.values[row], errors[0])
         columns += [numbers(f"{name}_linking_error", errors[1])] * bool(link)
     return pl.DataFrame(columns), notes

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from ogive.arrays import Floats
 from ogive.forms.form import STEP, Form
@@ -12,6 +13,8 @@ from ogive.results.calibration import Calibration
 from ogive.scoring.prior import prior_of
 
 _STANDARD = np.sinh(np.linspace(-10, 10, 201))  # far enough for the flattest curves to level out
+_NORMAL = ndtri(np.arange(0.5, 200) / 200)  # equally likely values
+_NORMAL /= _NORMAL.std()
 _HALVINGS = 36
 _NEGLIGIBLE = 1e-9  # of a point
 
@@ -97,20 +100,42 @@ class Equivalents:
         true = np.interp(raw, [0, own[0], own[-1], raw[-1]], [0, other[0], other[-1], top])
         true[self._inside] = other[1:-1] - self._ratio * (own[1:-1] - raw[self._inside])
         true[[0, -1]] = 0, top
+        mine, theirs = self._distributions(shares)
+        return np.array([true, _with_rank(theirs, *_tails(mine))])
+
+    def _distributions(self, shares: Floats) -> list[Floats]:
+        """Of both forms' sums, with any class at the floor or ceiling."""
         end, in_class = self._forms[0].known.end_class(self._group)
-        sides = np.split((1 - in_class) * shares + 1e-300, [len(raw)])
+        sides = np.split((1 - in_class) * shares + 1e-300, [len(self._raw)])
         for side, form in zip(sides, self._forms, strict=True):
             side[form.ends[int(end == "ceiling")]] += in_class
-        return np.array([true, equipercentile(*sides)])
+        return sides
+
+    def errors(self, variances: Floats) -> Floats:
+        """The values' errors, from their variances by the delta method.
+
+        An observed score is a broken line in its rank, whose slope jumps at every half point. So
+        its error is turned into that of the rank's log odds, and carried along the whole line.
+        """
+        (true, observed), (own, other) = (
+            np.sqrt(variances.clip(0)),
+            self._distributions(self._shares),
+        )
+        below, above = _tails(own)
+        density = other[np.floor(self.values[1] + 0.5).astype(int).clip(0, len(other) - 1)]
+        odds = np.exp(_NORMAL[:, None] * (observed * density / (below * above)).clip(0, 10))
+        total = below * odds + above
+        return np.array([true, _with_rank(other, below * odds / total, above / total).std(axis=0)])
 
 
-def equipercentile(own: Floats, other: Floats) -> Floats:
-    """The score with the same percentile rank, where each sum is spread over ± 1/2."""
+def _tails(shares: Floats) -> tuple[Floats, Floats]:
+    """The shares below and above each sum, with half of its own in each."""
+    return shares.cumsum() - shares / 2, shares[::-1].cumsum()[::-1] - shares / 2
 
-    def from_below(own: Floats, other: Floats) -> Floats:
-        edges = np.arange(len(other) + 1) - 0.5
-        return np.asarray(np.interp(own.cumsum() - own / 2, np.r_[0, other.cumsum()], edges))
 
+def _with_rank(shares: Floats, below: Floats, above: Floats) -> Floats:
+    """The scores with these tails, where each sum is spread over ± 1/2."""
+    edges = np.arange(len(shares) + 1) - 0.5
     # Ranks near 1 have lost their digits, so the upper half counts from the top.
-    from_above = len(other) - 1 - from_below(own[::-1], other[::-1])[::-1]
-    return np.where(own.cumsum() - own / 2 < 0.5, from_below(own, other), from_above)
+    from_above = np.interp(above, np.r_[0, shares[::-1].cumsum()], edges[::-1])
+    return np.where(below < 0.5, np.interp(below, np.r_[0, shares.cumsum()], edges), from_above)
