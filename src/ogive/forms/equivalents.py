@@ -138,4 +138,5 @@ def _with_rank(shares: Floats, below: Floats, above: Floats) -> Floats:
     edges = np.arange(len(shares) + 1) - 0.5
     # Ranks near 1 have lost their digits, so the upper half counts from the top.
     from_above = np.interp(above, np.r_[0, shares[::-1].cumsum()], edges[::-1])
-    return np.where(below < 0.5, np.interp(below, np.r_[0, shares.cumsum()], edges), from_above)
+    from_below = np.interp(below, np.r_[0, shares.cumsum()], edges)
+    return np.asarray(np.where(below < 0.5, from_below, from_above))
