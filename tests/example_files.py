@@ -30,6 +30,12 @@ def year(number):
     return answers(waves=3).filter(wave=number).drop("wave")
 
 
+def form(letter, wave):
+    names = [f"{letter}{number}" for number in range(1, 8)] + [f"A{n}" for n in range(1, 6)]
+    table = answers(names, waves=2).filter(wave=wave)
+    return table.select(names)
+
+
 def children():
     person = pl.col("person")
     return answers(waves=3).with_columns(
@@ -92,6 +98,8 @@ def write_files(code):
         "2023.csv": lambda: year(1),
         "2024.csv": lambda: year(2),
         "2025.csv": lambda: year(3),
+        "form_x.csv": lambda: form("X", 2),
+        "form_y.csv": lambda: form("Y", 1),
         "children.csv": children,
         "randomised.csv": trial,
         "timss.csv": timss,

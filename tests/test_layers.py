@@ -23,7 +23,7 @@ LAYERS = [
     "results",
     "scoring",
     "diagnostics linking simulation",
-    "pipeline",
+    "pipeline forms",
     "plots cluster",
     "report",
     "front",

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ogive import plots
     from ogive.api import fit, load
     from ogive.diagnostics.checking.check import check
+    from ogive.forms.equate import equate
+    from ogive.forms.select import select
     from ogive.front import Fit
     from ogive.linking.exchange.convert import export_items, import_items
     from ogive.linking.link import link
@@ -20,12 +22,14 @@ __all__ = [
     "InputError",
     "check",
     "compare",
+    "equate",
     "export_items",
     "fit",
     "import_items",
     "link",
     "load",
     "plots",
+    "select",
     "simulate",
 ]
 
@@ -34,11 +38,13 @@ _HOMES = {
     "Fit": "ogive.front",
     "check": "ogive.diagnostics.checking.check",
     "compare": "ogive.results.comparison",
+    "equate": "ogive.forms.equate",
     "export_items": "ogive.linking.exchange.convert",
     "fit": "ogive.api",
     "import_items": "ogive.linking.exchange.convert",
     "link": "ogive.linking.link",
     "load": "ogive.api",
+    "select": "ogive.forms.select",
     "simulate": "ogive.simulation.simulate",
 }
 

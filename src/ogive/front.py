@@ -25,6 +25,7 @@ from ogive.results.term_tests import joint_test
 from ogive.scoring.options import ScoreOptions
 
 if TYPE_CHECKING:
+    from ogive.forms.adaptive import AdaptiveTest, NextItem
     from ogive.scoring.pooling import PlausibleValues
 
 
@@ -255,6 +256,26 @@ class Fit(FittedModel):
 
     def _answers_in_pandas(self, data: Any) -> bool:
         return is_pandas(data) or (self.pandas and not isinstance(data, pl.DataFrame))
+
+    def next_item(
+        self,
+        answers: Any = None,
+        *,
+        among: str | Sequence[str] | None = None,
+        dimension: str | None = None,
+        as_group: Any = None,
+        as_wave: Any = None,
+    ) -> "NextItem":
+        """The most useful `item` left after one person's {item: answer}, and the score so far."""
+        if (key := (repr(as_group), repr(as_wave))) not in self._adaptive:
+            from ogive.forms.adaptive import AdaptiveTest
+
+            self._adaptive[key] = AdaptiveTest(self, as_group, as_wave)
+        return self._adaptive[key].next_item(answers, among, dimension)
+
+    @cached_property
+    def _adaptive(self) -> dict[tuple[str, str], "AdaptiveTest"]:
+        return {}
 
     def sum_scores(self, items: str | Sequence[str] | None = None) -> Any:
         """The EAP for each sum score on each wave's items, or on the `items` of one form."""

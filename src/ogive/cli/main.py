@@ -6,10 +6,12 @@ import typer
 
 from ogive.cli.check import check
 from ogive.cli.compare import compare
+from ogive.cli.equate import equate
 from ogive.cli.exchange import export, import_
 from ogive.cli.fit import demo, fit
 from ogive.cli.link import link
 from ogive.cli.score import score
+from ogive.cli.select import select
 from ogive.cli.shell import FileCommand, Program
 from ogive.cli.simulate import simulate
 from ogive.cli.study import study
@@ -19,7 +21,7 @@ app = typer.Typer(
     cls=Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
-for command in (fit, check, score, compare, link, simulate, export, demo):
+for command in (fit, check, score, compare, link, equate, select, simulate, export, demo):
     app.command(cls=FileCommand)(refusing(command))
 app.command("import", cls=FileCommand)(refusing(import_))
 app.add_typer(study, name="study")
