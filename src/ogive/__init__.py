@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from ogive.analyses.explore import explore
     from ogive.api import fit, load
     from ogive.diagnostics.checking.check import check
+    from ogive.forms.equate import equate
+    from ogive.forms.select import select
     from ogive.front import Fit
     from ogive.linking.exchange.convert import export_items, import_items
     from ogive.linking.link import link
@@ -21,6 +23,7 @@ __all__ = [
     "InputError",
     "check",
     "compare",
+    "equate",
     "explore",
     "export_items",
     "fit",
@@ -28,6 +31,7 @@ __all__ = [
     "link",
     "load",
     "plots",
+    "select",
     "simulate",
 ]
 
@@ -36,12 +40,14 @@ _HOMES = {
     "Fit": "ogive.front",
     "check": "ogive.diagnostics.checking.check",
     "compare": "ogive.results.comparison",
+    "equate": "ogive.forms.equate",
     "explore": "ogive.analyses.explore",
     "export_items": "ogive.linking.exchange.convert",
     "fit": "ogive.api",
     "import_items": "ogive.linking.exchange.convert",
     "link": "ogive.linking.link",
     "load": "ogive.api",
+    "select": "ogive.forms.select",
     "simulate": "ogive.simulation.simulate",
 }
 

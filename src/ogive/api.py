@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from inspect import Parameter, signature
-from os import PathLike
 from typing import Any, Concatenate, ParamSpec, cast
 
 from ogive.compute.threads import start_workers
+from ogive.data.tables.frames import is_pandas
+from ogive.errors import InputError
 from ogive.estimation.setup import check_options
 from ogive.front import Fit
 from ogive.options import Options
@@ -54,8 +55,31 @@ def fit(data: Any, options: Options) -> Fit:
             return Fit._of(fit_data(data, options, workers, progress))
 
 
-def load(folder: str | PathLike[str], *, pandas: bool = False) -> Fit:
-    """Open a saved fit. Its tables are Polars frames unless `pandas` is set."""
+def load(
+    folder: Any,
+    *,
+    pandas: bool = False,
+    population: Any = None,
+    categories: Any = None,
+    scale: Any = None,
+    cuts: Any = None,
+) -> Fit:
+    """Open a saved fit, or item parameters: a table, or the folder that `ogive link` wrote.
+
+    Its tables are Polars frames unless `pandas` is set, or pandas came in. The other keywords are
+    for parameters, and are those of `ogive score --help`. Their population is standard normal
+    unless `population` gives its mean and SD.
+    """
+    from ogive.results.item_bank import bank_in, load_bank
     from ogive.results.saved_fit import load_fit
 
+    stated = {"population": population, "categories": categories, "scale": scale, "cuts": cuts}
+    if (table := bank_in(folder)) is not None:
+        return Fit._of(load_bank(table, pandas or is_pandas(table), **stated))
+    for name in (name for name, value in stated.items() if value is not None):
+        cure = "Pass it to `score`" if name in ("scale", "cuts") else "Leave it out"
+        raise InputError(
+            f"--{name} is for a table of parameters, and this is a saved fit. "
+            f"{cure}, or name the fit's items.csv."
+        )
     return Fit._of(load_fit(folder, pandas))

@@ -16,6 +16,8 @@ from ogive.results.calibration import Calibration
 from ogive.results.joint_covariance import JointCovariance, LazyCovariance
 from ogive.results.lazy_tables import Diagnostics
 
+NO_ANSWERS = "A table of parameters has no persons and no estimates. Score answers, or fit them."
+
 
 @dataclass(frozen=True)
 class Facts:
@@ -61,6 +63,11 @@ class FittedModel:
     pandas: bool = False
     analysis: Analysis | None = None
     sampling: JointCovariance | LazyCovariance | None = None  # of the free parameters
+
+    @property
+    def is_bank(self) -> bool:
+        """Whether it is a table of parameters, which has no persons and a stated population."""
+        return "bank" in self.facts.options
 
     @property
     def converged(self) -> bool:

@@ -24,10 +24,11 @@ from ogive.findings import Finding
 _PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|a[1-9]\d|{REPEAT_SD}")
 _TIE = re.compile(r"tie\s*:\s*(.+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?]")
+SCALE_COLUMNS = ("scale_origin", "scale_unit")  # of a reporting scale
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories",
-             "answer_scale", "released_by", "cluster")  # fmt: skip
+             "answer_scale", "released_by", "cluster", *SCALE_COLUMNS)  # fmt: skip
 _OF_OTHER_PROGRAMS = ("a1", "d", "d1", "g", "slope", "threshold", "location", "asymptote")
-_FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest")
+_FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest|(random_)?reliability.*")
 _YES_OR_NO = {"": False, "0": False, "no": False, "n": False}
 _YES_OR_NO |= {"1": True, "yes": True, "y": True, "x": True}
 
@@ -103,6 +104,13 @@ def declare(names: Sequence[str], options: ReadOptions, in_column_order: bool) -
         finding = Finding.warning("unkeyed", text, unkeyed)
         declared = replace(declared, findings=(*declared.findings, finding))
     return declared
+
+
+def declare_rows(table: Table, categories: object) -> Declarations:
+    """Each row of an item table as an item, where no data say which items there are."""
+    shared = Coding(categories=split_labels(categories))
+    _check_categories(shared.categories, "--categories")
+    return _read_item_table(table, list(rows_by_item(table)), shared)
 
 
 def with_ordered_types(declared: Declarations, columns: Sequence[pl.DataType]) -> Declarations:

@@ -1,0 +1,1 @@
+"""Equating, short forms and adaptive tests."""
