@@ -113,7 +113,9 @@ class LinkRecord:
         sources, lines = chain.sources, chain.constants
         moments = [np.array(source.moments(chain.scale)) for source in sources]
         moments = [line[0] * own + [line[1], 0] for own, line in zip(moments, lines, strict=True)]
-        found = [_covariance(s, chain.scale, line[0]) for s, line in zip(sources, lines, strict=True)]
+        found = [
+            _covariance(s, chain.scale, line[0]) for s, line in zip(sources, lines, strict=True)
+        ]
         is_known = None not in found
         influence = [np.zeros((len(sources), 2, len(own[0]) if own else 0)) for own in found]
         for link in chain.links if is_known else ():
