@@ -14,11 +14,12 @@ from ogive.data.tables.frames import is_pandas, like_input
 from ogive.errors import InputError
 from ogive.findings import Finding, texts
 from ogive.results.diagnostic_names import DIAGNOSTICS
-from ogive.results.fitted_model import FittedModel
+from ogive.results.fitted_model import NO_ANSWERS, FittedModel
 from ogive.results.joint_covariance import covariance_table
 from ogive.results.lazy_tables import Diagnostics
 from ogive.results.person_differences import difference_table
 from ogive.results.ranks import with_ranks
+from ogive.results.reporting_scale import CUT_TABLES
 from ogive.results.row_labels import like_rows
 from ogive.results.summary import findings_table, summary_html, summary_text
 from ogive.results.term_tests import joint_test
@@ -157,6 +158,10 @@ class Fit(FittedModel):
             )
         return self.table("responders")
 
+    proficiency = _diagnostic("proficiency", "Under --cuts, each group's share at each level.")
+    percentiles = _diagnostic("percentiles", "Under --cuts, the percentiles of each group's θ.")
+    classification = _diagnostic("classification", "How accurate and consistent the levels are.")
+
     @cached_property
     def diagnostics(self) -> Diagnostics:
         if self.analysis is None:
@@ -211,9 +216,12 @@ class Fit(FittedModel):
             if (table := self.diagnostics.get(name)) is None:
                 raise InputError(f"No table {name}. {self.diagnostics.remark(name)}")
             return like_rows(table, responses, self.pandas)
+        if name not in self.tables and self.is_bank:
+            raise InputError(f"No table {name}. {NO_ANSWERS}")
         if name not in self.tables:
             names = ", ".join(dict.fromkeys([*self.tables, "findings", *DIAGNOSTICS]))
-            raise InputError(f"This fit has no table {name}. It has {names}.")
+            cure = " It needs a fit with --cuts." * (name in CUT_TABLES)
+            raise InputError(f"This fit has no table {name}.{cure} It has {names}.")
         return like_rows(self.tables[name], responses, self.pandas)
 
     def score(self, data: Any = None, method: str = "eap", **options: Any) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from ogive.data.numbers import cut_scores, mean_and_sd
 from ogive.data.options import ReadOptions, option
 from ogive.errors import InputError
 
@@ -79,6 +80,12 @@ class Options(ClusterOptions, ReadOptions):
     meaningful: float | None = option(
         None, "Give the probability, and the share, of a change in θ of at least this.", "SIZE"
     )
+    scale: str | Sequence[float] | None = option(
+        None, "Report on a scale with this mean and SD in the reference group.", "MEAN,SD"
+    )
+    cuts: str | float | Sequence[float] | None = option(
+        None, "Cut scores between levels, on that scale or else in θ.", "SCORES"
+    )
     repeats: str = option(
         "auto", "An item asked again in a later wave: auto, independent or dependent.", "NAME"
     )
@@ -99,6 +106,8 @@ class Options(ClusterOptions, ReadOptions):
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
         check_meaningful(self.meaningful)
+        mean_and_sd(self.scale, "--scale")
+        cut_scores(self.cuts)
         if self.drift not in ("auto", "keep"):
             raise InputError(f"--drift cannot be {self.drift!r}. Use auto or keep.")
         if self.time is not None and self.method == "ml":

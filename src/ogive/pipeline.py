@@ -15,10 +15,12 @@ from ogive.estimation.setup import design_for, identified
 from ogive.options import Options
 from ogive.results.assembly import assemble
 from ogive.results.fitted_model import Analysis, FittedModel
+from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.scoring.clustered_errors import with_clustered_errors
 from ogive.scoring.completion import with_chosen_scores, with_loglik, with_repeats_tested
 from ogive.scoring.item_error import as_fitted
 from ogive.scoring.posteriors import Sample
+from ogive.scoring.proficiency import with_cut_scores
 from ogive.scoring.responders import with_person_probabilities
 
 
@@ -36,6 +38,7 @@ def fit_data(
         time=options.time,
         condition=options.condition,
     )
+    carried = carried_constants(options.item_table)
     design, identification = identified(design_for(responses, options, workers), options, workers)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)
@@ -45,4 +48,7 @@ def fit_data(
     analysis = Analysis(options, job.design, job.identification, estimates)
     fit = assemble(analysis, workers, is_pandas(data))
     fit = with_clustered_errors(fit, as_fitted(Sample(fit.calibration, job.design, workers)))
-    return with_person_probabilities(fit, workers)
+    fit = with_reporting(
+        with_person_probabilities(fit, workers), options.scale, options.cuts, carried
+    )
+    return with_scaled_tables(with_cut_scores(fit, workers))

@@ -34,6 +34,7 @@ INTERNAL = {
         "calibration",
         "diagnostics",
         "facts",
+        "is_bank",
         "pandas",
         "sampling",
         "tables",

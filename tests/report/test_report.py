@@ -50,7 +50,7 @@ def panel():
     data = simulated(persons=1500, items=10, waves=3, groups=2)
     names = {"item01": "<script>alert(1)</script>", "item06": r"$\x{$", "group": "arm"}
     data = data.with_columns(pl.col("group").replace_strict({1: "_$a$", 2: "</b>&"}))
-    return ogive.fit(data.rename(names), group="arm")
+    return ogive.fit(data.rename(names), group="arm", cuts=0)
 
 
 def test_findings_state_the_tables_numbers(panel):

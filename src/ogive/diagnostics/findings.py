@@ -29,6 +29,8 @@ _RESTATED = ("reversed_item", "weak_item", "ignored_repeats")
 
 def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
+    if fit.is_bank:
+        return ranked(fit.facts.findings)
     checks = _slopes, _drift, _dif, _repeats, _misfit, _pairs, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))

@@ -33,7 +33,7 @@ from ogive.model.design import Design
 from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.score import own_sample
-from ogive.scoring.sum_scores import conversion_table
+from ogive.scoring.sum_scores import conversion_table, lacks_whole_forms
 
 Outcome = tuple[pl.DataFrame | None, str]  # the table if it applies, and any remark
 _OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores", "population_shape")
@@ -182,8 +182,7 @@ class _Suite:
         return typical_information(self._everyone)
 
     def sum_scores(self) -> pl.DataFrame:
-        longest = np.concatenate([each.max(axis=0, initial=0) for each in self._everyone.answered])
-        if (longest < np.bincount(self._everyone.design.slot_axis)).any():
+        if lacks_whole_forms(self._everyone):
             raise NotApplicable(
                 "Nobody answered all of a wave's items, as with booklets. "
                 "fit.sum_scores(items=...) gives the table for any one form."

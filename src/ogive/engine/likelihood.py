@@ -127,6 +127,20 @@ class MarginalLikelihood:
         even._schools = SchoolLayer(self.model, weighted=False)
         return even
 
+    def finer(self) -> "MarginalLikelihood":
+        """For scores. It must have been evaluated."""
+        fine = copy(self)
+        fine.parts = [part.finer() for part in self.parts]
+        return fine
+
+    def finer_scores(self, point: Point) -> list[Floats]:
+        """Those of `finer`, without the sums of a pass."""
+        fine = self.finer()
+        for part in fine.parts:
+            part.keeps_summaries = False
+        tables = fine.tabulate(point, fine._grids(point, 1.0))
+        return summarise(point, fine.parts, [[]] * len(fine.parts), tables.sum_over_persons).scores
+
     def evaluate(self, point: Point, precise: bool = False) -> "Expectation":
         grids = self._grids(point, leeway=1.0)
         place = np.concatenate([point.standard_items, point.mean / point.sd, np.log(point.sd)])

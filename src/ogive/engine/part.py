@@ -1,7 +1,8 @@
 """One group's persons on a set of its axes: the unit whose likelihood is integrated."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +65,7 @@ class PatternTable:
 class Part:
     batch_kind: type[Batch] = Batch
     sign = 1.0  # with which it enters the likelihood
+    _fineness = 1.0
 
     def __init__(
         self,
@@ -139,6 +141,17 @@ class Part:
         self._reach = np.full(count, REACH)
         self.adapted = False  # the windows have been fitted to the current plan
 
+    def finer(self) -> "Part":
+        """A copy, after a pass, whose nodes lie so close and so far out that no score depends on
+        where they fall."""
+        part = copy(self)
+        part._fineness, part._reach, part.blocks = 2.0, self._reach + 2, []
+        for block in self.blocks:
+            margin, memory = (block.high - block.low) // 8, block.memory.copy()
+            low, high = block.low - margin, block.high + margin  # the new plan will clip them
+            part.blocks.append(replace(block, low=low, high=high, memory=memory))
+        return part
+
     def _by_site(self, by_slot: Floats | Ints) -> Floats:
         """The largest of each site's values."""
         largest = np.zeros(len(self.sites))
@@ -167,6 +180,7 @@ class Part:
         among_sites = links.correlation(narrowest) if links else narrowest
         precision, sheared = self.integrator.resolution(among_sites, information)
         finer = _INTERPOLATED * np.sqrt(self._most_steps) if interpolated else 1.0
+        steepest, precision = steepest * self._fineness, (precision + 4) * self._fineness**2 - 4
         spacing = np.maximum(widest_spacing(precision, steepest * finer), 2 * self._reach / most)
 
         # Where its steps coincide, an item bends as sharply as all of them together.

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
 from ogive.engine.likelihood import Expectation, MarginalLikelihood
+from ogive.engine.line import Line
 from ogive.engine.wave_weights import WaveWeighted
 from ogive.errors import listing
 from ogive.estimation.direction import doubtful_directions
@@ -70,6 +71,8 @@ def report_estimates(
         expectation = even.evaluate(expectation.point, precise=True)
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
+    if not point.uncertainty and all(isinstance(part.integrator, Line) for part in scoring.parts):
+        scores = scoring.finer_scores(expectation.point)  # as a bank of these items would give
     fitted, plain = position.expectation.tables.likelihood, position.expectation
     if point.uncertainty:  # the log-likelihood is that of the estimates as they are reported
         plain = fitted.evaluate(replace(point, uncertainty=None), precise=True)

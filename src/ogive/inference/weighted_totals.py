@@ -14,7 +14,7 @@ def variance_of_totals(
 ) -> Floats:
     """(k,) for the column sums of `terms` (n, k), which are weighted and have expectation 0."""
     count = terms.shape[1]
-    units = UnitScores(responses, count, workers)
+    units = UnitScores(responses, count, workers, keeps_rows=False)
     units.add(
         [ScoreEntries(persons.repeat(count), np.tile(np.arange(count), len(terms)), terms.ravel())]
     )

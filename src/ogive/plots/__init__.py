@@ -2,6 +2,7 @@
 
 from ogive.plots.assumptions import robustness
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
+from ogive.plots.levels import proficiency
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
 from ogive.plots.ranks import ranking
@@ -16,6 +17,7 @@ __all__ = [
     "information",
     "item_curves",
     "person_item_map",
+    "proficiency",
     "ranking",
     "robustness",
     "trajectories",

@@ -5,12 +5,13 @@ from matplotlib.figure import Figure
 
 from ogive.plots.canvas import COLOURS, MOST_LINES, MOST_PANELS, legend, needed, panels, split, text
 from ogive.results.fitted_model import FittedModel
+from ogive.results.reporting_scale import for_plots
 from ogive.results.wording import group_name
 
 
 def mean_paths(fit: FittedModel) -> Figure:
     """Mean θ along time with 95% bands: for each subgroup if there are any, or else each group."""
-    table = needed(fit, "paths")
+    table, label = for_plots(needed(fit, "paths"))
     if table["subgroup"].count():
         table = table.drop_nulls("subgroup")
     keys = table.select("group", "subgroup").unique(maintain_order=True).rows()[:MOST_LINES]
@@ -25,6 +26,6 @@ def mean_paths(fit: FittedModel) -> Figure:
             axes.fill_between(own["time"], low, high, color=colour, alpha=0.15, linewidth=0)
             name = filter(None, (None if group is None else group_name(fit, group), subgroup))
             [lines[", ".join(name)]] = axes.plot(own["time"], own["mean"], color=colour)
-        axes.set(xlabel=text(fit.facts.options["time"]), ylabel="Mean θ")
+        axes.set(xlabel=text(fit.facts.options["time"]), ylabel=label)
     legend(figure, list(lines.values()), list(lines))
     return figure

@@ -21,6 +21,7 @@ from ogive.plots.canvas import (
 )
 from ogive.plots.paths import mean_paths
 from ogive.results.fitted_model import FittedModel
+from ogive.results.reporting_scale import for_plots
 from ogive.results.wording import group_name, wave_labels
 
 _MOST_NUMBERED = 13  # axes in a matrix whose cells show their values
@@ -33,7 +34,7 @@ def growth(fit: FittedModel) -> Figure:
     """
     if fit.calibration.real_time:
         return mean_paths(fit)
-    population, waves = fit.tables["population"], wave_labels(fit)
+    (population, label), waves = for_plots(fit.tables["population"]), wave_labels(fit)
     population = population.with_columns(
         margin=(_multiplier(population) * population["mean_se"]).fill_null(0)
     )
@@ -49,7 +50,7 @@ def growth(fit: FittedModel) -> Figure:
             )
             names = ["all" if group is None else group_name(fit, group) for group in groups]
             label_positions(axes, names, vertical=True)
-            axes.set(xlabel="Mean θ", ylim=(len(groups) - 0.5, -0.5))
+            axes.set(xlabel=label, ylim=(len(groups) - 0.5, -0.5))
         return figure
 
     groups, lines = groups[:MOST_LINES], {}
@@ -62,7 +63,7 @@ def growth(fit: FittedModel) -> Figure:
             lines[group] = axes.errorbar(places, own["mean"], own["margin"], fmt="o-", capsize=3,
                                          markersize=4, color=COLOURS[at])  # fmt: skip
         label_positions(axes, waves)
-        axes.set(xlabel="Wave", ylabel="Mean θ")
+        axes.set(xlabel="Wave", ylabel=label)
     legend(figure, list(lines.values()), [group_name(fit, group) for group in lines])
     return figure
 

@@ -26,6 +26,8 @@ def _size(row: Row, name: str) -> tuple[str, bool | None]:
         (row["effect_size"], row["effect_size_se"]) if in_sds else (row[name], row[f"{name}_se"])
     )
     unit = " SD" * in_sds
+    if (points := row.get(f"scaled_{name}")) is not None:
+        value, error, unit = points, row[f"scaled_{name}_se"], " points"
     if None in (error, row["high"], row[f"{name}_se"]):
         return f"{value:+z.2f}{unit}", None
     margin = error * (row["high"] - row[name]) / row[f"{name}_se"]

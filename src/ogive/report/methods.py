@@ -16,6 +16,7 @@ from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
+from ogive.results.reporting_scale import scale_words
 from ogive.results.wording import axis_name, counted, main_rows, specific_factors, table_of
 
 _FULL = "full-information marginal maximum likelihood"
@@ -43,6 +44,7 @@ def methods_paragraph(fit: FittedModel) -> str:
         _loadings,
         _population,
         _scale,
+        _reporting,
         _estimation,
         _priors,
         _errors,
@@ -205,6 +207,14 @@ def _scale(fit: FittedModel) -> Iterator[str]:
     for sentence, names in scales.items():
         text = f"on {listing(names)}, " * (len(scales) > 1) + sentence
         yield f"{text[0].upper()}{text[1:]}."
+
+
+def _reporting(fit: FittedModel) -> Iterator[str]:
+    if fit.calibration.reporting:
+        yield f"Results are reported on the scale {scale_words(fit.calibration)}."
+    if "proficiency" in fit.tables:
+        source = "fitted model" if fit.calibration.real_time else "persons' posterior distributions"
+        yield f"Shares at the levels and percentiles come from the {source}."
 
 
 def _most_axes(fit: FittedModel) -> int:

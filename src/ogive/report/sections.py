@@ -18,6 +18,7 @@ from ogive.report.figures import Picture, picture
 from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
 from ogive.results.ranks import FEW_PERSONS
+from ogive.results.reporting_scale import as_reported
 from ogive.results.wording import counted, table_of, wave_labels
 
 _MOST_PAIRS = 200
@@ -49,6 +50,7 @@ def sections(fit: FittedModel) -> list[Section]:
     over_time = len(fit.calibration.waves) > 1
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", _growth),
+        "levels": ("Levels", _levels),
         "robustness": ("Robustness", _robustness),
         "ranking": ("Ranking", _ranking),
         "correlations": ("Correlations", _correlations),
@@ -72,6 +74,7 @@ def _table(
     if (table := table_of(fit, name)) is None:
         return None
     table = table if by is None else table.sort(by, nulls_last=True, maintain_order=True)
+    table = as_reported(table)
     return shown(caption, table.drop(without, strict=False), fit.facts.options.get("group"))
 
 
@@ -85,7 +88,7 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
         yield picture(
             plots.growth,
             fit,
-            f"Mean θ{bars}. A mean that is fixed at 0 sets the scale, and has no interval.",
+            f"The means{bars}. One that is fixed sets the scale, and has no interval.",
         )
     over_time = len(known.waves) > 1
     whose = "the reference group's SD" if len(known.groups) > 1 else "the SD"
@@ -110,12 +113,24 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
 def _paths(fit: FittedModel) -> Iterator[Block]:
     bands = ", with 95% intervals at each time" * (fit.facts.standard_errors is not None)
     yield picture(
-        plots.growth, fit, f"Mean θ{bands}. Other covariates are averaged over the group."
+        plots.growth, fit, f"The means{bands}. Other covariates are averaged over the group."
     )
     yield _table(fit, "regression", "The latent regression, one for all visits.")
     yield _table(fit, "term_tests", _TESTS)
     yield _table(fit, "paths", "The mean paths.")
     yield picture(plots.trajectories, fit, _TRAJECTORIES)
+
+
+def _levels(fit: FittedModel) -> Iterator[Block]:
+    yield picture(plots.proficiency, fit, "The share at each level, free of measurement error.")
+    yield _table(fit, "proficiency", "The same, with errors and 95% intervals.")
+    yield _table(fit, "percentiles", "Percentiles, free of measurement error.")
+    caption = (
+        "Accuracy is the share whose score is at their true level, and consistency the share who "
+        "would get the same level again: over all levels, and then for passing each cut. Raw is "
+        "the lowest sum of answers that reaches the cut."
+    )
+    yield _table(fit, "classification", caption)
 
 
 def _robustness(fit: FittedModel) -> Iterator[Block]:
@@ -201,7 +216,10 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
             "gives 1% to 3%. person_fit.csv lists everyone."
         )
     if len(fit.axis_keys) == 1:
-        caption = "From a sum score, with each item scored from 0, to θ. For complete answers only."
+        caption = (
+            "From the sum of complete answers to a score. Raw adds up the answers as coded,"
+            " with reversed items turned round, and the sum score counts each item from 0."
+        )
         yield _table(fit, "sum_scores", caption, "items")
 
 

@@ -17,6 +17,7 @@ _HEADINGS = {
     "s_x2_q": "q", "chi2": "χ²", "q3": "Q3", "adjusted": "Adjusted Q3", "typical_se": "Typical SE",
     "answered": "Mean answers", "change_reliability": "Reliability of change",
     "other_group": "Compared with", "r_hat": "R-hat", "b_shift": "Shift in b",
+    "scaled_sd": "Scaled SD", "scaled_low": "95% low", "scaled_high": "95% high",
 }  # fmt: skip
 _LABELS = ("item", "group", "wave", "dimension", "term", "label")
 _P_VALUES = ("p", "q")
@@ -70,6 +71,8 @@ def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
     if column.name in ("chi2", "s_x2", "answered", "percentile"):
         decimals = [1] * len(column)
+    if column.name in ("cut", "from_score", "to_score"):
+        return ["" if value is None else f"{value:g}" for value in column]
     return [
         "" if value is None else "<0.001" if value < least else f"{value:z,.{places}f}"
         for value, places in zip(column, decimals, strict=True)

@@ -81,7 +81,7 @@ def decimals(size: float | None, least: int = 3) -> int:
 def places_for(table: pl.DataFrame, name: str) -> list[int]:
     """A column's decimals in each row: 3, or more for what has the unit of a covariate."""
     name = name.removesuffix("_se")
-    if name not in ("coefficient", "estimate") or f"{name}_se" not in table:
-        return [3] * len(table)
+    if name.removeprefix("scaled_") not in ("coefficient", "estimate") or f"{name}_se" not in table:
+        return [2 if name.startswith("scaled") else 3] * len(table)
     sizes = table.select(pl.coalesce(f"{name}_se", pl.when(pl.col(name).abs() > 1e-6).then(name)))
     return [decimals(size) for size in sizes.to_series()]
