@@ -36,6 +36,7 @@ INTERNAL = {
         "calibration",
         "diagnostics",
         "facts",
+        "is_bank",
         "pandas",
         "sampling",
         "tables",

@@ -33,6 +33,8 @@ _OF_ONE_TRAIT = ("reversed_item", "weak_item", "no_common_trait", "item_misfit",
 
 def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
+    if fit.is_bank:
+        return ranked(fit.facts.findings)
     checks = _overall, _slopes, _drift, _dif, _repeats, _misfit, _persons, _reliability, _unchecked
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))

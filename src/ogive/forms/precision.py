@@ -105,7 +105,7 @@ def predictive_bank(fit: FittedModel) -> Bank:
     """
     known, table = fit.calibration, fit.tables["items"]
     random, items = known.random_items, list(known.items)
-    values = random.table[:3].copy() if random else np.zeros((3, len(items)))
+    values = random.uncertainty().values.copy() if random else np.zeros((6, len(items)))
     slope = np.array([item.fixed.get("a", np.nan) for item in items])
     errors = table.select("a_se", b_se=pl.min_horizontal(pl.col(r"^b\d*_se$")))
     slope_se, location_se = np.nan_to_num(errors.cast(pl.Float64).to_numpy().T)
