@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ogive.cli.exchange import Out, _write
+from ogive.cli.exchange import Out, write_or_print
 from ogive.errors import printable
 from ogive.findings import texts
 
@@ -33,6 +33,6 @@ def equate(
     from ogive.forms.equate import equating_table
 
     table, notes = equating_table(source, form, onto, group, wave, dimension)
-    _write(table, out)
+    write_or_print(table, out)
     for note in texts(notes):
         typer.echo(f"ogive: {printable(note)}", err=True)

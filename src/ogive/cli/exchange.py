@@ -22,7 +22,7 @@ def export(
     out: Out = None,
 ) -> None:
     """Write item parameters in another program's convention."""
-    _write(ogive.export_items(results, to), out)
+    write_or_print(ogive.export_items(results, to), out)
 
 
 def import_(
@@ -34,10 +34,10 @@ def import_(
     out: Out = None,
 ) -> None:
     """Turn another program's item parameters into a table for --item-table."""
-    _write(ogive.import_items(file, convention, logistic=logistic), out)
+    write_or_print(ogive.import_items(file, convention, logistic=logistic), out)
 
 
-def _write(table: Any, out: Path | None) -> None:
+def write_or_print(table: Any, out: Path | None) -> None:
     from ogive.results.saved_fit import write_table
 
     if out is None:

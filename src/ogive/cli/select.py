@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ogive.cli.equate import Source
-from ogive.cli.exchange import Out, _write
+from ogive.cli.exchange import Out, write_or_print
 from ogive.cli.support import with_options
 from ogive.forms.options import SelectOptions
 
@@ -21,5 +21,5 @@ def select(
     from ogive.forms.select import selection
 
     chosen = selection(source, length, SelectOptions(**options))
-    _write(chosen.items, out)
+    write_or_print(chosen.items, out)
     typer.echo(f"\n{chosen.summary}", err=out is None)

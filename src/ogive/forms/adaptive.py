@@ -17,10 +17,10 @@ from ogive.forms.posterior import along, posterior
 from ogive.forms.sittings import scales_of, sittings
 from ogive.model.answer_scales import with_answer_scales
 from ogive.results.fitted_model import FittedModel
-from ogive.scoring.answers import Answers, _runs
+from ogive.scoring.answers import Answers, runs_of
 from ogive.scoring.bank import Bank
 from ogive.scoring.cluster_sums import cluster_sums
-from ogive.scoring.clustered_errors import _clusters, _own_effects
+from ogive.scoring.clustered_errors import item_clusters, own_effects
 from ogive.scoring.prior import prior_of
 
 _STANDARD = np.linspace(-2.4, 2.4, 9)
@@ -82,7 +82,7 @@ class AdaptiveTest:
         directions = np.vstack([np.eye(len(own))[0], (relative[..., None] * on_scale).sum(axis=0)])
         self._sites, site = np.unique(directions, axis=0, return_inverse=True)
         self._first_site, self._site = site[0], site[1:]
-        self._cluster = _clusters(known.items)[1]
+        self._cluster = item_clusters(known.items)[1]
         self._cluster_variance = np.zeros(len(known.items))
         if known.cluster_effects:
             variance = np.array([each.variance for each in known.cluster_effects])
@@ -188,14 +188,14 @@ class AdaptiveTest:
     def _by_cluster(self, items: Ints, categories: Ints, mean: Floats) -> tuple[Floats, Floats]:
         """What clusters add to each score's variance, and the information from each so far."""
         effects, axes = self._known.cluster_effects, np.arange(len(mean))
-        runs = _runs(self._bank, items, items, categories, self._cells[:, items])
+        runs = runs_of(self._bank, items, items, categories, self._cells[:, items])
         sums = cluster_sums(
             Answers(0, slice(0, 1), (1, len(mean)), runs), mean, self._covariance, self._cluster,
             np.array([each.leverage for each in effects]), self._scales, axes,
         )  # fmt: skip
         assert sums
         seen = np.bincount(sums.cluster, sums.information, self._cluster.max() + 1)
-        return sums.added_variances(*_own_effects(sums, effects))[0], seen.astype(float)
+        return sums.added_variances(*own_effects(sums, effects))[0], seen.astype(float)
 
     def _best(
         self, left: Ints, mean: Floats, covariance: Floats, wanted: Flags, seen: Floats

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ogive.arrays import Floats, Ints
-from ogive.data.coding.item_table import _rows_for
+from ogive.data.coding.item_table import rows_for
 from ogive.data.labels import answer_label, is_number, split_option
 from ogive.data.responses import Item
 from ogive.data.tables.sources import rows_by_item
@@ -35,7 +35,7 @@ class Content:
         self._items, self._columns = items, dict[str, list[str]]()
         for table in tables:
             rows = rows_by_item(table)
-            row_of = _rows_for(table, rows, [name for i in items for name in (i.name, i.source)])
+            row_of = rows_for(table, rows, [name for i in items for name in (i.name, i.source)])
             if not row_of:
                 raise table.error(
                     f"none of its items is among {listing(i.source for i in items)}. "

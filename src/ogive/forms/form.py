@@ -10,7 +10,7 @@ from ogive.data.responses import Item
 from ogive.results.calibration import Calibration
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import Margins
-from ogive.scoring.sum_scores import _chosen_answers, add_items, find_testlets, without_each
+from ogive.scoring.sum_scores import add_items, chosen_answers, find_testlets, without_each
 
 STEP = 1e-6  # of the numerical derivatives
 
@@ -22,7 +22,7 @@ class Form:
         self.known, self.axis, self.items = known, axis, items
         self._slots = np.arange(len(items))
         self._margins = Margins(known, Bank(items), np.full(len(items), axis), self._slots)
-        self._chosen = list(map(_chosen_answers, items))
+        self._chosen = list(map(chosen_answers, items))
         self.top = sum(len(own) - 1 for own in self._chosen)
         # The least and the most that the model allows.
         self.ends = np.sum([np.flatnonzero(own)[[0, -1]] for own in self._chosen], axis=0)

@@ -12,7 +12,7 @@ import polars as pl
 from scipy.sparse import csr_array, hstack
 
 from ogive.arrays import Floats, Ints
-from ogive.model.item_distribution import _MOST_STRETCH, _MOST_VARIANCE
+from ogive.model.item_distribution import MOST_STRETCH, MOST_VARIANCE
 from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.results.fitted_model import FittedModel
 from ogive.scoring.bank import Bank
@@ -124,8 +124,8 @@ def predictive_bank(fit: FittedModel) -> Bank:
     for at in np.flatnonzero(estimated):
         fixed = {**items[at].fixed, "a": float(np.copysign(shrunk[at], slope[at]))}
         items[at] = replace(items[at], fixed=fixed)
-    values[1, plain] = ((shrunk * location_se)[plain] ** 2).clip(0, _MOST_VARIANCE)
-    values[2, plain] = ((slope_se / shrunk.clip(1e-6))[plain] ** 2).clip(0, _MOST_STRETCH)
+    values[1, plain] = ((shrunk * location_se)[plain] ** 2).clip(0, MOST_VARIANCE)
+    values[2, plain] = ((slope_se / shrunk.clip(1e-6))[plain] ** 2).clip(0, MOST_STRETCH)
     return Bank(items, ItemUncertainty(values, predictive=True))
 
 

@@ -23,7 +23,7 @@ from ogive.results.calibration import Calibration
 from ogive.results.fitted_model import FittedModel
 from ogive.results.item_bank import bank_in
 from ogive.results.summary import account
-from ogive.scoring.clustered_errors import _clusters
+from ogive.scoring.clustered_errors import item_clusters
 from ogive.scoring.margins import Margins
 from ogive.scoring.prior import prior_of
 
@@ -166,7 +166,7 @@ def _precisions(
 ) -> tuple[list[Precision], list[Precision]]:
     """For each scale, over the population and at any cuts."""
     known, bank = fit.calibration, predictive_bank(fit)
-    cluster, whole, at_cuts = _clusters(known.items)[1][offered], [], []
+    cluster, whole, at_cuts = item_clusters(known.items)[1][offered], [], []
     for target in targets:
         on_scale = np.flatnonzero(target.usable[offered])
         margins = Margins(known, bank, np.full(len(on_scale), target.axis), offered[on_scale])

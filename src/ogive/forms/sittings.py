@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.arrays import Flags
-from ogive.data.coding.release import Place, _narrowest
+from ogive.data.coding.release import Place, narrowest_copy
 from ogive.data.labels import label_text
 from ogive.errors import InputError, listing
 from ogive.model.design import specific_scales
@@ -40,7 +40,7 @@ class Sitting(NamedTuple):
             if item.release:
                 copies.setdefault(item.source, {})[item.release.wave, item.release.group] = at
         for own in copies.values():
-            applies = _narrowest(own, self.place)
+            applies = narrowest_copy(own, self.place)
             usable[[at for place, at in own.items() if place != applies]] = False
         return usable
 

@@ -83,7 +83,7 @@ class Anchors:
 
     def misfits(self, line: Floats) -> Floats:
         """Each anchor's root mean square gap in expected score under a line."""
-        return np.asarray(np.linalg.norm(_expected(self._gaps(line)), axis=1))
+        return np.asarray(np.linalg.norm(expected_scores(self._gaps(line)), axis=1))
 
     def _match_moments(self, sums: Floats) -> Floats:
         """From sums of the terms (2, ..., 5) to lines (..., 2)."""
@@ -107,7 +107,7 @@ class Anchors:
     def _match_curves(self, start: Floats, kept: Flags) -> Floats:
         def misfit(step: Floats) -> Floats:
             gaps = self._gaps(self._moved(start, step))[kept]
-            return gaps.ravel() if self._method == "haebara" else _expected(gaps).sum(axis=0)
+            return gaps.ravel() if self._method == "haebara" else expected_scores(gaps).sum(axis=0)
 
         no_step = np.zeros(2 - self._same_unit)
         return self._moved(
@@ -121,7 +121,7 @@ class Anchors:
             if self._method == "haebara":
                 squares = (gaps**2).sum(axis=(1, 2))
                 return np.asarray(squares.sum() - squares)
-            scores = _expected(gaps)
+            scores = expected_scores(gaps)
             return np.asarray(((scores.sum(axis=0) - scores) ** 2).sum(axis=1))
 
         steps = _STEP * np.eye(2 - self._same_unit)
@@ -142,5 +142,5 @@ class Anchors:
         return np.asarray((moved - self._target) * self._root_weight)
 
 
-def _expected(by_category: Floats) -> Floats:
+def expected_scores(by_category: Floats) -> Floats:
     return np.asarray(np.arange(by_category.shape[1]) @ by_category)

@@ -18,7 +18,7 @@ from ogive.arrays import Floats
 from ogive.data.responses import REPEAT_SD
 from ogive.errors import InputError
 from ogive.linking.chain import Link, LinkChain
-from ogive.linking.constants import BY_MOMENTS, Anchors, Weighting, _expected
+from ogive.linking.constants import BY_MOMENTS, Anchors, Weighting, expected_scores
 from ogive.linking.exchange.parameters import Parameters
 from ogive.linking.item_curves import moved
 from ogive.linking.sources import Source
@@ -199,8 +199,8 @@ class _Matched(Anchors):
             rows = gaps.reshape(*gaps.shape[:2], -1)
             pull, by_line = (rows[1:] * rows[0]).sum(axis=2), rows[1:].reshape(len(free), -1)
         else:
-            by_line = _expected(gaps[1:].sum(axis=1))
-            pull = by_line @ _expected(gaps[0]).T
+            by_line = expected_scores(gaps[1:].sum(axis=1))
+            pull = by_line @ expected_scores(gaps[0]).T
         return np.asarray(-_STEP * np.linalg.solve(by_line @ by_line.T, pull).T @ free)
 
 

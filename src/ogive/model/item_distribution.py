@@ -28,7 +28,7 @@ TYPICAL_SD = np.array([0.3, 1.5, 0.7, 0.4, 0.5, 0.7, 0.5])
 OUTLIER_SD = 1.0  # of a slope, as a share of the mean
 _NEAR_ZERO = 0.1  # of the mean slope. Below it the log turns linear, so that a slope can cross 0
 _MEAN_RANGE = 0.3, 4.0  # of slopes, for each SD of θ. Beyond it a prior holds the mean back
-_MOST_VARIANCE, _MOST_STRETCH = 4.0, 0.25  # of a predictor at its pivot, and of log a
+MOST_VARIANCE, MOST_STRETCH = 4.0, 0.25  # of a predictor at its pivot, and of log a
 
 
 class _Residuals(NamedTuple):
@@ -213,8 +213,8 @@ class ItemDistribution:
         theta = -paired[:, 0, 1] / (paired[:, 0, 0] + 1e-12 * slope**2 + 1e-300)
         values = np.zeros((6, len(design.used)))
         values[0, item] = self.sign[item] * (slope * theta + location)
-        values[1, item] = (paired[:, 1, 1] + theta * paired[:, 0, 1]).clip(0, _MOST_VARIANCE)
-        values[2, item] = (paired[:, 0, 0] / (slope**2 + 1e-300)).clip(0, _MOST_STRETCH)
+        values[1, item] = (paired[:, 1, 1] + theta * paired[:, 0, 1]).clip(0, MOST_VARIANCE)
+        values[2, item] = (paired[:, 0, 0] / (slope**2 + 1e-300)).clip(0, MOST_STRETCH)
         values[3, item] = along[:, 2]
         values[4, item] = (self.sign[item] * (along[:, 0] * theta + along[:, 1])).clip(-2, 2)
         values[5, item] = (along[:, 0] * slope / (slope**2 + 1e-300)).clip(-0.5, 0.5)

@@ -102,10 +102,10 @@ class Answers:
                 )
         slot, category, cell = np.hstack(found)
         cells = np.broadcast_to(cell, (len(margins.bank.scales), len(cell)))
-        return replace(self, runs=_runs(margins.bank, slot, margins.row[slot], category, cells))
+        return replace(self, runs=runs_of(margins.bank, slot, margins.row[slot], category, cells))
 
 
-def _runs(bank: Bank, position: Ints, item: Ints, category: Ints, cells: Ints) -> list[Run]:
+def runs_of(bank: Bank, position: Ints, item: Ints, category: Ints, cells: Ints) -> list[Run]:
     runs, block_of, rank = [], bank.block_of[item], bank.rank[item]
     for number, block in enumerate(bank.blocks):
         if (own := block_of == number).any():
@@ -139,7 +139,7 @@ def map_answers(
         position = np.arange(len(record)) + skipped[record]
         item = responses.item[position].astype(np.intp)
         cell = cells[record * axis_of.shape[1] + bank.scales.take(item, axis=1)]
-        runs = _runs(bank, position, item, responses.category[position], cell)
+        runs = runs_of(bank, position, item, responses.category[position], cell)
         return function(Answers(group, rows, (len(records), count), runs))
 
     return workers.map(visit, tasks)

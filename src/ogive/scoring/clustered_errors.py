@@ -52,11 +52,11 @@ def with_clustered_errors(fit: FittedModel, sample: Sample) -> FittedModel:
     fit = replace(fit, facts=replace(fit.facts, findings=findings), calibration=calibration)
     tables = {"scores": wider.clone}
     if has_cluster_scores(fit):
-        tables["cluster_scores"] = _table(scores, chunks, effects, _clusters(items)[0]).clone
+        tables["cluster_scores"] = _table(scores, chunks, effects, item_clusters(items)[0]).clone
     return replace(fit, tables=LazyTables.over(fit.tables, **tables))
 
 
-def _clusters(items: Sequence[Item]) -> tuple[list[str | None], Ints]:
+def item_clusters(items: Sequence[Item]) -> tuple[list[str | None], Ints]:
     """Their names, None first, and each item's position among them."""
     number: dict[str | None, int] = {None: 0}
     positions = np.array([number.setdefault(item.cluster, len(number)) for item in items])
@@ -75,7 +75,7 @@ def _leverage(design: Design) -> Floats:
 
 def _sums(sample: Sample, scores: pl.DataFrame, method: str, leverage: Floats) -> list[ClusterSums]:
     design, known = sample.design, sample.calibration
-    cluster, theta = _clusters(known.items)[1], scores["theta"].to_numpy()
+    cluster, theta = item_clusters(known.items)[1], scores["theta"].to_numpy()
     sizes = np.array([axes.stop - axes.start for axes in design.group_axes])[design.responses.group]
     first_row = sizes.cumsum() - sizes
 
@@ -110,7 +110,7 @@ def _effects(
     return tuple(effects)
 
 
-def _own_effects(chunk: ClusterSums, effects: Sequence[ClusterEffects]) -> tuple[Floats, Floats]:
+def own_effects(chunk: ClusterSums, effects: Sequence[ClusterEffects]) -> tuple[Floats, Floats]:
     """Each cell's τ², with the allowance for its being estimated, and its persistence."""
     values = np.array([(e.variance, e.prior_df, e.df, e.persistence) for e in effects])
     variance, prior_df, df, persistence = values[chunk.cell_scale].T
@@ -122,7 +122,7 @@ def _with_errors(
 ) -> pl.DataFrame:
     added = np.zeros((2, len(scores)))
     for chunk in chunks:
-        added[:, chunk.rows] = chunk.added_variances(*_own_effects(chunk, effects))
+        added[:, chunk.rows] = chunk.added_variances(*own_effects(chunk, effects))
     theta_se, change_se = (
         (scores[name] ** 2 + pl.Series(more)).sqrt()
         for name, more in zip(("theta_se", "change_se"), added, strict=True)
@@ -143,7 +143,7 @@ def _table(
     counts, values = [np.zeros((3, 0), int)], [np.zeros((4, 0))]
     for chunk in chunks:
         weight = chunk.influence[chunk.cell, np.arange(len(chunk.cell))]
-        sd = np.sqrt(_own_effects(chunk, effects)[0][chunk.cell]) * (chunk.cluster > 0)
+        sd = np.sqrt(own_effects(chunk, effects)[0][chunk.cell]) * (chunk.cluster > 0)
         counts.append(np.array([chunk.rows[chunk.cell], chunk.cluster, chunk.answered]))
         values.append(np.array([weight, chunk.deviation, chunk.information**-0.5, sd]))
     row, cluster, answered = np.hstack(counts)

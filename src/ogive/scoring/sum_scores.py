@@ -195,7 +195,7 @@ def _form_table(
     for testlet in find_testlets(margins, np.arange(len(form)), theta):
         by_points = []
         for item, curves in zip(form[testlet.members], testlet.curves, strict=True):
-            chosen = _chosen_answers(margins.bank.items[item])
+            chosen = chosen_answers(margins.bank.items[item])
             by_points.append(np.zeros((len(chosen), curves.shape[1])))
             by_points[-1][chosen], possible = curves, np.convolve(possible, chosen)
         joint = add_items(joint, [testlet._replace(curves=by_points).sums()])
@@ -217,7 +217,7 @@ def _form_table(
     )
 
 
-def _chosen_answers(item: Item) -> Flags:
+def chosen_answers(item: Item) -> Flags:
     """Along the item's answer scale, which answers are categories of the model."""
     return np.array([label in item.categories for label in item.answer_scale or item.categories])
 

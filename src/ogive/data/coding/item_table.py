@@ -166,7 +166,7 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
             )
         )
     sources = _sources_of_copies(rows, names)
-    row_name = _rows_for(table, {n: row for n, row in rows.items() if n not in sources}, names)
+    row_name = rows_for(table, {n: row for n, row in rows.items() if n not in sources}, names)
     used = {*row_name.values(), *sources}
     absent = [name for name in rows if name not in used]
     if len(absent) == len(rows):
@@ -249,7 +249,7 @@ def _refuse_unlike_ties(
                 )
 
 
-def _rows_for(table: Table, rows: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
+def rows_for(table: Table, rows: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
     """Map each item to the row that names it, or else to the one glob that matches it."""
     exact = {name: name for name in names if name in rows}
     found: dict[str, str] = {}

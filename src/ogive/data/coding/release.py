@@ -69,7 +69,7 @@ def release(
         }
         copies = {}
         for at in np.flatnonzero(where) if item.name in rules or item.name in rows else ():
-            if (row := _narrowest(stated, forms[at])) is None:
+            if (row := narrowest_copy(stated, forms[at])) is None:
                 raise InputError(
                     f"Two rows of the item table apply to {_name(item.name, forms[at])}. "
                     "Add a row of that name."
@@ -145,7 +145,7 @@ def release_as(responses: Responses, items: Sequence[Item]) -> Responses:
     copy = np.empty((len(forms), len(responses.items)), np.int32)
     for position, item in enumerate(responses.items):
         own = places[item.name]
-        found = [_ANYWHERE] if [*own] == [_ANYWHERE] else [_narrowest(own, f) for f in forms]
+        found = [_ANYWHERE] if [*own] == [_ANYWHERE] else [narrowest_copy(own, f) for f in forms]
         copy[:, position] = [own[place] if place else -1 for place in found]
     renumbered = copy[_forms(responses), responses.item]
     if (renumbered < 0).any():
@@ -192,7 +192,7 @@ def _covers(place: Place, form: Place) -> bool:
     return all(x is None or y is None or x.casefold() == y.casefold() for x, y in pairs)
 
 
-def _narrowest(places: Collection[Place], form: Place) -> Place | None:
+def narrowest_copy(places: Collection[Place], form: Place) -> Place | None:
     """The place that applies to the form and lies within all others that do, if that is certain."""
     place = _joined(each for each in places if _covers(each, form))
     is_known = all(y or not x for x, y in zip(place, form, strict=True))
