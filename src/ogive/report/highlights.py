@@ -13,6 +13,7 @@ from ogive.results.wording import axis_name, group_name, main_rows, span_name, t
 
 _MOST_SENTENCES = 6  # of one kind; beyond that, the extremes stand for the rest
 _FAIR_RMSEA = 0.08  # Browne and Cudeck's (1993) limit
+_ENOUGH_PERSONS = 100  # below this, the test of fit rejects too seldom
 Row = dict[str, Any]
 
 
@@ -171,11 +172,8 @@ def _fit(fit: FittedModel) -> Iterator[str]:
         yield f"No item {unflagged}, but overall fit was not tested."
     elif misfits(row):
         return
-    elif in_one_group(row, "rmsea_high") > _FAIR_RMSEA:
-        yield (
-            "No misfit was found, but the data are too few to rule it out: RMSEA may be as high as "
-            f"{row['rmsea_high']:.2f}."
-        )
+    elif in_one_group(row, "rmsea_high") > _FAIR_RMSEA or fit.facts.persons < _ENOUGH_PERSONS:
+        yield "No misfit was found, but the data are too few to rule it out."
     else:
         yield (
             f"The items fit: the overall test finds no clear misfit (RMSEA {row['rmsea']:.3f}), "

@@ -21,7 +21,7 @@ from ogive.diagnostics.overall.variables import Variables
 _FEWEST_EXPECTED = 0.5  # answers in a category
 _NODES, _NODE_WORK = (2048, 16384), 3e9  # nodes × margins²
 _SELECTIVE = 3.5  # SEs by which those who answered differ from everyone
-_CHUNK = 4096
+_CHUNK, _STEP = 4096, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +226,28 @@ class GroupMargins:
             by_item.append((margins, found))
             by_theta[margins] += variables.loadings[at, :, None] * (along @ moves.T)[:, None]
         return by_item, by_theta
+
+    def shared_factors(self, chosen: Ints) -> Floats:
+        """(M, chosen pairs) derivatives in the variance of a factor that a pair alone shares.
+
+        It raises the pair's product, and flattens both curves (Price's theorem).
+        """
+        own, mass = self.population, self.population.nodes.mass
+        predictors = own.nodes.predictors(self.variables)
+        up, down = (self.variables.probabilities(predictors + step) for step in (_STEP, -_STEP))
+        slopes, flattening = np.zeros(own.mean.shape), np.zeros((self.size, len(predictors)))
+        for at, chances in enumerate(own.chances):
+            (margins, others), scores = self._touching(at), np.arange(len(chances))
+            slopes[at] = scores @ (up[at] - down[at]) / (2 * _STEP)
+            bend = (up[at] + down[at] - 2 * chances) / _STEP**2 * mass * self.together[at, at] / 2
+            flattening[margins, at] = np.r_[
+                bend[self.categories[at]].sum(axis=1), own.mean[others] @ (scores @ bend)
+            ]
+        one, other = self.pairs[:, chosen]
+        moves = flattening[:, one] + flattening[:, other]
+        rise = ((slopes * mass) @ slopes.T * self.together)[one, other]
+        moves[self.first_pair + chosen, np.arange(len(chosen))] += rise
+        return moves
 
     def correlations(self) -> tuple[Floats, Floats]:
         """(V, V) observed and expected, among those who answered both."""

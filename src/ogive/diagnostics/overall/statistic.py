@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 from ogive.arrays import Floats, Ints
@@ -105,7 +104,7 @@ class QuadraticForm:
         return mean, max(spread, mean**2 / self.df) * (1 + 1 / min(freedom, len(gram)))
 
     def gains(self) -> dict[tuple[int, int], float]:
-        """For pairs of items, how far the form would fall if they could covary more within a wave.
+        """For pairs of items, how far the form would fall if they had a factor of their own.
 
         These are modification indices, negative where the pair covaries less than expected.
         """
@@ -119,12 +118,11 @@ class QuadraticForm:
         score, information = np.zeros((2, len(named)))
         absorbed = np.zeros((len(named), self._basis.shape[1]))
         for own, key, left in zip(self._groups, keys, self._left, strict=True):
-            margins, at = own.margins, np.flatnonzero(key >= 0)
-            place = margins.first_pair + at, np.searchsorted(named, key[at])
-            moves = csr_array(
-                (margins.together[*margins.pairs][at], place), (margins.size, len(named))
-            )
-            whitened = moves.T @ dtrtri(own.factor, lower=1)[0].T
+            at = np.flatnonzero(key >= 0)
+            place = np.searchsorted(named, key[at]), np.arange(len(at))
+            member = csr_array((np.ones(len(at)), place), (len(named), len(at)))
+            moves = member @ own.margins.shared_factors(at).T
+            whitened = solve_triangular(own.factor, moves.T, lower=True, check_finite=False).T
             score += whitened @ left
             information += (whitened**2).sum(axis=1)
             absorbed += whitened @ own.directions @ self._basis[own.parameters]

@@ -38,11 +38,18 @@ def misfit_findings(fit: FittedModel, against: Collection[str]) -> Iterator[Find
         source = {item.name: item.source for item in fit.calibration.items}
         named = table["item", "other_item"].rows()
         pairs = [(source[a], source[b]) for a, b in named if a not in against and b not in against]
+    if against and _has_tied_slopes(fit):  # then they distort every pair
+        pairs = []
     cause = row and main_cause(row)
     if row and misfits(row) and not (cause and pairs):
         yield _overall(fit, row, bool(pairs or against))
     if pairs:
         yield _dependence(fit, list(dict.fromkeys(pairs)), row)
+
+
+def _has_tied_slopes(fit: FittedModel) -> bool:
+    models = (BY_NAME[item.model or ""] for item in fit.calibration.items if item.fixed)
+    return any(model.unit_slope or model.common_slope for model in models)
 
 
 def _indices(row: Row) -> str:
@@ -53,9 +60,8 @@ def _overall(fit: FittedModel, row: Row, has_cause: bool) -> Finding:
     if is_close(row):
         text = f"The model's misfit is detectable but small ({_indices(row)})."
         return Finding.note("small_misfit", text)
-    models = [BY_NAME[item.model or ""] for item in fit.calibration.items if item.fixed]
     cure = "`ogive explore` shows whether the items measure more traits."
-    if any(model.unit_slope or model.common_slope for model in models):
+    if _has_tied_slopes(fit):
         cure = f"Try --model 2pl, which gives each item its own slope. {cure}"
     if has_cause:
         cure = "See to the other findings first."
