@@ -26,6 +26,7 @@ class Case:
     groups: int = 1
     missing: float = 0.0
     booklets: bool = False
+    routing: bool = False
     dropout: bool = False
     repeat_sd: float = 0.0
     covariate: bool = False
@@ -39,6 +40,7 @@ CASES = {
     "missing": Case(missing=0.3),
     "missing_ratings": Case(categories=5, items=6, missing=0.3),
     "booklets": Case(persons=1500, items=18, booklets=True),
+    "routing": Case(persons=2000, items=18, routing=True),
     "groups": Case(groups=2, categories=4),
     "repeats": Case(waves=3, items=6, categories=3, repeat_sd=1.0),
     "dropout": Case(waves=3, items=6, dropout=True),
@@ -91,6 +93,9 @@ def draw(case: Case, rng: np.random.Generator) -> tuple[pl.DataFrame, dict[str, 
     answers[rng.random(answers.shape) < case.missing] = np.nan
     if case.booklets:
         answers[:, 0][np.arange(n)[:, None] % 3 == np.arange(items) % 3] = np.nan
+    if case.routing:  # the first six items decide which six follow
+        high = answers[:, 0, :6].sum(axis=1) > 3
+        answers[high, :, 6:12] = answers[~high, :, 12:] = np.nan
     columns = {name: values.repeat(waves) for name, values in roles.items()}
     columns |= {"wave": np.tile(np.arange(waves), n)} if waves > 1 else {}
     columns |= dict(zip(names, answers.reshape(-1, items).T, strict=True))

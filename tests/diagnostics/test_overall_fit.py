@@ -10,7 +10,8 @@ import pytest
 import twin
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from panels import item_columns, simulated, with_gaps
+from panels import simulated, with_gaps
+from scipy.linalg import block_diag
 from scipy.special import expit
 
 import ogive
@@ -45,54 +46,78 @@ def says_it_fits(fit):
     return any(line.startswith("The items fit") for line in highlights(fit))
 
 
-@pytest.mark.parametrize("name", MIRT)
+@pytest.mark.parametrize("name", [name for name in MIRT if name != "by_gender"])
 def test_statistics_equal_mirt(shared, name):
     fit, theirs = real_fit(shared, name), MIRT[name]
     ours = fit.model_fit.row(0, named=True)
-    assert ours["value"] == pytest.approx(theirs["M2"], rel=0.002)
     assert ours["df"] == theirs["df"]
-    names = {"rmsea": "RMSEA", "rmsea_low": "RMSEA_5", "rmsea_high": "RMSEA_95", "cfi": "CFI"}
-    for own, other in (names | {"tli": "TLI"}).items():
-        assert ours[own] == pytest.approx(theirs[other], abs=0.001)
-    if "ld" in theirs:
-        assert ours["srmsr"] == pytest.approx(theirs["SRMSR"], abs=0.0002)
-        order = pl.col("item", "other_item").cast(pl.Enum(fit.items["item"]))
-        found = fit.residual_correlations.sort(order)["ld_x2"].abs()[: len(theirs["ld"])]
-        np.testing.assert_allclose(found, theirs["ld"], rtol=0.005, atol=0.002)
+    if name != "science_gpcm":  # see the next test
+        assert ours["value"] == pytest.approx(theirs["M2"], rel=0.002)
+        for own in ("rmsea", "rmsea_low", "rmsea_high", "cfi", "tli"):
+            other = own.replace("low", "5").replace("high", "95").upper()
+            assert ours[own] == pytest.approx(theirs[other], abs=0.001)
+    assert ours["srmsr"] == pytest.approx(theirs["SRMSR"], abs=0.0002)
+    order = pl.col("item", "other_item").cast(pl.Enum(fit.items["item"]))
+    found = fit.residual_correlations.sort(order)["ld_x2"].abs()[: len(theirs["ld"])]
+    np.testing.assert_allclose(found, theirs["ld"], rtol=0.005, atol=0.002)
 
 
-def plain_c2(data, fit):
-    """From the probability of every pattern in two waves, and numerical derivatives."""
-    items, (_, mean, covariance) = fit.items.rows(named=True), twin.moments(fit)
-    names = [name for name in ("a", "b", "b1", "b2") if items[0].get(name) is not None]
-    top, line = len(names) - 1, np.linspace(-6, 6, 31)
-    grid = np.array(list(itertools.product(line, line))).T
-    mass = np.exp(-(grid**2).sum(axis=0) / 2) / np.exp(-(grid**2).sum(axis=0) / 2).sum()
-    patterns = np.array(list(itertools.product(range(top + 1), repeat=2 * len(items))))
+def test_where_mirt_differs_a_sum_over_all_patterns_agrees(shared):
+    """mirt's derivatives are off for partial credit items. With groups it leaves out those in the
+    means and variances, and does not weight the rest by the groups' sizes."""
+    fit = real_fit(shared, "science_gpcm")
+    data = pl.read_csv(shared / "data/science.csv").drop("id").to_numpy() - 1
+    value, _ = plain_c2(fit, [data], [], lambda _, grid: [[grid]], np.linspace(-6, 6, 61))
+    assert fit.model_fit["value"][0] == pytest.approx(value, rel=0.001)
+
+    fit = real_fit(shared, "by_gender")
+    bfi = pl.read_csv(shared / "data/bfi.csv").select("^N.$", "gender").drop_nulls().sort("gender")
+    data = [own.to_numpy() - 1 for own in bfi.partition_by("gender", include_key=False)]
+    moments = fit.population["mean", "sd"].row(1)
+    model = fit, data, moments, lambda at, z: [[z], [at[0] + at[1] * z]], np.linspace(-6, 6, 41)
+    assert fit.model_fit["value", "df"].row(0) == pytest.approx(plain_c2(*model), rel=0.001)
+    theirs = MIRT["by_gender"]
+    assert plain_c2(*model, as_mirt=True)[0] == pytest.approx(theirs["M2"], rel=0.001)
+    assert fit.model_fit["rmsea"][0] == pytest.approx(theirs["RMSEA"], abs=0.001)
+
+
+def plain_c2(fit, groups, moments, thetas, grid, as_mirt=False):
+    """From the probability of every pattern, and numerical derivatives.
+
+    `thetas(moments, grid)` gives θ in each group and wave.
+    """
+    items = fit.items.rows(named=True)
+    names = [name for name in ("a", "b", *(f"b{k}" for k in range(9))) if items[0].get(name)]
+    top, mass = len(names) - 1, np.exp(-(np.atleast_2d(grid) ** 2).sum(axis=0) / 2)
+    patterns = np.array(list(itertools.product(range(top + 1), repeat=groups[0].shape[1])))
 
     def margins(y):
         pairs = [y[:, i] * y[:, j] for i, j in itertools.combinations(range(y.shape[1]), 2)]
         return np.column_stack([*(y == k + 1 for k in range(top)), *pairs])
 
-    def chances(values):
-        theta = [grid[0], values[-3] + values[-2:] @ grid]
-        rows = values[:-3].reshape(len(items), -1)
-        own = [
-            item | dict(zip(names, row, strict=True)) for item, row in zip(items, rows, strict=True)
-        ]
-        curves = [twin.probabilities(item, at) for at in theta for item in own]
-        return np.prod([each[y] for each, y in zip(curves, patterns.T, strict=True)], axis=0) @ mass
+    def chances(values, group):
+        rows = values[len(moments) :].reshape(len(items), -1)
+        own = [i | dict(zip(names, row, strict=True)) for i, row in zip(items, rows, strict=True)]
+        curves = [twin.probabilities(i, at) for at in thetas(values, grid)[group] for i in own]
+        product = np.prod([each[y] for each, y in zip(curves, patterns.T, strict=True)], axis=0)
+        return product @ mass / mass.sum()
 
-    values = np.r_[fit.items[names].to_numpy().ravel(), mean[1], np.linalg.cholesky(covariance)[1]]
-    table, at_fit = margins(patterns), chances(values)
-    slopes = (
-        np.array([chances(values + step) - at_fit for step in 1e-6 * np.eye(len(values))]) @ table
+    values, table = np.r_[moments, fit.items[names].to_numpy().ravel()], margins(patterns)
+    steps, slopes, residuals, spreads = (
+        1e-6 * np.eye(len(values))[len(moments) * as_mirt :],
+        [],
+        [],
+        [],
     )
-    wide = data.sort("person", "wave")[item_columns(data)].to_numpy().reshape(-1, 2 * len(items))
-    residual = margins(wide).mean(axis=0) - at_fit @ table
-    rest = np.linalg.svd(slopes)[2][len(values) :]
-    spread = rest @ np.cov(table.T, aweights=at_fit, ddof=0) @ rest.T
-    return len(wide) * rest @ residual @ np.linalg.solve(spread, rest @ residual), len(rest)
+    for group, data in enumerate(groups):
+        at_fit, root = chances(values, group), len(data) ** 0.5
+        moved = np.array([chances(values + step, group) - at_fit for step in steps])
+        slopes.append(moved @ table * (1 if as_mirt else root))
+        residuals.append(root * (margins(data).mean(axis=0) - at_fit @ table))
+        spreads.append(np.cov(table.T, aweights=at_fit, ddof=0))
+    rest = np.linalg.svd(np.hstack(slopes))[2][len(steps) :]
+    left = rest @ np.concatenate(residuals)
+    return left @ np.linalg.solve(rest @ block_diag(*spreads) @ rest.T, left), len(rest)
 
 
 @settings(max_examples=5, deadline=None, derandomize=True)
@@ -104,7 +129,12 @@ def test_two_waves_equal_a_sum_over_all_patterns(categories, seed):
     data = pl.DataFrame(sum(eta > cut for cut in range(categories - 1)), ["x", "y", "z"])
     data = data.with_columns(person=np.arange(1800) // 2, wave=np.arange(1800) % 2)
     fit = ogive.fit(data, model="graded", repeats="independent", drift="keep", se=False)
-    value, df = plain_c2(data, fit)
+    _, mean, covariance = twin.moments(fit)
+    grid = np.array(list(itertools.product(np.linspace(-6, 6, 27), repeat=2))).T
+    wide, moments = data["x", "y", "z"].to_numpy().reshape(-1, 6), np.linalg.cholesky(covariance)[1]
+    value, df = plain_c2(
+        fit, [wide], [mean[1], *moments], lambda at, z: [[z[0], at[0] + at[1:3] @ z]], grid
+    )
     assert fit.model_fit["value"][0] == pytest.approx(value, rel=0.005)
     assert fit.model_fit["df"][0] == df
 

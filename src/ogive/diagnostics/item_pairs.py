@@ -33,8 +33,8 @@ def item_pairs(
     cause: tuple[str, str] | None,
     remark: Callable[[str], None],
 ) -> pl.DataFrame:
-    """Where one pair is the main `cause` of misfit, it bends the slopes so that sound pairs seem
-    dependent too. Then it alone is flagged."""
+    """A pair that is the main `cause` of misfit may bend θ towards itself. Then sound pairs seem
+    dependent and it does not, so it is flagged in their place."""
     design, workers = sample.design, sample.workers
     responses, items = design.responses, _affordable_items(design)
     place = np.full(len(design.used), -1)
@@ -80,7 +80,8 @@ def item_pairs(
     flagged = (tests.excess > NOTABLE) & (adjusted[kept] > NOTABLE)
     flagged &= chdtrc(df, tests.g2) * len(p) < CLEAR_MISFIT
     if cause:
-        flagged = np.array([item.source in cause for item in responses.items])[pairs].all(axis=0)
+        is_cause = np.array([item.source in cause for item in responses.items])[pairs].all(axis=0)
+        flagged = is_cause | (flagged & flagged[is_cause].any())
     names = pl.Series([item.name for item in responses.items], dtype=pl.String)
     columns = {"q3": q3, "adjusted": adjusted, "p": p, "q": q}
     return pl.DataFrame(

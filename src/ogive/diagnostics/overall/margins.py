@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import dsyrk
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.overall.nodes import Integration, Nodes
 from ogive.diagnostics.overall.variables import Variables
 
@@ -251,32 +251,37 @@ class GroupMargins:
 
     def correlations(self) -> tuple[Floats, Floats]:
         """(V, V) observed and expected, among those who answered both."""
-        scores = [
-            np.arange(len(own)) - centre
-            for own, centre in zip(self.shares, self.centre, strict=True)
-        ]
 
         def moments(shares: list[Floats], products: Floats) -> Floats:
-            powers = [[s @ x**k for s, x in zip(shares, scores, strict=True)] for k in (1, 2)]
-            return np.array(np.broadcast_arrays(*np.array(powers)[..., None], products))
+            pairs = zip(shares, self.centre, strict=True)
+            powers = np.array([s @ np.vander(np.arange(len(s)) - c, 3, True) for s, c in pairs])
+            return np.array(np.broadcast_arrays(powers[:, [1]], powers[:, [2]], products))
 
         expected = moments(self.shares, self.products)
         if (own := self.persons) is None:
             return _correlation(moments(*self.observed)), _correlation(expected)
 
-        def among_takers(mean: Floats, square: Floats) -> Floats:
-            weighted, mean = self.given * self.weight, mean * self.given
-            sums = (
-                mean @ weighted.T,
-                (square * self.given) @ weighted.T,
-                (mean * self.weight) @ mean.T,
-            )
-            return np.asarray(np.array(sums) / np.maximum(self.together, 1e-300))
+        def among(given: Flags, mean: Floats, square: Floats, other: Floats) -> Floats:
+            weighted = given * self.weight
+            sums = (weighted * mean) @ given.T, (weighted * square) @ given.T
+            products = (weighted * mean) @ (given * other).T
+            return np.asarray(np.array([*sums, products]) / (weighted @ given.T + 1e-300))
 
-        expected += among_takers(own.mean, own.mean**2 + own.variance)
-        expected -= moments(own.shares, own.products)
-        answers = self.variables.answers - self.centre[:, None]
-        return _correlation(among_takers(answers, answers**2)), _correlation(expected)
+        def selection(mean: Floats, square: Floats) -> Floats:
+            """How those who answered both are expected to differ from everyone."""
+            mass = own.nodes.mass
+            everyone = (mean @ mass)[:, None], (square @ mass)[:, None], (mean * mass) @ own.mean.T
+            return among(self.given, mean, square, own.mean) - np.broadcast_arrays(*everyone)
+
+        scores, square = self.completed(slice(None))[1], own.mean**2 + own.variance
+        shift = selection(own.mean, square)
+        # An earlier answer may itself have decided who came back, so it is taken as it was.
+        if (earlier := self.variables.wave[:, None] < self.variables.wave).any():
+            as_given = selection(scores, np.where(self.given, scores**2, square))
+            shift = np.where(earlier, as_given, shift)
+            shift[2] = np.where(earlier.T, as_given[2].T, shift[2])
+        observed = among(self.given, scores, scores**2, scores)
+        return _correlation(observed), _correlation(expected + shift)
 
 
 def _correlation(moments: Floats) -> Floats:

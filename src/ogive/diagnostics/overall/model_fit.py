@@ -44,7 +44,9 @@ def model_fit(sample: Sample, analysis: Analysis, remark: Callable[[str], None])
     groups, is_reduced = _margins(sample, options.seed)
     form = QuadraticForm(groups, analysis)
     if (df := form.df) < 1:
-        raise NotApplicable("The model has a parameter for every margin. A test needs more items.")
+        raise NotApplicable(
+            "The model has a parameter for every margin. A test needs more items, answered together."
+        )
     # Under a sampling design the form is shifted and scaled to the mean and variance of a χ².
     mean, scale, is_scaled = float(df), 1.0, _has_design(sample.design)
     if is_scaled:
@@ -122,7 +124,8 @@ def _margins(sample: Sample, seed: int) -> tuple[list[GroupMargins], bool]:
     chosen = [select(sample.expectation.point, group, seed) for group in large.tolist()]
     if not (chosen := [each for each in chosen if each[1].size]):
         raise NotApplicable(
-            f"No two items were answered together by {FEWEST_PERSONS} persons of a group."
+            f"The test needs pairs of items that {FEWEST_PERSONS} persons of a group answered "
+            f"together, among at most {_MOST_PERSONS:,} persons."
         )
     groups, draws = [], None
     for variables, pairs, _ in chosen:

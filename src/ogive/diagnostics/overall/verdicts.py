@@ -16,7 +16,12 @@ _MOST_NAMED = 5
 
 def several_traits(fit: FittedModel) -> Finding | None:
     row = overall_fit(fit)
-    if row is None or not (misfits(row) and row["further_traits"]) or main_cause(row):
+    if (
+        row is None
+        or not (misfits(row) and row["further_traits"])
+        or is_close(row)
+        or main_cause(row)
+    ):
         return None
     scales = len(fit.calibration.dimensions)
     text = (
@@ -72,14 +77,17 @@ def _dependence(fit: FittedModel, pairs: list[tuple[str, str]], row: Row | None)
     best = {row["repair_item"], row["repair_other_item"]} if row else set()
     pairs.sort(key=lambda pair: set(pair) != best)
     (one, other), named = pairs[0], listing((" with ".join(pair) for pair in pairs), _MOST_NAMED)
-    text = f"Some items share more than θ, which overstates reliability: {named}. "
+    text = "Some items share more than θ"
     if row and main_cause(row):
-        text = f"The model does not fit ({_indices(row)}), mainly as {one} and {other} share more than θ. "
+        text = f"The model does not fit ({_indices(row)}), mainly as {text.lower()}"
     testlets = ",".join([*split_option(fit.facts.options.get("testlet")), f"{one}+{other}"])
-    text += f"Give {'them' if len(pairs) == 1 else 'the first pair'} a factor of their own with --testlet {shlex.quote(testlets)}"
-    if row and set(pairs[0]) == best:
+    text += (
+        f": {named}. That overstates reliability. Give {one} and {other} a factor of their own "
+        f"with --testlet {shlex.quote(testlets)}"
+    )
+    if row and {one, other} == best:
         text += (
-            f", and RMSEA should fall from {row['rmsea']:.3f} to about {row['repair_rmsea']:.2f}"
+            f", and RMSEA should fall from {row['rmsea']:.3f} to about {row['repair_rmsea']:.3f}"
         )
     names = dict.fromkeys(name for pair in pairs for name in pair)
     return Finding.warning("local_dependence", f"{text}. Or leave one out with --ignore.", names)
