@@ -182,7 +182,7 @@ def test_rmsea_keeps_its_size_with_gaps_and_in_the_reduced_form(two_traits, monk
     fit = ogive.fit(two_traits)
     assert fit.model_fit["form", "pairs"].row(0) == ("reduced", 86)
     assert fit.model_fit["rmsea"][0] == pytest.approx(full, rel=0.15)
-    assert "86 pairs" in fit.diagnostics.remark("model_fit")
+    assert "86 random pairs" in fit.diagnostics.remark("model_fit")
 
 
 def test_several_traits_are_said_once_and_survive_saving(two_traits, tmp_path):
@@ -251,6 +251,6 @@ def test_sound_classes_raise_no_alarm_and_get_no_false_assurance():
 
 def test_a_saturated_model_has_no_test():
     fit = ogive.fit(simulated(persons=800, items=3))
-    with pytest.raises(ogive.InputError, match="more items"):
+    with pytest.raises(ogive.InputError, match="more pairs of items"):
         fit.table("model_fit")
     assert not says_it_fits(fit)

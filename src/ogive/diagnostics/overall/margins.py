@@ -68,7 +68,7 @@ class GroupMargins:
         totals = design.slot_counts[variables.slots]
         self.centre = totals @ np.arange(totals.shape[1]) / totals.sum(axis=1)
         self.population = self._at(integration.nodes(variables, self._count))
-        self.persons = plausible and self._at(plausible)
+        self.persons = self._at(plausible) if plausible else None
         self.shares, self.products = self._expected()
 
         self.categories = []  # the commonest follows from the rest
@@ -271,7 +271,8 @@ class GroupMargins:
             """How those who answered both are expected to differ from everyone."""
             mass = own.nodes.mass
             everyone = (mean @ mass)[:, None], (square @ mass)[:, None], (mean * mass) @ own.mean.T
-            return among(self.given, mean, square, own.mean) - np.broadcast_arrays(*everyone)
+            takers = among(self.given, mean, square, own.mean)
+            return np.asarray(takers - np.broadcast_arrays(*everyone))
 
         scores, square = self.completed(slice(None))[1], own.mean**2 + own.variance
         shift = selection(own.mean, square)

@@ -45,7 +45,7 @@ def model_fit(sample: Sample, analysis: Analysis, remark: Callable[[str], None])
     form = QuadraticForm(groups, analysis)
     if (df := form.df) < 1:
         raise NotApplicable(
-            "The model has a parameter for every margin. A test needs more items, answered together."
+            "The model has a parameter for every margin. A test needs more pairs of items."
         )
     # Under a sampling design the form is shifted and scaled to the mean and variance of a χ².
     mean, scale, is_scaled = float(df), 1.0, _has_design(sample.design)
@@ -88,7 +88,7 @@ def model_fit(sample: Sample, analysis: Analysis, remark: Callable[[str], None])
     }
     if is_reduced:
         remark(
-            f"To bound the time, the test uses {pairs:,} pairs of answers, drawn at random by --seed."
+            f"To bound the time, the test uses {pairs:,} random pairs of answers, set by --seed."
         )
     if row["p"] < 0.05 and df > 1 and (gains := form.gains()):
         pair = max(gains, key=gains.__getitem__)

@@ -101,7 +101,7 @@ def _shares(variables: Variables, pairs: Ints, most: int, integration: Integrati
         if by_series:
             left *= np.vander((rows[one] * rows[other]).sum(axis=1), DEGREES, True)[:, None]
         shares.append(left @ table[other].mT)
-    return np.abs(np.concatenate(shares))  # a series can end just below 0
+    return np.asarray(np.abs(np.concatenate(shares)))  # a series can end just below 0
 
 
 def _correlation(tables: Floats) -> Floats:

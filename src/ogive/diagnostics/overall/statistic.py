@@ -42,8 +42,8 @@ class QuadraticForm:
             factor = cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
             both = np.array([margins.residuals(), *columns.values()]).T
             both = solve_triangular(factor, both, lower=True, check_finite=False)
-            own = np.array([place.setdefault(label, len(place)) for label in columns], int)
-            self._groups.append(_Whitened(margins, factor, both[:, 0], both[:, 1:], own))
+            at = np.array([place.setdefault(label, len(place)) for label in columns], int)
+            self._groups.append(_Whitened(margins, factor, both[:, 0], both[:, 1:], at))
             if len(place) > _MOST_PARAMETERS:
                 raise NotApplicable(
                     f"The groups' margins depend on over {_MOST_PARAMETERS:,} parameters. "
@@ -89,10 +89,8 @@ class QuadraticForm:
                 count = sums.shape[0]
                 signs = rng.choice([-1.0, 1.0], count) if count > _MOST_UNITS else np.ones(count)
                 fold = csr_array((signs, (rng.permutation(count) % _MOST_UNITS, np.arange(count))))
-            sums = fold @ sums
-            sums = solve_triangular(
-                own.factor, (sums if isinstance(sums, np.ndarray) else sums.toarray()).T, lower=True
-            )
+            sums = fold @ (sums if isinstance(sums, np.ndarray) else sums.toarray())
+            sums = solve_triangular(own.factor, np.asarray(sums).T, lower=True)
             products = products + sums.T @ sums
             absorbed = absorbed + sums.T @ own.directions @ self._basis[own.parameters]
         if (freedom := units.degrees_of_freedom) < _FEWEST_UNITS:

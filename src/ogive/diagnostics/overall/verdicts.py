@@ -8,7 +8,7 @@ from ogive.errors import listing
 from ogive.findings import Finding
 from ogive.model.items.registry import BY_NAME
 from ogive.results.fitted_model import FittedModel
-from ogive.results.overall_fit import Row, is_close, main_cause, misfits, overall_fit
+from ogive.results.overall_fit import Row, in_one_group, is_close, main_cause, misfits, overall_fit
 from ogive.results.wording import table_of
 
 _MOST_NAMED = 5
@@ -58,7 +58,8 @@ def _has_tied_slopes(fit: FittedModel) -> bool:
 
 
 def _indices(row: Row) -> str:
-    return f"RMSEA {row['rmsea']:.3f}, CFI {row['cfi']:.3f}"
+    alone = f", which is {in_one_group(row, 'rmsea'):.3f} for one group" * (row["groups"] > 1)
+    return f"CFI {row['cfi']:.3f}, RMSEA {row['rmsea']:.3f}{alone}"
 
 
 def _overall(fit: FittedModel, row: Row, has_cause: bool) -> Finding:
