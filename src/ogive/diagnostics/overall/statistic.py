@@ -89,10 +89,10 @@ class QuadraticForm:
                 count = sums.shape[0]
                 signs = rng.choice([-1.0, 1.0], count) if count > _MOST_UNITS else np.ones(count)
                 fold = csr_array((signs, (rng.permutation(count) % _MOST_UNITS, np.arange(count))))
-            sums = fold @ (sums if isinstance(sums, np.ndarray) else sums.toarray())
-            sums = solve_triangular(own.factor, np.asarray(sums).T, lower=True)
-            products = products + sums.T @ sums
-            absorbed = absorbed + sums.T @ own.directions @ self._basis[own.parameters]
+            folded = np.asarray(fold @ (sums if isinstance(sums, np.ndarray) else sums.toarray()))
+            white = solve_triangular(own.factor, folded.T, lower=True)
+            products = products + white.T @ white
+            absorbed = absorbed + white.T @ own.directions @ self._basis[own.parameters]
         if (freedom := units.degrees_of_freedom) < _FEWEST_UNITS:
             raise NotApplicable("The sample has too few clusters or replicates for a test of fit.")
         gram = np.asarray(products - np.inner(absorbed, absorbed))
