@@ -89,8 +89,9 @@ class QuadraticForm:
                 count = sums.shape[0]
                 signs = rng.choice([-1.0, 1.0], count) if count > _MOST_UNITS else np.ones(count)
                 fold = csr_array((signs, (rng.permutation(count) % _MOST_UNITS, np.arange(count))))
-            folded = np.asarray(fold @ (sums if isinstance(sums, np.ndarray) else sums.toarray()))
-            white = solve_triangular(own.factor, folded.T, lower=True)
+            dense: Floats = sums if isinstance(sums, np.ndarray) else sums.toarray()
+            folded = np.asarray(fold @ dense, float).T
+            white = solve_triangular(own.factor, folded, lower=True)
             products = products + white.T @ white
             absorbed = absorbed + white.T @ own.directions @ self._basis[own.parameters]
         if (freedom := units.degrees_of_freedom) < _FEWEST_UNITS:
@@ -119,7 +120,7 @@ class QuadraticForm:
             at = np.flatnonzero(key >= 0)
             place = np.searchsorted(named, key[at]), np.arange(len(at))
             member = csr_array((np.ones(len(at)), place), (len(named), len(at)))
-            moves = member @ own.margins.shared_factors(at).T
+            moves = np.asarray(member @ own.margins.shared_factors(at).T)
             whitened = solve_triangular(own.factor, moves.T, lower=True, check_finite=False).T
             score += whitened @ left
             information += (whitened**2).sum(axis=1)
