@@ -186,6 +186,7 @@ class Fit(FittedModel):
         tables = {**self.tables, **self.diagnostics.tables()} if checked else self.tables
         return replace(self, tables=tables, analysis=None)
 
+    model_fit = _diagnostic("model_fit", "M2 or C2, with RMSEA, CFI, TLI and SRMSR.")
     item_fit = _diagnostic("item_fit", "Infit, outfit, RMSD and S-X² for each item.")
     person_fit = _diagnostic("person_fit", "Infit, outfit and lz for each person and wave.")
     drift = _diagnostic("drift", "For each item, a test and an effect size across waves.")
@@ -195,7 +196,7 @@ class Fit(FittedModel):
     attrition = _diagnostic(
         "attrition", "Those who left against those who stayed, on their scores."
     )
-    residual_correlations = _diagnostic("residual_correlations", "Q3 for pairs of items.")
+    residual_correlations = _diagnostic("residual_correlations", "Q3 and LD-X² for pairs of items.")
     repeat_correlations = _diagnostic("repeat_correlations", "Q3 between repeats of each item.")
     reliability = _diagnostic("reliability", "Of the scores and of their change.")
     test_information = _diagnostic("test_information", "Along θ, for each group, scale and wave.")

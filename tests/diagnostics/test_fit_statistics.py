@@ -174,7 +174,7 @@ def test_threads_change_no_diagnostic():
     one, three = (
         ogive.fit(data, group="group", se=False, threads=n).diagnostics.tables() for n in (1, 3)
     )
-    assert len(one) == 15
+    assert len(one) == 16
     assert_same_tables(three, one, check_exact=True)
 
 

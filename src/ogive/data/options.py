@@ -51,6 +51,9 @@ class ReadOptions:
         None, "Every item's possible answers, lowest first.", "LABELS"
     )
     reverse: str | Sequence[str] | None = option(None, "Items scored in reverse.", "NAMES")
+    testlet: str | Sequence[str] | None = option(
+        None, "Items that share a factor of their own, as in 'q1+q2,q7+q8+q9'.", "SETS"
+    )
     free: str | Sequence[str] | None = option(
         None, "Items to release by wave or group: ITEM, ITEM:wave=2:b or ITEM:group.", "NAMES"
     )

@@ -18,6 +18,7 @@ from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.coding.omissions import drop_unseen, omission_codes
 from ogive.data.coding.recode import apply_plan, category_counts, plan_scoring, stand_in_notes
 from ogive.data.coding.release import release
+from ogive.data.coding.testlets import with_testlets
 from ogive.data.covariates.columns import read_covariates
 from ogive.data.covariates.patterns import condition_columns
 from ogive.data.design_columns import read_design_columns
@@ -98,6 +99,7 @@ def read_table(
     if known is None:
         missing.refuse_idle([*table.columns, *(cells.names if roles.item else ())])
         declared = declare(cells.names, for_all_items, roles.item is None and table.one_layout)
+        declared = with_testlets(declared, cells.names, options.testlet)
     else:
         cells = _match_known(table, cells, known, options)
         declared = declare_known(known, known_dimensions, for_all_items)

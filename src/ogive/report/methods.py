@@ -16,6 +16,7 @@ from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.latent import end_of
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
+from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.wording import axis_name, counted, main_rows, specific_factors, table_of
 
 _FULL = "full-information marginal maximum likelihood"
@@ -262,6 +263,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
 
 
 def _checks(fit: FittedModel) -> Iterator[str]:
+    if row := overall_fit(fit):
+        yield f"Overall fit was tested on the margins of items and of pairs: {in_figures(row)}."
     tested = [
         words
         for name, words in (("drift", "drift"), ("dif", "DIF"))

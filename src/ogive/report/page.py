@@ -13,12 +13,13 @@ from ogive.results.fitted_model import FittedModel
 from ogive.results.summary import headlines
 from ogive.results.wording import counted
 
-_IN_METHODS = ("Standard errors", "Repeated items")
+_IN_METHODS = ("Standard errors", "Repeated items", "Overall fit")
 _EVIDENCE = {  # the section that bears a kind of finding out
     "reversed_item": "items", "weak_item": "items", "item_misfit": "items", "drift": "drift",
     "dif": "dif", "thin_link": "design", "person_misfit": "precision",
     "low_reliability": "precision", "ignored_repeats": "dependence",
-    "local_dependence": "dependence",
+    "local_dependence": "dependence", "several_traits": "fit", "model_misfit": "fit",
+    "small_misfit": "fit",
 }  # fmt: skip
 
 

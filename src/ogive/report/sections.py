@@ -17,6 +17,7 @@ from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.report.figures import Picture, picture
 from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
+from ogive.results.overall_fit import CLOSE_CFI, CLOSE_RMSEA
 from ogive.results.ranks import FEW_PERSONS
 from ogive.results.wording import counted, table_of, wave_labels
 
@@ -54,6 +55,7 @@ def sections(fit: FittedModel) -> list[Section]:
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
         "precision": ("Precision", _precision),
+        "fit": ("Overall fit", _overall_fit),
         "items": ("Items", _items),
         "drift": ("Drift", _drift),
         "dif": ("DIF", _dif),
@@ -205,6 +207,19 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         yield _table(fit, "sum_scores", caption, "items")
 
 
+def _overall_fit(fit: FittedModel) -> Iterator[Block]:
+    caption = (
+        "The test compares each item's answers, and each pair's covariance, with what the model "
+        "expects. Large samples detect trifles, so see the indices too: a close fit has an RMSEA "
+        f"of at most {CLOSE_RMSEA} and a CFI of at least {CLOSE_CFI}. SRMSR is the typical error "
+        "in the correlation of two items."
+    )
+    if len(fit.calibration.groups) > 1:
+        caption += " Multiply the RMSEA by the root of the number of groups before judging it."
+    yield _table(fit, "model_fit", caption, "^repair_.*$", "further_traits", "groups")
+    yield fit.diagnostics.remark("model_fit")
+
+
 def _items(fit: FittedModel) -> Iterator[Block]:
     fits, curves = table_of(fit, "item_fit"), table_of(fit, "item_curves")
     yield _table(
@@ -290,7 +305,9 @@ def _dependence(fit: FittedModel) -> Iterator[Block]:
         pairs = pairs.sort("flagged", descending=True, maintain_order=True).head(_MOST_PAIRS)
         caption = (
             f"Between items in one wave: the {len(pairs)} pairs with the strongest evidence. "
-            "Adjusted Q3 is less the mean of like pairs. Flagged if q is below 0.05 and that "
-            f"exceeds {NOTABLE}."
+            "Adjusted Q3 is less the mean of like pairs. LD-X² tests the pair's own table, and is "
+            "negative where the items agree less than expected. The excess is how far their "
+            "correlation has gone from the expected one towards 1. Flagged if the table clearly "
+            f"misfits and both measures exceed {NOTABLE}, or if the pair causes most misfit."
         )
-        yield shown(caption, pairs.drop("p"))
+        yield shown(caption, pairs.drop("p", "q"))

@@ -17,6 +17,8 @@ _HEADINGS = {
     "s_x2_q": "q", "chi2": "χ²", "q3": "Q3", "adjusted": "Adjusted Q3", "typical_se": "Typical SE",
     "answered": "Mean answers", "change_reliability": "Reliability of change",
     "other_group": "Compared with", "r_hat": "R-hat", "b_shift": "Shift in b",
+    "rmsea": "RMSEA", "rmsea_low": "90% low", "rmsea_high": "90% high", "cfi": "CFI", "tli": "TLI",
+    "srmsr": "SRMSR", "ld_x2": "LD-X²", "ld_df": "df", "ld_p": "p",
 }  # fmt: skip
 _LABELS = ("item", "group", "wave", "dimension", "term", "label")
 _P_VALUES = ("p", "q")
@@ -68,7 +70,7 @@ def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
     if column.dtype.is_integer():
         return ["" if value is None else f"{value:,}" for value in column]
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
-    if column.name in ("chi2", "s_x2", "answered", "percentile"):
+    if column.name in ("chi2", "s_x2", "ld_x2", "answered", "percentile"):
         decimals = [1] * len(column)
     return [
         "" if value is None else "<0.001" if value < least else f"{value:z,.{places}f}"

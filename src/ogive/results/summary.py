@@ -10,6 +10,7 @@ import polars as pl
 from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
+from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.regression_tables import path_rows
 from ogive.results.wording import main_rows, places_for
 
@@ -88,7 +89,7 @@ def headlines(fit: FittedModel) -> list[str]:
     loglik = "" if fit.loglik is None else f"; {form}log-likelihood {fit.loglik:,.2f}"
     if facts.options["method"] == "cadem":
         loglik += " (Laplace's approximation)"
-    criteria = []
+    criteria, overall = [], facts.options.get("report", True) and overall_fit(fit)
     if facts.aic is not None:
         effective = f" ({facts.effective_parameters:,.1f} effective)" if facts.composite else ""
         criteria = [
@@ -100,6 +101,7 @@ def headlines(fit: FittedModel) -> list[str]:
         f"Method {facts.options['method']} {outcome} "
         f"in {facts.convergence.iterations} iterations{loglik}",
         *criteria,
+        *([f"Overall fit: {in_figures(overall)}"] if overall else []),
         f"Standard errors: {facts.standard_errors or 'not computed'}",
         *([f"Repeated items: {facts.repeats}"] if facts.repeats else []),
     ]

@@ -9,7 +9,7 @@ from ogive.errors import InputError
 from ogive.options import ClusterOptions, check_meaningful
 
 # A fit settles how answers are scored, and scores use no sampling design.
-SETTLED = ("key", "item_table", "categories", "reverse", "free", "one_population",
+SETTLED = ("key", "item_table", "categories", "reverse", "testlet", "free", "one_population",
            "replicate_weights", "replicate_method", "replicate_multiplier",
            "jackknife_zone", "jackknife_half")  # fmt: skip
 
