@@ -8,6 +8,7 @@ bins of 2,000 or more. The shares are of those who rose from the first wave to t
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from symptom_panels import Panel
@@ -33,7 +34,7 @@ PANELS = {
 
 
 def study(panel, runs, rng):
-    many = panel.theta(rng, 1_000_000)
+    many = replace(panel, clusters=0).theta(rng, 1_000_000)  # not from one draw of schools
     truth, sums, rows = np.mean(many[:, -1] - many[:, 0] > SIZE), np.zeros((3, BINS)), []
     for _ in range(runs):
         data, theta = panel.draw(rng)

@@ -17,6 +17,7 @@ from ogive.model.population.latent import end_of
 from ogive.model.rotation import ROTATIONS, STARTS
 from ogive.model.stated_prior import parse_prior
 from ogive.results.fitted_model import FittedModel
+from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.reporting_scale import scale_words
 from ogive.results.wording import (
     axis_name,
@@ -287,6 +288,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
 
 
 def _checks(fit: FittedModel) -> Iterator[str]:
+    if row := overall_fit(fit):
+        yield f"Overall fit was tested on the margins of items and of pairs: {in_figures(row)}."
     tested = [
         words
         for name, words in (("drift", "drift"), ("dif", "DIF"))

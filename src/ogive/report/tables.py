@@ -18,6 +18,8 @@ _HEADINGS = {
     "answered": "Mean answers", "change_reliability": "Reliability of change",
     "other_group": "Compared with", "r_hat": "R-hat", "b_shift": "Shift in b",
     "scaled_sd": "Scaled SD", "scaled_low": "95% low", "scaled_high": "95% high",
+    "rmsea": "RMSEA", "rmsea_low": "90% low", "rmsea_high": "90% high", "cfi": "CFI", "tli": "TLI",
+    "srmsr": "SRMSR", "ld_x2": "LD-X²", "ld_df": "df", "ld_p": "p",
 }  # fmt: skip
 _LABELS = ("item", "group", "wave", "dimension", "term", "label")
 _P_VALUES = ("p", "q")
@@ -69,7 +71,7 @@ def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
     if column.dtype.is_integer():
         return ["" if value is None else f"{value:,}" for value in column]
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
-    if column.name in ("chi2", "s_x2", "answered", "percentile"):
+    if column.name in ("chi2", "s_x2", "ld_x2", "answered", "percentile"):
         decimals = [1] * len(column)
     if column.name in ("cut", "from_score", "to_score"):
         return ["" if value is None else f"{value:g}" for value in column]

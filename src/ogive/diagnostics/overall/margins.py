@@ -14,14 +14,14 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import dsyrk
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.overall.nodes import Integration, Nodes
 from ogive.diagnostics.overall.variables import Variables
 
 _FEWEST_EXPECTED = 0.5  # answers in a category
 _NODES, _NODE_WORK = (2048, 16384), 3e9  # nodes × margins²
 _SELECTIVE = 3.5  # SEs by which those who answered differ from everyone
-_CHUNK = 4096
+_CHUNK, _STEP = 4096, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class GroupMargins:
         totals = design.slot_counts[variables.slots]
         self.centre = totals @ np.arange(totals.shape[1]) / totals.sum(axis=1)
         self.population = self._at(integration.nodes(variables, self._count))
-        self.persons = plausible and self._at(plausible)
+        self.persons = self._at(plausible) if plausible else None
         self.shares, self.products = self._expected()
 
         self.categories = []  # the commonest follows from the rest
@@ -227,34 +227,62 @@ class GroupMargins:
             by_theta[margins] += variables.loadings[at, :, None] * (along @ moves.T)[:, None]
         return by_item, by_theta
 
+    def shared_factors(self, chosen: Ints) -> Floats:
+        """(M, chosen pairs) derivatives in the variance of a factor that a pair alone shares.
+
+        It raises the pair's product, and flattens both curves (Price's theorem).
+        """
+        own, mass = self.population, self.population.nodes.mass
+        predictors = own.nodes.predictors(self.variables)
+        up, down = (self.variables.probabilities(predictors + step) for step in (_STEP, -_STEP))
+        slopes, flattening = np.zeros(own.mean.shape), np.zeros((self.size, len(predictors)))
+        for at, chances in enumerate(own.chances):
+            (margins, others), scores = self._touching(at), np.arange(len(chances))
+            slopes[at] = scores @ (up[at] - down[at]) / (2 * _STEP)
+            bend = (up[at] + down[at] - 2 * chances) / _STEP**2 * mass * self.together[at, at] / 2
+            flattening[margins, at] = np.r_[
+                bend[self.categories[at]].sum(axis=1), own.mean[others] @ (scores @ bend)
+            ]
+        one, other = self.pairs[:, chosen]
+        moves = flattening[:, one] + flattening[:, other]
+        rise = ((slopes * mass) @ slopes.T * self.together)[one, other]
+        moves[self.first_pair + chosen, np.arange(len(chosen))] += rise
+        return moves
+
     def correlations(self) -> tuple[Floats, Floats]:
         """(V, V) observed and expected, among those who answered both."""
-        scores = [
-            np.arange(len(own)) - centre
-            for own, centre in zip(self.shares, self.centre, strict=True)
-        ]
 
         def moments(shares: list[Floats], products: Floats) -> Floats:
-            powers = [[s @ x**k for s, x in zip(shares, scores, strict=True)] for k in (1, 2)]
-            return np.array(np.broadcast_arrays(*np.array(powers)[..., None], products))
+            pairs = zip(shares, self.centre, strict=True)
+            powers = np.array([s @ np.vander(np.arange(len(s)) - c, 3, True) for s, c in pairs])
+            return np.array(np.broadcast_arrays(powers[:, [1]], powers[:, [2]], products))
 
         expected = moments(self.shares, self.products)
         if (own := self.persons) is None:
             return _correlation(moments(*self.observed)), _correlation(expected)
 
-        def among_takers(mean: Floats, square: Floats) -> Floats:
-            weighted, mean = self.given * self.weight, mean * self.given
-            sums = (
-                mean @ weighted.T,
-                (square * self.given) @ weighted.T,
-                (mean * self.weight) @ mean.T,
-            )
-            return np.asarray(np.array(sums) / np.maximum(self.together, 1e-300))
+        def among(given: Flags, mean: Floats, square: Floats, other: Floats) -> Floats:
+            weighted = given * self.weight
+            sums = (weighted * mean) @ given.T, (weighted * square) @ given.T
+            products = (weighted * mean) @ (given * other).T
+            return np.asarray(np.array([*sums, products]) / (weighted @ given.T + 1e-300))
 
-        expected += among_takers(own.mean, own.mean**2 + own.variance)
-        expected -= moments(own.shares, own.products)
-        answers = self.variables.answers - self.centre[:, None]
-        return _correlation(among_takers(answers, answers**2)), _correlation(expected)
+        def selection(mean: Floats, square: Floats) -> Floats:
+            """How those who answered both are expected to differ from everyone."""
+            mass = own.nodes.mass
+            everyone = (mean @ mass)[:, None], (square @ mass)[:, None], (mean * mass) @ own.mean.T
+            takers = among(self.given, mean, square, own.mean)
+            return np.asarray(takers - np.broadcast_arrays(*everyone))
+
+        scores, square = self.completed(slice(None))[1], own.mean**2 + own.variance
+        shift = selection(own.mean, square)
+        # An earlier answer may itself have decided who came back, so it is taken as it was.
+        if (earlier := self.variables.wave[:, None] < self.variables.wave).any():
+            as_given = selection(scores, np.where(self.given, scores**2, square))
+            shift = np.where(earlier, as_given, shift)
+            shift[2] = np.where(earlier.T, as_given[2].T, shift[2])
+        observed = among(self.given, scores, scores**2, scores)
+        return _correlation(observed), _correlation(expected + shift)
 
 
 def _correlation(moments: Floats) -> Floats:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 from ogive.arrays import Floats, Ints
@@ -43,8 +42,8 @@ class QuadraticForm:
             factor = cholesky(covariance, lower=True, overwrite_a=True, check_finite=False)
             both = np.array([margins.residuals(), *columns.values()]).T
             both = solve_triangular(factor, both, lower=True, check_finite=False)
-            own = np.array([place.setdefault(label, len(place)) for label in columns], int)
-            self._groups.append(_Whitened(margins, factor, both[:, 0], both[:, 1:], own))
+            at = np.array([place.setdefault(label, len(place)) for label in columns], int)
+            self._groups.append(_Whitened(margins, factor, both[:, 0], both[:, 1:], at))
             if len(place) > _MOST_PARAMETERS:
                 raise NotApplicable(
                     f"The groups' margins depend on over {_MOST_PARAMETERS:,} parameters. "
@@ -90,12 +89,11 @@ class QuadraticForm:
                 count = sums.shape[0]
                 signs = rng.choice([-1.0, 1.0], count) if count > _MOST_UNITS else np.ones(count)
                 fold = csr_array((signs, (rng.permutation(count) % _MOST_UNITS, np.arange(count))))
-            sums = fold @ sums
-            sums = solve_triangular(
-                own.factor, (sums if isinstance(sums, np.ndarray) else sums.toarray()).T, lower=True
-            )
-            products = products + sums.T @ sums
-            absorbed = absorbed + sums.T @ own.directions @ self._basis[own.parameters]
+            dense: Floats = sums if isinstance(sums, np.ndarray) else sums.toarray()
+            folded = np.asarray(fold @ dense, float).T
+            white = solve_triangular(own.factor, folded, lower=True)
+            products = products + white.T @ white
+            absorbed = absorbed + white.T @ own.directions @ self._basis[own.parameters]
         if (freedom := units.degrees_of_freedom) < _FEWEST_UNITS:
             raise NotApplicable("The sample has too few clusters or replicates for a test of fit.")
         gram = np.asarray(products - np.inner(absorbed, absorbed))
@@ -105,7 +103,7 @@ class QuadraticForm:
         return mean, max(spread, mean**2 / self.df) * (1 + 1 / min(freedom, len(gram)))
 
     def gains(self) -> dict[tuple[int, int], float]:
-        """For pairs of items, how far the form would fall if they could covary more within a wave.
+        """For pairs of items, how far the form would fall if they had a factor of their own.
 
         These are modification indices, negative where the pair covaries less than expected.
         """
@@ -119,12 +117,11 @@ class QuadraticForm:
         score, information = np.zeros((2, len(named)))
         absorbed = np.zeros((len(named), self._basis.shape[1]))
         for own, key, left in zip(self._groups, keys, self._left, strict=True):
-            margins, at = own.margins, np.flatnonzero(key >= 0)
-            place = margins.first_pair + at, np.searchsorted(named, key[at])
-            moves = csr_array(
-                (margins.together[*margins.pairs][at], place), (margins.size, len(named))
-            )
-            whitened = moves.T @ dtrtri(own.factor, lower=1)[0].T
+            at = np.flatnonzero(key >= 0)
+            place = np.searchsorted(named, key[at]), np.arange(len(at))
+            member = csr_array((np.ones(len(at)), place), (len(named), len(at)))
+            moves = np.asarray(member @ own.margins.shared_factors(at).T)
+            whitened = solve_triangular(own.factor, moves.T, lower=True, check_finite=False).T
             score += whitened @ left
             information += (whitened**2).sum(axis=1)
             absorbed += whitened @ own.directions @ self._basis[own.parameters]
