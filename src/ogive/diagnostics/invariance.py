@@ -14,6 +14,7 @@ import polars as pl
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.threads import pooling_property
+from ogive.diagnostics.dif_sizes import Departure, DifSizes
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.efficient_scores import (
     EfficientScore,
@@ -33,6 +34,7 @@ from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.model import Point
 from ogive.results.columns import item_names, numbers, plain, with_error
+from ogive.scoring.posteriors import Sample
 
 NOTABLE_SHIFT, NOTABLE_SLOPE = 0.2, 0.25  # in logits, and as a share of the slope
 CLEAR = 0.01  # a q-value that is enough to release an anchor unasked
@@ -97,6 +99,7 @@ class Invariance:
     ) -> None:
         """`role` is wave, group or form."""
         self._point, self._scores, self._role = point, scores, role
+        self._reference = identification.reference
         design = self._design = point.model.design
         self._layers = _axis_layers(design, role)
         free = ~np.c_[identification.zero_mean, identification.unit_sd].ravel()
@@ -228,6 +231,10 @@ class Invariance:
     def flagged(self, level: float = LEVEL) -> list[int]:
         return [each.item for each in self.purified.flagged(level)]
 
+    def flagged_slopes(self) -> set[int]:
+        flags = self.purified.flags[1::2].sum(axis=0)
+        return {each.item for each in compress(self._tested, flags)}
+
     def moves(self, released: Collection[int]) -> tuple[Floats, Floats, Floats]:
         """How the axes' means move, in one Newton step, if these items are released: the move, its
         covariance, and a projection on the directions that the link no longer determines."""
@@ -241,8 +248,29 @@ class Invariance:
         units = scores.units @ (step := steps[0] - steps[1])
         return scores.total @ step, scores.over_units(units.T @ units), seen[1] - seen[0]
 
-    def table(self) -> pl.DataFrame:
-        """For the roles wave and group."""
+    def sizes(self, sample: Sample) -> DifSizes:
+        """Like the two tables below, it is for the roles wave and group."""
+        departures = []
+        for verdict in self.purified.verdicts:
+            item, own = verdict.contrasts, verdict.efficient
+            limits = item.own.max(), item.least_information, self._scores.degrees_of_freedom
+            joint = score_test(own.score, own.information, own.variance, *limits)
+            place = {layer: at for at, layer in enumerate(item.layers)}
+            layer = np.array([place.get(each, -1) for each in item.slot_layers.tolist()])
+            slots = self._scores.slots[item.item]
+            departures.append(Departure(item.item, slots, layer, len(place), joint))
+        return DifSizes(sample, departures)
+
+    def test_table(self, sizes: DifSizes) -> pl.DataFrame:
+        """An item is compared with its fixed values, or the reference, or else its first layer."""
+        reference = self._layers[0, self._reference[self._reference >= 0][0]]
+        bases = [
+            each.layers.index(reference) if reference in each.layers and each.layers[0] >= 0 else 0
+            for each in self._tested
+        ]
+        return sizes.of_test(self.purified.flags.sum(axis=0) > 0, bases)
+
+    def table(self, sizes: DifSizes) -> pl.DataFrame:
         found, released = self.purified, self.purified.released
         responses, items = self._design.responses, np.array([each.item for each in self._tested])
         labels = plain(responses.waves if self._role == "wave" else responses.groups)
@@ -275,6 +303,7 @@ class Invariance:
                 numbers("slope_change", slope),
                 numbers("slope_p", found.p[1]),
                 numbers("slope_q", found.q[1]),
+                *sizes.of_items(found.gaps[0, :, :2].astype(int), found.p[0]),
                 pl.Series("flag", kinds.tolist(), pl.String),
                 pl.Series("note", notes, pl.String),
             ]

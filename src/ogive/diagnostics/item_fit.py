@@ -5,22 +5,35 @@ import polars as pl
 from scipy.special import chdtrc
 
 from ogive.arrays import Floats
+from ogive.data.tallies import moments
 from ogive.diagnostics.discoveries import LEVEL, q_values
+from ogive.diagnostics.mean_squares import posterior_mean_squares
 from ogive.diagnostics.residuals import Residuals, mean_squares
 from ogive.model.averaging import flattening
+from ogive.model.respondents import EVEN_SHARE, Respondents
 from ogive.results.columns import item_names, numbers
 from ogive.scoring.posteriors import Sample
 
 WEAK_SLOPE = 0.3  # per SD of those who answered
 HIGH_INFIT = 1.3
 LARGE_RMSD, VISIBLE_RMSD = 0.1, 0.05
+_CLEARLY = 2.5  # standard errors
 _LEAST_FOR_CURVE = 10  # answers
 _LEAST_FOR_INFIT = 40  # summed variance; with less, chance alone can give a high infit
 
 
+def slope_strength(sample: Sample) -> Floats:
+    """(items,) each slope per SD of its respondents, times the root of its number of steps."""
+    design, bank = sample.design, sample.bank
+    respondents = Respondents(design, design.slot_counts.sum(axis=1))
+    variance = respondents.average(sample.moments[1] ** 2, EVEN_SHARE)
+    strength = bank.slope * np.sqrt(variance * bank.top.clip(0)) / flattening(bank.effect_sd)
+    return np.where(bank.crossed, np.nan, strength)  # one loading of several says little
+
+
 def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Floats) -> pl.DataFrame:
     """`curves` is Bands.rmsd. `by_sum` holds the sums of S-X², zero where it does not apply."""
-    design, point, bank = sample.design, sample.expectation.point, sample.bank
+    design, point = sample.design, sample.expectation.point
     free = np.zeros(len(design.used))
     for block in point.model.items.blocks:
         own = block.own.diagonal(0, 1, 2)[:, : block.width - block.has_effect]
@@ -29,19 +42,19 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
     statistic = np.where(df > 0, by_sum[0], np.nan)
     p = chdtrc(df, statistic)
     q, (rmsd, noise) = q_values(p), curves
-    infit, outfit = mean_squares(residuals.by_item)
+    squares, strength = posterior_mean_squares(sample.expectation), slope_strength(sample)
 
-    strength = point.slopes * point.respondent_moments[1] * np.sqrt((design.categories - 1).clip(0))
-    strength /= flattening(bank.effect_sd)
-    strength[bank.crossed] = np.nan  # one loading of several says little
     unit_slope = np.array([model.unit_slope for model in design.models])
     # A slope that was drawn towards the others' can leave a sound, flat item noisy.
     random = sample.calibration.random_items
     infit_counts = unit_slope | ~random.drawn if random else True
+    # With a handful of passes, or of failures, a slope of 1 can be fitted as 0.
+    sd = moments(np.arange(design.totals.shape[1], dtype=float), design.totals)[1]
+    is_told = (1 - strength) * sd * np.sqrt(design.answered / sample.bank.top.clip(1)) > _CLEARLY
     flags = {
         "reversed": strength <= -WEAK_SLOPE,
-        "weak": (np.abs(strength) < WEAK_SLOPE) & ~unit_slope,
-        "noisy": (infit > HIGH_INFIT)
+        "weak": (np.abs(strength) < WEAK_SLOPE) & ~unit_slope & is_told,
+        "noisy": (squares.infit > HIGH_INFIT)
         & (residuals.item_variance >= _LEAST_FOR_INFIT)
         & infit_counts,
         "off curve": (rmsd > noise.clip(LARGE_RMSD)) & (design.answered >= _LEAST_FOR_CURVE)
@@ -52,8 +65,8 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
     columns = [
         item_names(design, np.arange(len(free))),
         pl.Series("n", design.answered),
-        numbers("infit", infit),
-        numbers("outfit", outfit),
+        *map(numbers, squares._fields, squares),
+        *map(numbers, ("infit_eap", "outfit_eap"), mean_squares(residuals.by_item)),
         numbers("rmsd", rmsd),
         numbers("s_x2", statistic),
         numbers("s_x2_df", df).cast(pl.Int64),

@@ -5,6 +5,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from ogive.arrays import Flags, Floats
+from ogive.diagnostics.consistency import consistency
 from ogive.model.population.latent import end_of
 from ogive.results.calibration import Calibration
 from ogive.results.columns import axis_labels, numbers
@@ -18,7 +19,8 @@ _STANDARD = np.linspace(-4, 4, 41)
 
 
 def reliability(sample: Sample) -> pl.DataFrame:
-    """The share of the variance of θ, and of its change, that the EAP scores carry."""
+    """The share of the variance of θ, and of its change, that the EAP scores carry. Then alpha
+    and omega."""
     design, rows, counts = sample.design, [], sample.answered
     persons = PersonProbabilities(sample, None)
     for group, (theta, error, change_error) in enumerate(sample.expected):
@@ -39,7 +41,8 @@ def reliability(sample: Sample) -> pl.DataFrame:
                 ]
             )
     names = ["n", "answered", "reliability", "typical_se", "change_reliability"]
-    columns = map(numbers, names, np.array(rows).T)
+    found = dict(zip(names, np.array(rows).T, strict=True)) | consistency(sample)
+    columns = map(numbers, found, found.values())
     table = pl.DataFrame([*axis_labels(design, np.arange(len(rows))), *columns])
     return table.cast({"n": pl.Int64})
 

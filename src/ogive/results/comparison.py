@@ -13,13 +13,13 @@ from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.frames import like_input
 from ogive.errors import InputError, listing
 from ogive.results.fitted_model import Facts, FittedModel
-from ogive.results.nesting import restrictions
+from ogive.results.nesting import Nesting, restrictions
 from ogive.results.saved_fit import load_fit
 from ogive.results.summary import account, table_cells
 
 _APPROXIMATE = ("cadem", "gibbs")  # their log-likelihoods are not maxima
-_SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weights",
-                   "replicate_method", "replicate_multiplier", "strata")  # fmt: skip
+SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weights",
+                  "replicate_method", "replicate_multiplier", "strata")  # fmt: skip
 _ROUNDING = 0.05  # of twice a log-likelihood, from convergence and quadrature
 # Between fits with shrunk items, a test holds only for the populations, and among enough persons.
 _NEGLIGIBLE_SHRINKAGE, _FEWEST_PERSONS, _SHRUNK_ROUNDING = 0.25, 100, 1.0
@@ -114,7 +114,7 @@ def compare(
         )
     notes += _unlike_anchors(names, loaded)
     order = sorted(range(len(loaded)), key=lambda at: loaded[at].facts.free_parameters)
-    found = {(i, j): _ratio_test(loaded[i], loaded[j]) for i, j in combinations(order, 2)}
+    found = {(i, j): ratio_test(loaded[i], loaded[j]) for i, j in combinations(order, 2)}
     nested, ratios = {pair for pair, (test, _) in found.items() if test}, []
     for (i, j), (test, remarks) in found.items():
         if any((i, k) in nested and (k, j) in nested for k in order):
@@ -179,13 +179,15 @@ def _rough_integral(fit: FittedModel) -> str | None:
     return "axes" if any(len(g.axes) > (1 if known.coding else 2) for g in known.groups) else None
 
 
-def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | None, list[str]]:
-    """The test, if there is one, and what to say of it."""
+def ratio_test(
+    small: FittedModel, large: FittedModel, nesting: Nesting | None = None
+) -> tuple[RatioTest | None, list[str]]:
+    """The test, if there is one, and what to say of it. Give `nesting` where it is known."""
     less, more = small.facts, large.facts
     constraints = more.free_parameters - less.free_parameters
     if {less.options["method"], more.options["method"]} & set(_APPROXIMATE):
         return None, ["No test: cadem and gibbs do not maximise the likelihood. Use --method ml."]
-    nesting = restrictions(small, large)
+    nesting = nesting or restrictions(small, large)
     if nesting is None:
         return None, ["No test: neither model is known to be a special case of the other."]
     if not constraints:
@@ -211,7 +213,7 @@ def _ratio_test(small: FittedModel, large: FittedModel) -> tuple[RatioTest | Non
         spread = "variance" if "schools" in nesting.names else REPEAT_SD
         notes.append(f"A {spread} of 0 is a boundary, so the p-value is an upper bound.")
     test = partial(RatioTest, ratio, constraints, on_boundary=nesting.on_boundary)
-    units = [[facts.options.get(name) for name in _SAMPLING_UNITS] for facts in (less, more)]
+    units = [[facts.options.get(name) for name in SAMPLING_UNITS] for facts in (less, more)]
     if units[0] != units[1]:
         return None, [
             "No test: the fits differ in their clusters or replicates. Give both the same."

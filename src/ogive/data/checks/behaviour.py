@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,8 @@ _BACKGROUND = re.compile(
 _GLANCE_PER_ITEM, _GLANCE_FEWEST, _GLANCE_MOST, _CLOSER_LOOK = 300, 20_000, 600_000, 2_000_000
 _FEWEST_RECORDS = 20
 _WEAK = 0.1
+UNRELATED = "hardly related to the other items"
+_CHECK_IT = "Check the key and the coding, and whether it belongs on this scale."
 
 
 @dataclass
@@ -146,14 +148,30 @@ def judge_behaviour(
                 "if the wording is reversed."
             ),
         )
-        low = np.minimum(min(_WEAK, typical / 3), typical - margin)
-        remark(
-            "weak_item",
-            judged & ~against & (found.correlation < low),
-            "hardly related to the other items",
-            lambda _: "Check the key and the coding, and whether it belongs on this scale.",
-        )
+        # At a given slope, the correlation falls with the root of how often two answers differ.
+        shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+        reach = np.sqrt((shares * (1 - shares)).sum(axis=1))
+        usual = typical * np.minimum(reach / np.median(reach[np.isfinite(found.correlation)]), 1)
+        low = np.minimum(np.minimum(_WEAK, usual / 3), usual - margin)
+        weak = judged & ~against & (found.correlation < low)
+        remark("weak_item", weak, UNRELATED, lambda _: _CHECK_IT)
     return remarks
+
+
+def cleared(responses: Responses, names: Collection[str]) -> Responses:
+    """The responses without any remark that these items are unrelated to the others."""
+    findings = [finding for finding in responses.findings if finding.kind != "weak_item"]
+    weak = (name for own in responses.findings if own.kind == "weak_item" for name in own.subject)
+    if left := [name for name in weak if name not in names]:
+        text = f"{listing(left)}: {UNRELATED}. {_CHECK_IT}"
+        findings.append(Finding.warning("weak_item", text, left))
+    items = (
+        replace(item, note="; ".join(own for own in item.note.split("; ") if own != UNRELATED))
+        if item.source in names
+        else item
+        for item in responses.items
+    )
+    return replace(responses, items=tuple(items), findings=tuple(findings))
 
 
 def _look_like_options(sample: _Sample, rank: Floats, candidates: Flags, typical: float) -> bool:
