@@ -23,6 +23,7 @@ DESIGNS = {
     "2 groups of 750": ({}, ARMS),
     "2 groups of 100": ({"persons": 200}, ARMS),
     "2 groups of 300, graded": ({"persons": 600} | RATINGS, ARMS | {"model": "graded"}),
+    "2 groups of 1,500, 3PL": ({"persons": 3000, "guessing": 0.2}, ARMS | {"model": "3pl"}),
     "2 groups of 750, weights": ({"weights": True}, ARMS | {"weight": "w"}),
     "2 groups of 750, 60 schools": ({"schools": 60}, ARMS | {"cluster": "school"}),
     "3 waves, 2 groups": ({"waves": 3}, ARMS),

@@ -175,7 +175,7 @@ def _verdicts(
     if differ := [name for name, p in levels.items() if p is not None and p < LEVEL]:
         yield f"The {' and the '.join(differ)} differ beyond chance."
     elif levels["thresholds"] is not None:
-        yield "Neither ratio test rejects invariance at the 5% level."
+        yield "No ratio test rejects invariance at the 5% level."
     if found.entries:
         left = partial["p"][-1]
         names = listing(dict.fromkeys(entry.item for entry in found.entries))

@@ -86,8 +86,9 @@ class DifSizes:
 
         own, own_variance = self._curves(slots, self._moves[slots])
         other, other_variance = self._curves(slots, self._moves[slots] - gaps[owner])
-        nudged = self._curves(slots, self._moves[slots] - gaps[owner] + [1e-4, 0.0])[0]
-        rate = (nudged - other) / 1e-4
+        halfway = self._moves[slots] - gaps[owner] / 2  # where the delta method is applied
+        between, between_variance = self._curves(slots, halfway)
+        rate = (self._curves(slots, halfway + np.array([1e-4, 0.0]))[0] - between) / 1e-4
         gradient = np.c_[average(rate), average(rate * self._offsets(slots))]
         points = average(own - other)
         error = np.sqrt(np.einsum("ni,nij,nj->n", gradient, covariance, gradient).clip(0))
@@ -97,7 +98,7 @@ class DifSizes:
             # Mantel and Haenszel's odds ratio, with persons matched on θ.
             odds = average(own * (1 - other)) / average(other * (1 - own))
             delta = np.where(is_binary, _DELTA * np.log(odds), np.nan)
-            delta_error = _DELTA * error / average(other_variance)
+            delta_error = _DELTA * error / average(between_variance)
             variance = sum(
                 average(within + mean**2) - average(mean) ** 2
                 for mean, within in ((own, own_variance), (other, other_variance))
