@@ -26,10 +26,11 @@ DESIGNS = {
     "2 groups of 1,500, 3PL": ({"persons": 3000, "guessing": 0.2}, ARMS | {"model": "3pl"}),
     "2 groups of 750, weights": ({"weights": True}, ARMS | {"weight": "w"}),
     "2 groups of 750, 60 schools": ({"schools": 60}, ARMS | {"cluster": "school"}),
-    "3 waves, 2 groups": ({"waves": 3}, ARMS),
+    "2 groups of 750, 20 schools": ({"schools": 20}, ARMS | {"cluster": "school"}),
+    "3 waves, 2 groups, sound": ({"waves": 3}, ARMS),
     "2 waves, repeats with SD 1": ({"waves": 2, "persons": 800, "effect_sd": 1.0}, {}),
     "3 waves, 2 groups, 3 items planted": ({"waves": 3} | MOVED, ARMS),
-    "the same, graded": ({"waves": 3} | MOVED | RATINGS, ARMS | {"model": "graded"}),
+    "the same planted, graded": ({"waves": 3} | MOVED | RATINGS, ARMS | {"model": "graded"}),
 }
 
 

@@ -105,7 +105,8 @@ def test_a_sampling_design_scales_the_tests_as_compare_does():
     free = (None, ",".join(f"q{item}:group:b" for item in range(1, 6)))
     fits = [ogive.fit(data, items="q*", group="arm", free=own, **design) for own in free]
     assert table["adjustment"][1:].to_list() == ["mean", "mean"]
-    assert table["chi2"][2] == pytest.approx(ogive.compare(*fits).test.statistic, rel=0.03)
+    seen = 2 * (29 / 30) / (59 / 60) - 1  # of the design effect, with 30 of 60 schools in a group
+    assert table["chi2"][2] == pytest.approx(seen * ogive.compare(*fits).test.statistic, rel=0.03)
     assert table["chi2"][2] < 0.7 * 2 * (table["loglik"][1] - table["loglik"][2])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from ogive.analyses.invariance_models import Entry, Models, tested
+from ogive.analyses.invariance_models import Entry, Models, analysis_of
 from ogive.analyses.partial_invariance import Search, search
 from ogive.compute.threads import start_workers
 from ogive.data.labels import escape_formulas
@@ -21,6 +21,7 @@ from ogive.front import Fit
 from ogive.new_files import write_new
 from ogive.options import Options
 from ogive.progress import progress_display
+from ogive.results.overall_fit import is_close, misfits, overall_fit
 from ogive.results.summary import account, table_cells
 from ogive.results.wording import main_rows
 
@@ -108,9 +109,9 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
         found, notes = search(models), list[str]()
         progress("Computing the fit indices")
         above = zip(fits.items(), (None, configural, metric), strict=True)
-        table = _table([(*own, larger) for own, larger in above], notes)
+        table = _table(models, [(*own, larger) for own, larger in above], notes)
         steps = [(f"partial {n}", fit, configural) for n, fit in enumerate(found.fits, start=1)]
-        partial = _table(steps, notes)
+        partial = _table(models, steps, notes)
     final = [models.scalar, *found.fits][-1]
     free = (*models.stated, *map(str, found.entries))
     tables = table, partial, _released(found), _means(models.scalar, final)
@@ -119,16 +120,16 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
     return MeasurementInvariance(models.across, by_name, final, free, tuple(dict.fromkeys(said)))
 
 
-def _table(models: Sequence[tuple[str, Fit, Fit | None]], notes: list[str]) -> pl.DataFrame:
+def _table(models: Models, named: Sequence[tuple[str, Fit, Fit | None]], notes: list[str]) -> pl.DataFrame:
     """A row for each name, fit and larger fit. Adds to the notes why a cell is empty."""
     rows = []
-    for name, fit, larger in models:
-        test, remarks = tested(fit, larger) if larger else (None, [])
+    for name, fit, larger in named:
+        test, remarks = models.test(fit, larger) if larger else (None, [])
         notes += [f"{name.capitalize()} model: {each[0].lower()}{each[1:]}" for each in remarks]
         ratio = (test.statistic, test.df, test.p_value) if test else (None,) * 3
-        if (overall := fit.diagnostics.get("model_fit")) is None:
+        if (overall := overall_fit(fit)) is None:
             notes.append(f"No fit indices: {fit.diagnostics.remark('model_fit')}")
-        indices = (None,) * 3 if overall is None else overall.select(_INDICES).row(0)
+        indices = map((overall or {}).get, _INDICES)
         criteria = fit.facts.free_parameters, fit.loglik, fit.aic, fit.bic
         rows.append((name, *criteria, *ratio, *indices, test and test.adjustment))
     numbers = dict.fromkeys(("loglik", "aic", "bic", *_TEST, *_INDICES), pl.Float64)
@@ -190,6 +191,11 @@ def _verdicts(
 
 
 def _remarks(models: Models, fits: Mapping[str, Fit]) -> Iterator[str]:
+    if (row := overall_fit(fits["configural"])) and misfits(row) and not is_close(row):
+        yield (
+            "The configural model itself fits poorly, so part of any difference may come from "
+            "that. The findings of ogive fit point to the cause."
+        )
     if fits["metric"] is fits["configural"]:
         yield "No item has a slope of its own, so the metric model is the configural one."
     if repeats := models.scalar.facts.repeats:
@@ -197,8 +203,7 @@ def _remarks(models: Models, fits: Mapping[str, Fit]) -> Iterator[str]:
     for name, fit in fits.items():
         doubts = (own for own in fit.facts.findings if own.kind in _DOUBTS)
         yield from (f"{name.capitalize()} model: {text}" for text in texts(doubts))
-    loose = fits["configural"].analysis
-    assert loose is not None
+    loose = analysis_of(fits["configural"])
     if held := [loose.design.responses.items[at].name for at in sorted(loose.estimates.held)]:
         yield (
             f"{listing(held)}: no finite estimate in the configural model, as where nobody chose "

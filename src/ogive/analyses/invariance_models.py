@@ -25,6 +25,7 @@ from ogive.results.fitted_model import Analysis
 from ogive.results.nesting import Nesting
 
 FEWEST_ANSWERS = 30  # to a typical item, in each group or wave
+_LEAST_SEEN = 0.25  # with two or three clusters in a group, no allowance is exact
 _ROLES = {"groups": ("group",), "waves": ("wave",), "both": ("wave", "group")}
 _ANYWAY = "Test invariance without it, and add it to the fit that follows."
 _REFUSED = {
@@ -130,16 +131,37 @@ class Models:
             return self.metric
         return self._apart("configural", self.with_own_slopes)
 
+    def test(self, small: Fit, large: Fit) -> tuple[RatioTest | None, list[str]]:
+        """That of one of these models against a larger one, and any remarks on it."""
+        if small is large:
+            return None, []
+        if not (small.converged and large.converged):
+            return None, ["No test: a fit did not converge."]
+        rough = ["Under --prior the likelihood is not at its maximum, so the test is rough."]
+        nesting = Nesting(["items"], rough * (self._options.prior != "none"))
+        test, remarks = ratio_test(_counted(small), _counted(large), nesting)
+        seen = _seen_design_effect(self._design, self.roles)
+        return test and replace(test, scale=test.scale / seen), remarks
 
-def tested(small: Fit, large: Fit) -> tuple[RatioTest | None, list[str]]:
-    """The test of one of these models against a larger one, and any remarks on it."""
-    if small is large:
-        return None, []
-    if not (small.converged and large.converged):
-        return None, ["No test: a fit did not converge."]
-    has_prior = small.facts.options["prior"] != "none"
-    rough = "Under --prior the likelihood is not at its maximum, so the test is rough."
-    return ratio_test(_counted(small), _counted(large), Nesting(["items"], [rough] * has_prior))
+
+def _seen_design_effect(design: Design, roles: tuple[str, ...]) -> float:
+    """The share of a test's design effect that the difference of two sandwiches shows.
+
+    The sandwich allows for each cluster's leverage in the whole sample. A group's own item
+    parameters rest on its clusters alone, whose leverage is larger. Each constraint that joins L
+    groups or waves takes L / (L − 1) such parameters away.
+    """
+    responses = design.responses
+    if responses.cluster is None or responses.replicates or "group" not in roles:
+        return 1.0
+    weight, cluster = responses.weight_or_ones, responses.cluster
+    kept = [
+        1 - (np.bincount(cluster[own], weight[own] / weight[own].sum()) ** 2).sum()
+        for own in (slice(None), *filter(len, design.group_persons))
+    ]
+    layers = (len(kept) - 1) * (len(responses.waves) if "wave" in roles else 1)
+    lost = 1 - np.mean(kept[1:]) / max(kept[0], 1e-9)
+    return float(max(1 - lost * layers / max(layers - 1, 1), _LEAST_SEEN))
 
 
 def _counted(fit: Fit) -> Fit:

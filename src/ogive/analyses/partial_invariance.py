@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ogive.analyses.invariance_models import Entry, Models, analysis_of, tested
+from ogive.analyses.invariance_models import Entry, Models, analysis_of
 from ogive.diagnostics.dependent_scores import any_slot_scores
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.invariance import CLEAR, Invariance
@@ -35,7 +35,7 @@ def search(models: Models) -> Search:
     except NotApplicable as reason:
         return Search(ending=f"There was no search for the items that differ. {reason}")
     while fit.converged:
-        overall, _ = tested(fit, models.configural)
+        overall, _ = models.test(fit, models.configural)
         is_rejected = overall is not None and overall.p_value < LEVEL
         flagged = list(_flagged(models, fit, tests, CLEAR))
         is_clear = bool(flagged)
