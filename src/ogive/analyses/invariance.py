@@ -120,7 +120,9 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
     return MeasurementInvariance(models.across, by_name, final, free, tuple(dict.fromkeys(said)))
 
 
-def _table(models: Models, named: Sequence[tuple[str, Fit, Fit | None]], notes: list[str]) -> pl.DataFrame:
+def _table(
+    models: Models, named: Sequence[tuple[str, Fit, Fit | None]], notes: list[str]
+) -> pl.DataFrame:
     """A row for each name, fit and larger fit. Adds to the notes why a cell is empty."""
     rows = []
     for name, fit, larger in named:

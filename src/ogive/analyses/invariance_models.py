@@ -157,7 +157,7 @@ def _seen_design_effect(design: Design, roles: tuple[str, ...]) -> float:
     weight, cluster = responses.weight_or_ones, responses.cluster
     kept = [
         1 - (np.bincount(cluster[own], weight[own] / weight[own].sum()) ** 2).sum()
-        for own in (slice(None), *filter(len, design.group_persons))
+        for own in (np.arange(len(cluster)), *(each for each in design.group_persons if len(each)))
     ]
     layers = (len(kept) - 1) * (len(responses.waves) if "wave" in roles else 1)
     lost = 1 - np.mean(kept[1:]) / max(kept[0], 1e-9)
