@@ -27,7 +27,8 @@ def main(folder: Path) -> None:
         fit = ogive.fit(folder / f"data/{file}.csv", model=model, **options)
         first = json.loads((folder / f"reference/{name}.json").read_text()).get("first_scores", {})
         gaps = {m: gap(fit.score(method=m)["theta", "theta_se"][:8], first[m]) for m in first}
-        gaps |= {s: gap(fit.item_fit[s], theirs[s]) for s in ("infit", "outfit", "s_x2", "s_x2_df")}
+        gaps |= {s: gap(fit.item_fit[s], theirs[s]) for s in ("s_x2", "s_x2_df")}
+        gaps |= {s: gap(fit.item_fit[f"{s}_eap"], theirs[s]) for s in ("infit", "outfit")}
         order = pl.col("item", "other_item").cast(pl.Enum(fit.items["item"]))
         gaps["q3"] = gap(fit.residual_correlations.sort(order)["q3"], theirs["q3"])
         print(name, ", ".join(f"{statistic} {size}" for statistic, size in gaps.items()))

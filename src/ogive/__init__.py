@@ -8,6 +8,7 @@ from ogive.errors import InputError
 if TYPE_CHECKING:
     from ogive import plots
     from ogive.analyses.explore import explore
+    from ogive.analyses.invariance import invariance
     from ogive.api import fit, load
     from ogive.diagnostics.checking.check import check
     from ogive.forms.equate import equate
@@ -28,6 +29,7 @@ __all__ = [
     "export_items",
     "fit",
     "import_items",
+    "invariance",
     "link",
     "load",
     "plots",
@@ -45,6 +47,7 @@ _HOMES = {
     "export_items": "ogive.linking.exchange.convert",
     "fit": "ogive.api",
     "import_items": "ogive.linking.exchange.convert",
+    "invariance": "ogive.analyses.invariance",
     "link": "ogive.linking.link",
     "load": "ogive.api",
     "select": "ogive.forms.select",

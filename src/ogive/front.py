@@ -202,6 +202,8 @@ class Fit(FittedModel):
     person_fit = _diagnostic("person_fit", "Infit, outfit and lz for each person and wave.")
     drift = _diagnostic("drift", "For each item, a test and an effect size across waves.")
     dif = _diagnostic("dif", "For each item, a test and an effect size across groups.")
+    test_drift = _diagnostic("test_drift", "What drift adds to the expected sum score.")
+    test_dif = _diagnostic("test_dif", "What DIF adds to the expected sum score.")
     anchor_sensitivity = _diagnostic("anchor_sensitivity", "Growth with each anchor released.")
     robustness = _diagnostic("robustness", "Growth and treatment effects under other assumptions.")
     attrition = _diagnostic(

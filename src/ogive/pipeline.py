@@ -8,6 +8,7 @@ from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import formula_columns, parse_formula
 from ogive.data.read import read_responses
 from ogive.data.tables.frames import is_pandas
+from ogive.diagnostics.hard_items import with_hard_items_cleared
 from ogive.diagnostics.mending import mend_drift
 from ogive.estimation.job import Job
 from ogive.estimation.registry import estimator
@@ -25,9 +26,16 @@ from ogive.scoring.responders import with_person_probabilities
 
 
 def fit_data(
-    data: Any, options: Options, workers: Workers, progress: Callable[[str], None]
+    data: Any,
+    options: Options,
+    workers: Workers,
+    progress: Callable[[str], None],
+    apart: bool = False,
 ) -> FittedModel:
-    """On a shard, only the scores and the analysis are limited to its own persons."""
+    """On a shard, only the scores and the analysis are limited to its own persons.
+
+    For `apart`, see `identify`.
+    """
     formula = parse_formula(options.regress, options.time)
     covariates = formula_columns(formula, options.time)
     responses = read_responses(
@@ -39,11 +47,13 @@ def fit_data(
         condition=options.condition,
     )
     carried = carried_constants(options.item_table)
-    design, identification = identified(design_for(responses, options, workers), options, workers)
+    design = design_for(responses, options, workers)
+    design, identification = identified(design, options, workers, apart)
     options = replace(options, model=options.default_model)
     job = Job(design, identification, options, workers, progress)
     estimates = estimator(options.method)(replace(job, may_reorder=True))
     job, estimates = mend_drift(replace(job, design=estimates.design or design), estimates)
+    job = with_hard_items_cleared(job, estimates)
     for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
         estimates = complete(job, estimates)
     analysis = Analysis(options, job.design, job.identification, estimates)

@@ -32,7 +32,7 @@ def test_statistics_equal_mirt(shared, name):
         fit = ogive.fit(shared / "data/science.csv", model=name.removeprefix("science_"))
     theirs, items, order = MIRT[name], fit.item_fit, pl.Enum(fit.items["item"])
     for square in ("infit", "outfit"):
-        np.testing.assert_allclose(items[square], theirs[square], atol=0.001)
+        np.testing.assert_allclose(items[f"{square}_eap"], theirs[square], atol=0.001)
         np.testing.assert_allclose(
             fit.person_fit[square][:8], theirs[f"person_{square}"], atol=0.001
         )
@@ -66,8 +66,10 @@ def test_residual_statistics_equal_a_plain_computation_with_gaps_waves_and_group
         residual = residuals[item["item"]] = rows[item["item"]].to_numpy() - scores @ chances
         variance = (scores**2 @ chances - (scores @ chances) ** 2).clip(1e-5**0.5)
         seen = np.isfinite(residual)
-        assert found["outfit"] == pytest.approx((residual**2 / variance)[seen].mean())
-        assert found["infit"] == pytest.approx((residual[seen] ** 2).sum() / variance[seen].sum())
+        assert found["outfit_eap"] == pytest.approx((residual**2 / variance)[seen].mean())
+        assert found["infit_eap"] == pytest.approx(
+            (residual[seen] ** 2).sum() / variance[seen].sum()
+        )
     table = pl.DataFrame(residuals, nan_to_null=True).with_columns(rows["person"])
     for one, other, q3 in fit.residual_correlations["item", "other_item", "q3"].rows():
         assert q3 == pytest.approx(table.select(pl.corr(one, other)).item(), abs=1e-5)
@@ -174,7 +176,7 @@ def test_threads_change_no_diagnostic():
     one, three = (
         ogive.fit(data, group="group", se=False, threads=n).diagnostics.tables() for n in (1, 3)
     )
-    assert len(one) == 16
+    assert len(one) == 18
     assert_same_tables(three, one, check_exact=True)
 
 

@@ -12,6 +12,7 @@ from typer.main import get_command
 
 import ogive
 from ogive.analyses.explore import Exploration
+from ogive.analyses.invariance import MeasurementInvariance
 from ogive.cli.main import app
 from ogive.diagnostics.checking.check import Check
 from ogive.linking.link import Linking
@@ -26,6 +27,7 @@ INHERITED = {
     "ogive fit": ["Reading options"],
     "ogive check": ["Reading options", "ogive fit"],
     "ogive explore": ["Reading options"],
+    "ogive invariance": ["Reading options", "ogive fit"],
     "ogive score": ["Reading options"],
 }
 # What other modules of ogive read, and users need not.
@@ -46,6 +48,7 @@ INTERNAL = {
     Exploration: set(),
     Simulation: set(),
     Comparison: {"criteria", "pandas"},
+    MeasurementInvariance: {"tables"},
     Linking: {"pandas", "tables"},
 }
 

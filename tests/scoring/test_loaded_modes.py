@@ -80,7 +80,7 @@ def test_residuals_use_every_loading(testlets):
     chance = right(fit.scores["theta"].to_numpy().reshape(-1, 4))
     residuals = data.select(names).to_numpy() - chance
     infit = (residuals**2).sum(axis=0) / (chance * (1 - chance)).sum(axis=0)
-    np.testing.assert_allclose(fit.item_fit["infit"], infit, atol=1e-3)
+    np.testing.assert_allclose(fit.item_fit["infit_eap"], infit, atol=1e-3)
     one, other, q3 = fit.residual_correlations["item", "other_item", "q3"].row(0)
     assert q3 == pytest.approx(
         np.corrcoef(residuals.T)[names.index(one), names.index(other)], abs=1e-5

@@ -10,6 +10,7 @@ from ogive.cli.equate import equate
 from ogive.cli.exchange import export, import_
 from ogive.cli.explore import explore
 from ogive.cli.fit import demo, fit
+from ogive.cli.invariance import invariance
 from ogive.cli.link import link
 from ogive.cli.score import score
 from ogive.cli.select import select
@@ -22,7 +23,9 @@ app = typer.Typer(
     cls=Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
-for command in (fit, check, explore, score, compare, link, equate, select, simulate, export, demo):
+for command in (
+    fit, check, explore, invariance, score, compare, link, equate, select, simulate, export, demo
+):  # fmt: skip
     app.command(cls=FileCommand)(refusing(command))
 app.command("import", cls=FileCommand)(refusing(import_))
 app.add_typer(study, name="study")

@@ -7,6 +7,7 @@ import polars as pl
 
 from ogive.data.labels import split_option
 from ogive.data.options import ReadOptions
+from ogive.data.responses import Responses
 from ogive.data.tables.records import Records
 from ogive.data.tables.roles import matching
 from ogive.data.tables.table import Table
@@ -49,6 +50,14 @@ def present_design(
     absent = {name for name in inherited if not named_columns(columns, name, design[name])}
     present = {name: None if name in absent else value for name, value in design.items()}
     return _without_replicates(present) if absent & {*WEIGHTS, *_REPLICATES} else present
+
+
+def lacking_design(fitted: Mapping[str, Any], responses: Responses) -> tuple[str, ...]:
+    """Return what the fit's design had, and new data have nothing in place of."""
+    names = ["weight"] * (responses.weight is None)
+    if responses.cluster is None and responses.replicates is None:
+        names += ["cluster", *_REPLICATES]
+    return tuple(column for name in names for column in split_option(fitted.get(name)))
 
 
 def _without_replicates(design: dict[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class ItemContrasts:
     columns: slice
     ranks: Ints  # (r,) 2 × axis for a shift, and one more for a stretch; then the ties
     layers: list[int]  # the base, which is −1 for fixed values, then one for each shift
+    slot_layers: Ints  # (slots,)
     least_information: float  # of any layer
     contrasts: Floats  # (m, k)
     link: Floats  # (m, r)
@@ -117,7 +118,7 @@ def item_contrasts(
     contrasts = without(np.tile(projector, (len(slots), 1)), moves)
     released = without(contrasts, link)
     return ItemContrasts(
-        item, columns, ranks, layers, least, contrasts, link, released,
+        item, columns, ranks, layers, layer, least, contrasts, link, released,
         contrasts.T @ weighting @ contrasts, link.T @ weighting @ contrasts,
         link.T @ weighting @ link,
         (link - released).T @ weighting @ (link - released),

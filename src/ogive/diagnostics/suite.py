@@ -12,6 +12,7 @@ from ogive.compute.threads import Workers, start_workers
 from ogive.diagnostics.attrition import Attrition
 from ogive.diagnostics.averaged_bands import averaged_bands
 from ogive.diagnostics.dependent_scores import any_slot_scores
+from ogive.diagnostics.dif_sizes import DifSizes
 from ogive.diagnostics.effects import effects_of
 from ogive.diagnostics.implied_repeats import repeats_beyond_model
 from ogive.diagnostics.invariance import Invariance
@@ -120,6 +121,14 @@ class _Suite:
         return self._invariance("group")
 
     @cached_property
+    def _drift_sizes(self) -> DifSizes:
+        return self._over_waves.sizes(self._sample)
+
+    @cached_property
+    def _dif_sizes(self) -> DifSizes:
+        return self._over_groups.sizes(self._sample)
+
+    @cached_property
     def _anchors(self) -> Sensitivity:
         effects, grouped = effects_of(self._analysis), len(self._design.responses.groups) > 1
         test = self._invariance("form") if grouped else self._over_waves
@@ -208,10 +217,16 @@ class _Suite:
         return self._shape[0]
 
     def drift(self) -> pl.DataFrame:
-        return self._over_waves.table()
+        return self._over_waves.table(self._drift_sizes)
+
+    def test_drift(self) -> pl.DataFrame:
+        return self._over_waves.test_table(self._drift_sizes)
 
     def dif(self) -> pl.DataFrame:
-        return self._over_groups.table()
+        return self._over_groups.table(self._dif_sizes)
+
+    def test_dif(self) -> pl.DataFrame:
+        return self._over_groups.test_table(self._dif_sizes)
 
     def anchor_sensitivity(self) -> pl.DataFrame:
         if self._design.has_real_time:  # its one-step moves are those of free means

@@ -59,7 +59,9 @@ def design_for(responses: Responses, options: Options, workers: Workers) -> Desi
     return replace(design, responses=replace(design.responses, findings=findings))
 
 
-def identified(design: Design, options: Options, workers: Workers) -> tuple[Design, Identification]:
+def identified(
+    design: Design, options: Options, workers: Workers, apart: bool = False
+) -> tuple[Design, Identification]:
     """The design with its covariates, and what sets its scales. Refuses what cannot be fitted."""
     refuse_unsupported_design(design, options)
     if options.is_exploratory:
@@ -72,6 +74,7 @@ def identified(design: Design, options: Options, workers: Workers) -> tuple[Desi
         options.unit_variance,
         options.method == "ml",
         options.time is not None,
+        apart,
     )
     if options.is_exploratory:
         identification = replace(identification, rotation=ROTATIONS[options.rotation])

@@ -85,10 +85,12 @@ def identify(
     unit_variance: bool,
     specific_factors: bool = True,
     real_time: bool = False,
+    apart: bool = False,
 ) -> Identification:
     """With `specific_factors`, those have mean 0 and are uncorrelated with the other scales.
 
-    Under `real_time`, a visit has no mean of its own.
+    Under `real_time`, a visit has no mean of its own. With `apart`, axes that no chain of items
+    links to the reference get an origin and a unit of their own, and are not refused.
     """
     specific = design.specific_axes & specific_factors
     fixed_b, fixed_a = _pinning_slots(design, specific)
@@ -105,7 +107,9 @@ def identify(
             is_set[first] = len(pinned) == 0
             sources = component[pinned] if len(pinned) else component[[first]]
             cut_off = on_scale & ~(component[:, None] == np.unique(sources)).any(axis=1)
-            if cut_off.any() and not (is_set is zero_mean and specific[first]):
+            if apart:
+                is_set[component[cut_off]] = True
+            elif cut_off.any() and not (is_set is zero_mean and specific[first]):
                 origin = "the fixed items" if len(pinned) else design.axis_name(first)
                 has_origin = is_set is unit_sd and np.isin(origins[cut_off], origins[first]).all()
                 explain = _no_unit_message if has_origin else _cut_off_message

@@ -216,7 +216,11 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         " at an information of 4."
     )
     yield picture(plots.information, fit, caption)
-    yield _table(fit, "reliability", "The share of the variance of θ that EAP scores carry.")
+    caption = (
+        "Reliability is the share of the variance of θ that EAP scores carry. Alpha is that of the "
+        "sum of the answers, and omega comes from the standardised loadings."
+    )
+    yield _table(fit, "reliability", caption)
     yield fit.diagnostics.remark("reliability")
     unusual, tested = unusual_persons(fit)
     if tested:
@@ -260,13 +264,13 @@ def _items(fit: FittedModel) -> Iterator[Block]:
     order = pl.col("flag").is_null(), -pl.col("rmsd")
     fits = fits.sort(order, nulls_last=True, maintain_order=True)
     caption = (
-        "Item fit, flagged items first. Infit and outfit are near 1, or lower on short tests. RMSD "
+        "Item fit, flagged items first. Infit and outfit should be near 1, and z near 0. RMSD "
         "is the typical gap between observed and fitted proportions. q is the p-value of S-X², "
         f"adjusted for testing many items. Flags: weak or reversed, a slope below {WEAK_SLOPE} per "
         f"SD; noisy, an infit above {HIGH_INFIT}; off curve, an RMSD above {LARGE_RMSD} and beyond "
         f"chance, or above {VISIBLE_RMSD} with q below 0.05."
     )
-    yield shown(caption, fits.drop("s_x2_n", "s_x2_p"))
+    yield shown(caption, fits.drop("s_x2_n", "s_x2_p", "^.*_eap$", strict=False))
     if curves is not None:
         rounded = (
             pl.col("theta").round(2),
@@ -292,9 +296,13 @@ def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:
     caption = (
         f"The shift, in logits, is {pair}; χ² tests all {role}s at once. q is a p-value adjusted "
         f"for testing many items. An item is flagged if q is below 0.05 and the shift reaches "
-        f"{NOTABLE_SHIFT}, or the slope changes by {NOTABLE_SLOPE:.0%}."
+        f"{NOTABLE_SHIFT}, or the slope changes by {NOTABLE_SLOPE:.0%}. Points are of expected "
+        "score. ETS class A is negligible, B moderate and C large."
     )
-    yield _table(fit, name, caption, "b_shift", "p", "slope_p", "note", by="p")
+    unshown = "b_shift", "p", "slope_p", "points_se", "unsigned_points", "effect_size", "ets_delta"
+    yield _table(fit, name, caption, *unshown, "note", by="p")
+    if (whole := table_of(fit, f"test_{name}")) is not None and whole["flagged_items"].sum():
+        yield _table(fit, f"test_{name}", "What the flagged items add to the expected sum score.")
 
 
 def _drift(fit: FittedModel) -> Iterator[Block]:

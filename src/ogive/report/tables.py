@@ -20,6 +20,7 @@ _HEADINGS = {
     "scaled_sd": "Scaled SD", "scaled_low": "95% low", "scaled_high": "95% high",
     "rmsea": "RMSEA", "rmsea_low": "90% low", "rmsea_high": "90% high", "cfi": "CFI", "tli": "TLI",
     "srmsr": "SRMSR", "ld_x2": "LD-X²", "ld_df": "df", "ld_p": "p",
+    "infit_z": "z", "outfit_z": "z", "ets": "ETS class", "ecv": "ECV",
 }  # fmt: skip
 _LABELS = ("item", "group", "wave", "dimension", "term", "label")
 _P_VALUES = ("p", "q")

@@ -15,7 +15,7 @@ from scipy.special import stdtr, stdtrit
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.data.tables.frames import like_input
-from ogive.errors import InputError
+from ogive.errors import InputError, listing
 from ogive.inference.standard_errors import needs_sandwich
 from ogive.new_files import FileSet
 from ogive.results.columns import numbers, with_error
@@ -41,6 +41,7 @@ class PlausibleValues:
     design_columns: list[pl.Series] = field(repr=False)
     pandas: bool = False
     _inputs: tuple[object, ...] = field(default=(), repr=False)  # which `save` may not replace
+    _lacking: tuple[str, ...] = field(default=(), repr=False)  # of the fit's design, in new data
 
     @property
     def table(self) -> Any:
@@ -153,6 +154,12 @@ class PlausibleValues:
 
     @cached_property
     def _design(self) -> DesignErrors:
+        if self._lacking:
+            raise InputError(
+                f"The fit has a sampling design, but these data lack its {listing(self._lacking)}. "
+                "Add those columns, or name others with weight= and cluster=. A simple random "
+                "sample has a weight of 1 for all, and each person as a cluster."
+            )
         return DesignErrors(self.rows.responses)
 
     @cached_property

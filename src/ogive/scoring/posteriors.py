@@ -57,6 +57,11 @@ class Sample:
         mean = np.concatenate([prior.mean for prior in self.priors])
         return mean, np.sqrt(np.concatenate([prior.covariance.diagonal() for prior in self.priors]))
 
+    def marginal(self, axis: int, nodes: int = 161, reach: float = 6.4) -> tuple[Floats, Floats]:
+        """Evenly spaced θ on one axis, and its population's share at each."""
+        group = int(self.design.axis_group[axis])
+        return self.priors[group].marginal(axis - self.design.group_axes[group].start, nodes, reach)
+
     @cached_property
     def answered(self) -> list[Ints]:
         """For each group, (persons, axes)."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from ogive.compute.statistics import count_true
 from ogive.compute.threads import Shard, Workers, start_workers
-from ogive.data.design_columns import design_options
+from ogive.data.design_columns import design_options, lacking_design
 from ogive.data.options import ReadOptions
 from ogive.data.responses import Responses
 from ogive.engine.person_terms import person_terms
@@ -186,7 +186,9 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     if fit.calibration.real_time:
         draws = draws.filter(took_place(sample.design))
     inputs = data, options.persons_table, fit.facts.options.get("persons_table")
-    return PlausibleValues(draws, *_beside_draws(fit, sample, options), _inputs=inputs)
+    lacking = lacking_design(fit.facts.options, sample.design.responses)
+    beside = _beside_draws(fit, sample, options)
+    return PlausibleValues(draws, *beside, _inputs=inputs, _lacking=lacking)
 
 
 def _beside_draws(
