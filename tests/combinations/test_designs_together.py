@@ -24,6 +24,7 @@ USES = {
     "--latent": {"latent": "floor"},
     "--time": TIME,
     "--structure": {"structure": "ar1"},
+    "--testlet": {"testlet": "q0+q1"},
     "exploratory factors": {"factors": 2},
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},

@@ -165,8 +165,13 @@ def test_the_file_of_draws(tmp_path):
     np.testing.assert_allclose(draws.means()["estimate_se"], same["estimate_se"], rtol=0.02)
 
 
-def test_new_data_need_no_design():
+def test_new_data_need_the_design_only_to_be_analysed():
     fitted, bare = fit(survey(), **DESIGNS["zones"]), survey().drop("w", "zone")
-    assert fitted.plausible_values(2, bare).means()["df"][0] > 0
+    draws = fitted.plausible_values(2, bare)
+    assert draws.table["pv1"].is_finite().all()
+    with pytest.raises(ogive.InputError, match="lack its w, zone"):
+        draws.means()
+    simple = fitted.plausible_values(2, bare.with_columns(w=1, own="person"), cluster="own")
+    assert simple.means()["df"][0] > 0
     blank = survey().with_columns(w=None)
     assert fitted.score(blank, plausible=1)["w"].is_null().all()
