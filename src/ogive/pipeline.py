@@ -18,9 +18,13 @@ from ogive.results.assembly import assemble
 from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.scoring.clustered_errors import with_clustered_errors
-from ogive.scoring.completion import with_chosen_scores, with_loglik, with_repeats_tested
-from ogive.scoring.item_error import as_fitted
-from ogive.scoring.posteriors import Sample
+from ogive.scoring.completion import (
+    fitted_sample,
+    with_chosen_scores,
+    with_loglik,
+    with_records,
+    with_repeats_tested,
+)
 from ogive.scoring.proficiency import with_cut_scores
 from ogive.scoring.responders import with_person_probabilities
 
@@ -54,11 +58,13 @@ def fit_data(
     estimates = estimator(options.method)(replace(job, may_reorder=True))
     job, estimates = mend_drift(replace(job, design=estimates.design or design), estimates)
     job = with_hard_items_cleared(job, estimates)
-    for complete in (with_loglik, with_repeats_tested, with_chosen_scores):
+    for complete in (with_loglik, with_repeats_tested, with_records):
         estimates = complete(job, estimates)
+    sample = fitted_sample(job, estimates)
+    estimates = with_chosen_scores(options, estimates, sample)
     analysis = Analysis(options, job.design, job.identification, estimates)
-    fit = assemble(analysis, workers, is_pandas(data))
-    fit = with_clustered_errors(fit, as_fitted(Sample(fit.calibration, job.design, workers)))
+    fit = assemble(analysis, sample.calibration, workers, is_pandas(data))
+    fit = with_clustered_errors(fit, sample)
     fit = with_reporting(
         with_person_probabilities(fit, workers), options.scale, options.cuts, carried
     )

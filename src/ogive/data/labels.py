@@ -47,7 +47,8 @@ def natural_key(label: object) -> tuple[Any, ...]:
     if is_number(text):
         return (0, float(text), text)
     parts = DIGITS.split(text.casefold())
-    return (1, [float(part) if at % 2 else part for at, part in enumerate(parts)], text)
+    parts[1::2] = map(float, parts[1::2])
+    return (1, parts, text)
 
 
 def split_option(value: object) -> list[str]:

@@ -14,7 +14,7 @@ from ogive.compute.statistics import column_sums
 from ogive.compute.threads import Workers
 from ogive.findings import Finding
 from ogive.options import Options
-from ogive.results.calibration import calibration_of
+from ogive.results.calibration import Calibration
 from ogive.results.criteria import data_digest, information_criteria
 from ogive.results.fitted_model import Analysis, Facts, FittedModel
 from ogive.results.item_table import item_table
@@ -38,7 +38,9 @@ _STANDARD = Finding.note(
 )
 
 
-def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> FittedModel:
+def assemble(
+    analysis: Analysis, calibration: Calibration, workers: Workers, pandas: bool
+) -> FittedModel:
     design, estimates, options = analysis.design, analysis.estimates, analysis.options
     aic, bic = information_criteria(estimates, design.responses.person_count)
     facts = Facts(
@@ -65,7 +67,6 @@ def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> FittedModel:
         integration=estimates.integration,
         data_digest=data_digest(design),
     )
-    calibration = calibration_of(design, estimates, options.latent)
     population = population_tables(design, estimates, analysis.identification)
     tables = _tables(analysis, population, workers)
     tables = tables.with_table("loadings", partial(loading_table, analysis, calibration))

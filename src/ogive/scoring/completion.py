@@ -11,6 +11,7 @@ from ogive.estimation.job import Job
 from ogive.estimation.repeats import choose_repeats, repeated_items
 from ogive.estimation.reporting import integration
 from ogive.model.population.repair import valid_correlation
+from ogive.options import Options
 from ogive.results.calibration import calibration_of
 from ogive.scoring.estimates import estimate
 from ogive.scoring.item_error import as_fitted, record_digests
@@ -68,21 +69,31 @@ def _with_correlations(group: GroupEstimates, workers: Workers) -> GroupEstimate
     return replace(group, covariance=correlation * np.outer(sd, sd))
 
 
-def with_chosen_scores(job: Job, estimates: Estimates) -> Estimates:
+def with_records(job: Job, estimates: Estimates) -> Estimates:
+    """Add the digests by which items that were integrated out know the persons they suit."""
+    if not (random := estimates.random_items):
+        return estimates
+    digests = record_digests(job.design.responses, random)[1].tolist()
+    random = replace(random, records=tuple(sorted(set(job.workers.pooled(digests)))))
+    return replace(estimates, random_items=random)
+
+
+def fitted_sample(job: Job, estimates: Estimates) -> Sample:
+    """The job's answers under its estimates."""
+    calibration = calibration_of(job.design, estimates, job.options.latent)
+    known = None
+    if estimates.random_items:
+        known = [np.array([own.theta, own.theta_se, own.change_se]) for own in estimates.groups]
+    exact = job.options.method == "exact"
+    return as_fitted(Sample(calibration, job.design, job.workers, exact, known))
+
+
+def with_chosen_scores(options: Options, estimates: Estimates, sample: Sample) -> Estimates:
     """Put the posterior means or modes of --scores in place of the method's own, and add the error
     in any items that were integrated out."""
-    options, random = job.options, estimates.random_items
     own = "map" if options.method == "cadem" else "eap"
-    if (method := options.scores or own) == own and not random:
+    if (method := options.scores or own) == own and not estimates.random_items:
         return estimates
-    if random:
-        digests = record_digests(job.design.responses, random)[1].tolist()
-        random = replace(random, records=tuple(sorted(set(job.workers.pooled(digests)))))
-        estimates = replace(estimates, random_items=random)
-    calibration = calibration_of(job.design, estimates, options.latent)
-    known = [np.array([group.theta, group.theta_se, group.change_se]) for group in estimates.groups]
-    exact, known_scores = options.method == "exact", known if random else None
-    sample = as_fitted(Sample(calibration, job.design, job.workers, exact, known_scores))
     rescored = zip(estimates.groups, estimate(sample, method), strict=True)
     groups = tuple(
         replace(group, theta=theta, theta_se=se, change_se=change_se, theta_interval=None)

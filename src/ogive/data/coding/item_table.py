@@ -1,6 +1,8 @@
 """What the user says of each item: the item table, the key and the options that apply to all."""
 
 import re
+import sys
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import translate
@@ -252,9 +254,14 @@ def _refuse_unlike_ties(
 def rows_for(table: Table, rows: Mapping[str, Any], names: Sequence[str]) -> dict[str, str]:
     """Map each item to the row that names it, or else to the one glob that matches it."""
     exact = {name: name for name in names if name in rows}
-    found: dict[str, str] = {}
+    found, others = (
+        dict[str, str](),
+        sorted(name for name in dict.fromkeys(names) if name not in exact),
+    )
     for glob in (name for name in rows if name not in exact and _GLOB.search(name)):
-        for name in sorted({*filter(re.compile(translate(glob)).match, names)} - exact.keys()):
+        stem = _GLOB.split(glob)[0].partition("[")[0]  # only a run of the sorted names can match
+        first, end = (bisect_left(others, stem + last) for last in ("", chr(sys.maxunicode)))
+        for name in filter(re.compile(translate(glob)).match, others[first:end]):
             if found.setdefault(name, glob) != glob:
                 raise table.error(
                     f"{name} matches both {found[name]} and {glob}. Give it a row of its own, "
