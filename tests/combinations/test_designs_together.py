@@ -25,6 +25,7 @@ USES = {
     "--time": TIME,
     "--structure": {"structure": "ar1"},
     "--testlet": {"testlet": "q0+q1"},
+    "--factors": {"factors": 2},
     "exploratory factors": {"factors": 2},
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},

@@ -65,6 +65,7 @@ def test_everything_follows_a_fit(features, tmp_path):
         "drift": waves or "fixed" in features,
         "dif": groups,
     }
+    applies |= {"test_drift": applies["drift"], "test_dif": groups}
     for name in (name for name in DIAGNOSTICS if applies.get(name, True)):
         assert len(fit.table(name))
     assert finite(fit.item_fit, "infit", "rmsd", "s_x2")

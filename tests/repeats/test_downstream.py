@@ -55,9 +55,11 @@ def test_a_saved_fit_gives_its_own_scores(panel, testlets, tmp_path):
 
 def test_scores_and_draws_follow_a_regression():
     data, _ = repeated_panel(np.random.default_rng(3), 500, 2, 6, sd=(1.0, 2.0))
-    data = data.with_columns(x=pl.col("person") % 2, q01=pl.max_horizontal("q01", "q02"))
-    fit = ogive.fit(data, regress="x", repeats="dependent", **QUICK)
-    assert_scores_again(fit, data)
+    data = data.with_columns(x=pl.col("person") % 2)
+    steep = data.with_columns(q01=pl.max_horizontal("q01", "q02"))  # slopes near 9
+    for own in (steep, data):
+        fit = ogive.fit(own, regress="x", repeats="dependent", **QUICK)
+        assert_scores_again(fit, own)
     draws = fit.plausible_values(10, threads=1).table.select("^pv.*$").to_numpy()
     gaps = (draws - fit.scores[["theta"]].to_numpy()) / fit.scores[["theta_se"]].to_numpy()
     assert abs(gaps.mean()) < 0.04

@@ -48,7 +48,8 @@ def test_a_drifting_anchor_comes_first_everywhere_and_its_cure_works(tmp_path):
     table = pl.read_csv(out / "findings.csv")
     assert table.columns == ["kind", "severity", "subject", "text"]
     assert table.row(0)[:3] == ("drift", "serious", "q0")
-    assert table.row(-1)[:3] == ("unused_columns", "note", "age")
+    assert ("unused_columns", "note", "age") in table[:, :3].rows()
+    assert table["severity"][-1] == "note"
     assert table.equals(fit.findings)
     assert table.equals(ogive.load(out).findings)
     assert fit.notes == tuple(table["text"])

@@ -134,7 +134,7 @@ CLASHES = (
     ("--time", _FACTORS, _CONFIRM),
     ("--structure", _FACTORS, _CONFIRM),
     ("--latent", _FACTORS, _CONFIRM),
-    ("--testlet", _FACTORS, _CONFIRM),
+    ("--testlet", "--factors", _CONFIRM),
 )
 
 
