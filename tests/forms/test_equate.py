@@ -239,7 +239,8 @@ def test_testlets_widen_the_distribution_of_sums():
 def test_a_negative_slope_leaves_the_table_rising():
     rows = random_rows(np.random.default_rng(1), "x", 8)
     rows.append({"item": "x9", "model": "2pl", "a": -0.3, "b": 0.0})
-    table = ogive.equate(frame(rows), "x*", "x0,x1,x2")
+    with pytest.warns(UserWarning, match="negative slopes"):
+        table = ogive.equate(frame(rows), "x*", "x0,x1,x2")
     assert all((filled(table[kind].diff(), 1) >= 0).all() for kind in KINDS)
     with pytest.raises(ogive.InputError, match="does not rise"):
         ogive.equate(frame(rows), "x9", "x0")
@@ -267,3 +268,9 @@ def test_several_scales_are_equated_one_at_a_time():
         ogive.equate(frame(rows), "x*", "y*")
     one = ogive.equate(frame(rows), "x*", "y*", dimension="v")
     assert_allclose(one[KINDS], ogive.equate(frame(rows), "xv*", "yv*")[KINDS])
+
+
+def test_python_warns_of_what_the_command_warns_of():
+    table = pl.DataFrame({"item": [*"wxyz"], "a": [1, 1, 1, None], "b": [0, 1, -1, None]})
+    with pytest.warns(UserWarning, match="leave out z"):
+        ogive.equate(table, "w,x,z", "x,y")

@@ -151,7 +151,8 @@ def test_a_released_item_is_on_offer_only_in_one_group():
 def test_content_from_another_table_with_globs():
     content = {"item": ["q1*", "q2*"], "Strand": ["Number sense", "space"]}
     limits = ["strand=number sense:4", "STRAND=space:0"]
-    form = ogive.select(bank(0, 40), 8, limits=limits, item_table=content, exclude="q3*")
+    with pytest.warns(UserWarning, match="no row for q0"):
+        form = ogive.select(bank(0, 40), 8, limits=limits, item_table=content, exclude="q3*")
     assert [sum(n.startswith(stem) for n in form["item"]) for stem in ("q1", "q2", "q3")] == [
         4,
         0,
@@ -182,3 +183,10 @@ def test_content_from_another_table_with_globs():
 def test_refusals(length, options, message):
     with pytest.raises(ogive.InputError, match=message):
         ogive.select(bank(0, 12), length, **options)
+
+
+def test_an_item_that_the_content_table_misspells_does_not_slip_past_a_limit_unsaid():
+    bank = pl.DataFrame({"item": [*"xyz"], "a": [2.0, 2.0, 1.0], "b": 0.0})
+    content = pl.DataFrame({"item": ["x", "why", "z"], "passage": [1, 1, 2]})
+    with pytest.warns(UserWarning, match="has no row for y,"):
+        ogive.select(bank, 2, item_table=content, limits="passage:..1")

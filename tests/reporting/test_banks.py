@@ -113,3 +113,33 @@ def test_the_command_takes_an_imported_table_and_a_links_folder(tmp_path, monkey
         ogive.load("linked").table("scores")
     with pytest.raises(ogive.InputError, match="no results to save"):
         ogive.load("linked").save("again")
+
+
+def test_a_printed_minus_sign_and_a_pandas_row_are_read():
+    pandas = pytest.importorskip("pandas")
+    table = pl.DataFrame({"item": ["x", "y"], "a": [1.0, 2.0], "b": [-0.5, -1.0]})
+    printed = table.with_columns(b=pl.Series(["−0.5", "–1"]))
+    found = ogive.load(printed).score(pandas.Series({"x": 1, "y": 0}))
+    assert found["theta"][0] == ogive.load(table).score({"x": 1, "y": 0})["theta"][0]
+
+
+def test_a_population_in_other_units_than_the_parameters_is_refused():
+    table = pl.DataFrame({"item": ["x", "y"], "a": [1.0, 2.0], "b": [-0.5, 1.0]})
+    points = table.with_columns(a=pl.col("a") / 10, b=50 + 10 * pl.col("b"))
+    for items, population in ((table, (50, 10)), (points, None)):
+        with pytest.raises(ogive.InputError, match="--population in the units of b"):
+            ogive.load(items, population=population)
+    theta = ogive.load(table).score({"x": 1})["theta"][0]
+    found = ogive.load(points, population=(50, 10)).score({"x": 1})["theta"][0]
+    assert found == pytest.approx(50 + 10 * theta)
+
+
+def test_a_sum_counts_one_copy_of_a_released_item():
+    table = pl.DataFrame(
+        {"item": ["x", "y@1", "y@2"], "a": 1.5, "b": [0.0, -1.0, 1.0],
+         "released_by": [None, "wave", "wave"]}
+    )  # fmt: skip
+    sums = ogive.load(table).sum_scores()
+    for wave in (1, 2):
+        alone = ogive.load(table[[0, wave]].drop("released_by")).sum_scores()
+        assert sums.filter(wave=str(wave))["raw", "theta"].equals(alone["raw", "theta"])

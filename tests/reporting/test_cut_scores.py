@@ -102,9 +102,35 @@ def test_the_raw_cut_is_the_lowest_sum_at_the_level(tmp_path):
     assert 'id="levels"' in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_cuts_in_the_wrong_units_are_a_serious_finding():
-    findings = fitted(panel(6, 200, 1), cuts="400,500").findings
-    assert findings.filter(kind="far_cuts")["severity"].to_list() == ["serious"]
+@pytest.mark.parametrize(
+    ("scale", "cuts"), [(None, "400,500"), ("500,100", "-1,0,1"), ("50,10", "0.5,2")]
+)
+def test_cuts_in_the_wrong_units_are_serious_in_a_fit_and_refused_elsewhere(scale, cuts):
+    data = panel(6, 200, 1, explained=2.0)
+    fit = fitted(data, scale=scale, cuts=cuts, group="arm", reference_group=1)
+    assert fit.findings.filter(kind="far_cuts")["severity"].to_list() == ["serious"]
+    for call in (
+        lambda: fit.score(data, cuts=cuts),
+        lambda: ogive.load(fit.items, cuts=cuts),
+        lambda: ogive.select(fit.items, 3, cuts=cuts),
+    ):
+        with pytest.raises(ogive.InputError, match="--cuts"):
+            call()
+
+
+@pytest.mark.parametrize("options", [{"waves": 3}, {"waves": 1, "regress": "z"}], ids=str)
+def test_consistency_credits_what_other_waves_and_covariates_add_to_both_sittings(options):
+    rng, persons, waves = np.random.default_rng(1), 12_000, options["waves"]
+    z = rng.normal(size=persons)
+    theta = 0.8 * z[:, None] + 0.6 * rng.normal(size=(persons, waves))
+    eta = 1.3 * (theta[..., None] - np.linspace(-1, 1, 6))
+    first, second = (
+        answers(rng, eta if waves > 1 else eta[:, 0]).with_columns(z=z.repeat(waves)) for _ in "12"
+    )
+    fit = fitted(first, regress=options.get("regress"), repeats="independent", report=False)
+    observed = (fit.scores["level"] == fit.score(second)["level"]).mean()
+    stated = fit.classification.filter(pl.col("cut").is_null())["consistency"].mean()
+    assert stated == pytest.approx(observed, abs=0.01)
 
 
 @pytest.mark.parametrize(

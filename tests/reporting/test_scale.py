@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from blanks import assert_close, filled
-from generated import panel
+from generated import bifactor, factors, panel
 from numpy.testing import assert_allclose
 
 import ogive
@@ -66,9 +66,81 @@ def test_a_link_can_set_the_scale():
     assert_allclose(population["scaled_mean", "scaled_sd"].row(0), (50, 10))
 
 
-def test_a_change_in_points_is_not_taken_silently():
-    notes = fitted(panel(7, 200), scale="50,10", meaningful=5, report=False).notes
-    assert any("--meaningful 5 is in θ" in note for note in notes)
+@pytest.mark.parametrize("persons", [5, 1500])
+def test_anchors_without_a_scale_take_it_as_their_table_does(persons):
+    early, late = (own.drop("wave") for own in panel(3, 1500).partition_by("wave"))
+    items = fitted(early, scale=None).items
+    fit = fitted(late[:persons], item_table=items)
+    assert fit.calibration.reporting == ogive.load(items, scale="500,100").calibration.reporting
+    assert any("Fixed items set θ" in note for note in fit.notes)
+    if persons > 5:
+        assert fit.population["scaled_mean"].item() == pytest.approx(530, abs=8)
+
+
+def test_a_scale_does_not_come_from_anchors_that_are_absent():
+    data = panel(3, 300, 1)
+    items = fitted(data.select("q0", "q1", "q2")).items
+    table = pl.concat([items, pl.DataFrame({"item": ["q5"]})], how="diagonal")
+    fit = fitted(data.drop("q0", "q1", "q2"), item_table=table, scale=None)
+    assert "scaled" not in fit.scores
+
+
+@pytest.mark.parametrize("general_first", [True, False])
+def test_a_scale_that_no_item_names_first_keeps_its_constants(general_first):
+    data, table = factors(1, bifactor(2, 4), 500)
+    if not general_first:
+        table = table.with_columns(pl.col("dimension").str.split("+").list.reverse().list.join("+"))
+    fit = fitted(data, item_table=table, model="rasch", report=False)
+    constants = dict(zip(fit.calibration.dimensions, fit.calibration.reporting, strict=True))
+    assert len(set(constants.values())) == 3
+    anchored = fitted(data, item_table=fit.items, scale=None, report=False)
+    for own in (ogive.load(fit.items), ogive.load(ogive.link([fit, fit])), anchored):
+        known = own.calibration
+        assert dict(zip(known.dimensions, known.reporting, strict=True)) == constants
+        assert not any("not used" in note and "scale_" in note for note in own.notes)
+    assert "scale_unit" not in str(fit)
+
+
+def test_a_link_of_a_link_keeps_the_scale_and_the_clusters_and_says_what_it_lacks():
+    table = pl.DataFrame({"item": [f"q{at}" for at in range(8)], "cluster": [*"aabbccdd"]})
+    waves = panel(8, 400, 3).partition_by("wave")
+    fits = [fitted(own.drop("wave"), item_table=table, report=False) for own in waves]
+    stepwise, whole = ogive.link([ogive.link(fits[:2]), fits[2]]), ogive.link(fits)
+    last = whole.population["scaled_mean"][-1]
+    assert stepwise.population["scaled_mean"][-1] == pytest.approx(last, abs=2)
+    assert stepwise.items["cluster"].equals(table["cluster"])
+    assert any("list those in its place" in note for note in stepwise.notes)
+
+
+def test_a_meaningful_change_is_in_the_points_of_each_scale():
+    data = panel(7, 300)
+    table = pl.DataFrame({"item": [f"q{at}" for at in range(8)], "dimension": [*"aaaabbbb"]})
+    options = {"item_table": table, "model": "rasch", "report": False}
+    fit = fitted(data, meaningful=50, **options)
+    assert "score changed by 50 or more" in str(fit)
+    assert not any("--meaningful" in note for note in fit.notes)
+    for name, (_, unit) in zip("ab", fit.calibration.reporting, strict=True):
+        plain = fitted(data, scale=None, meaningful=50 / unit, **options)
+        own = (each.responders.filter(dimension=name)["share"] for each in (fit, plain))
+        assert_allclose(*map(filled, own))
+        tables = fit.scores, fit.score(data), plain.score(data, scale="50,10", meaningful=5)
+        for scores in tables:
+            rose = (t.filter(dimension=name, wave=2)["p_rose"] for t in (scores, plain.scores))
+            assert_allclose(*map(filled, rose), atol=2e-3)
+
+
+@pytest.mark.parametrize(("scale", "size"), [("500,100", 0.5), (None, 5)])
+def test_a_change_in_other_units_is_not_taken_silently(scale, size):
+    findings = fitted(panel(7, 200), scale=scale, meaningful=size, report=False).findings
+    assert "far_change" in findings["kind"]
+
+
+def test_a_later_scale_leaves_the_fits_cuts_and_change_in_theta():
+    data = panel(7, 200)
+    fit = fitted(data, scale=None, cuts=[-1, 0, 1], meaningful=0.5)
+    plain = fit.score(data)
+    assert fit.score(data, scale="50,10").select(plain.columns).equals(plain)
+    assert fit.score(data, scale="50,10", cuts=[40, 50, 60])["level"].equals(plain["level"])
 
 
 def test_each_dimension_has_its_own_constants():
@@ -101,3 +173,16 @@ def test_raw_scores_are_sums_of_the_users_codes():
 def test_bad_numbers_are_refused(options):
     with pytest.raises(ogive.InputError, match=f"--{next(iter(options))} cannot use"):
         fitted("absent.csv", **options)
+
+
+def test_a_linked_trends_error_follows_the_sampling_design(tmp_path):
+    """Ten copies of each person, as one cluster, tell no more than the person."""
+    years = [own.drop("wave") for own in panel(9, 400, items=20).partition_by("wave")]
+    copied = [pl.concat([own.rename({"person": "pupil"})] * 10) for own in years]
+    plain = ogive.link([fitted(own, report=False) for own in years]).growth["change_se"].item()
+    fits = [fitted(own, cluster="pupil", report=False) for own in copied]
+    fits[0].save(tmp_path)
+    error = ogive.link([tmp_path, fits[1]]).growth["change_se"].item()
+    assert plain < error < 1.2 * plain  # it also has the error of measurement
+    without = fitted(copied[0], cluster="pupil", se=False, report=False)
+    assert any("its sampling design" in note for note in ogive.link([without, fits[1]]).notes)

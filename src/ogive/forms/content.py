@@ -14,6 +14,7 @@ from ogive.data.responses import Item
 from ogive.data.tables.sources import rows_by_item
 from ogive.data.tables.table import Table
 from ogive.errors import InputError, listing
+from ogive.findings import Finding
 
 _NUMBER = r"\s*(\d+(?:\.\d+)?)?\s*"
 _LIMIT = re.compile(rf"(?:sum\((.+)\)|(.+?)(?:=(.+))?):{_NUMBER}(?:(\.\.){_NUMBER})?")
@@ -33,6 +34,7 @@ class Content:
 
     def __init__(self, items: Sequence[Item], tables: Sequence[Table]) -> None:
         self._items, self._columns = items, dict[str, list[str]]()
+        self.findings: list[Finding] = []
         for table in tables:
             rows = rows_by_item(table)
             row_of = rows_for(table, rows, [name for i in items for name in (i.name, i.source)])
@@ -42,6 +44,14 @@ class Content:
                     "Spell the names the same way in both."
                 )
             own = [rows.get(row_of.get(i.name) or row_of.get(i.source, ""), (0, {})) for i in items]
+            if unlisted := [
+                i.source for i, (_, cells) in zip(items, own, strict=True) if not cells
+            ]:
+                text = (
+                    f"{table.name} has no row for {listing(unlisted)}, so limits on its columns "
+                    "do not count them. Add them, or --exclude them."
+                )
+                self.findings.append(Finding.warning("unlisted_items", text, unlisted))
             for heading in table.folded:
                 self._columns[heading] = [cells.get(heading, "") for _, cells in own]
 

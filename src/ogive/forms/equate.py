@@ -11,14 +11,13 @@ import polars as pl
 from ogive.arrays import Floats
 from ogive.data.labels import label_text
 from ogive.data.responses import Item
-from ogive.data.tables.frames import is_pandas, like_input
 from ogive.data.tables.roles import matching
 from ogive.data.tables.sources import is_path
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.forms.equivalents import Equivalents
 from ogive.forms.form import Form
-from ogive.forms.sittings import Sitting, opened, scales_of, sittings
+from ogive.forms.sittings import Sitting, handed_over, opened, scales_of, sittings
 from ogive.linking.link import Linking
 from ogive.linking.record import POPULATION, RECORD, Gradient, LinkedScale, read_record
 from ogive.model.answer_scales import with_answer_scales
@@ -45,8 +44,7 @@ def equate(
     or globs, or the group, wave or calibration that took it. The keywords are the options of
     `ogive equate --help`.
     """
-    table, _ = equating_table(source, form, onto, group, wave, dimension)
-    return like_input(table, is_pandas(source) or getattr(source, "pandas", False) is True)
+    return handed_over(*equating_table(source, form, onto, group, wave, dimension), source)
 
 
 def equating_table(
@@ -255,9 +253,10 @@ def _notes(fit: FittedModel, linked: bool, blank: bool, items: Sequence[Item]) -
                 "both forms together."
             )
         elif fit.is_bank:
-            cure = "Give the folder of a fit or, made by this version, of a link."
+            cure = "Give the folder of a fit or of a link."
         elif fit.sampling:
             cure = "Fit these two forms alone, by --method ml, with up to 1,000 parameters."
         text = f"There are no standard errors, since the items' covariance is not known. {cure}"
-        notes.append(Finding.warning("no_errors", text))
+        expected = fit.is_bank and not linked
+        notes.append((Finding.note if expected else Finding.warning)("no_errors", text))
     return notes

@@ -9,7 +9,6 @@ import polars as pl
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.data.numbers import cut_scores
-from ogive.data.tables.frames import is_pandas, like_input
 from ogive.data.tables.roles import matching
 from ogive.data.tables.sources import load_side_table
 from ogive.errors import InputError, listing
@@ -18,10 +17,11 @@ from ogive.forms.assembly import Limits, assemble
 from ogive.forms.content import Content, Limit, matrix_of
 from ogive.forms.options import SelectOptions, check_length
 from ogive.forms.precision import Precision, predictive_bank
-from ogive.forms.sittings import Sitting, opened, scales_of, sittings
+from ogive.forms.sittings import Sitting, handed_over, opened, scales_of, sittings
 from ogive.results.calibration import Calibration
 from ogive.results.fitted_model import FittedModel
 from ogive.results.item_bank import bank_in
+from ogive.results.reporting_scale import ALL_FAR
 from ogive.results.summary import account
 from ogive.scoring.clustered_errors import item_clusters
 from ogive.scoring.margins import Margins
@@ -36,6 +36,7 @@ _TYPICAL_CLUSTER_SD = 0.3  # in SDs of θ, where no fit has estimated it
 class Selection:
     items: pl.DataFrame
     summary: str
+    notes: Sequence[Finding]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +57,8 @@ def select(source: Any, length: int, **options: Any) -> Any:
     `source` is a fit, or anything that `ogive.load` opens. Each row has the `reliability` of the
     form that far, beside that of random forms. The keywords are those of `ogive select --help`.
     """
-    table = selection(source, length, SelectOptions(**options)).items
-    return like_input(table, is_pandas(source) or getattr(source, "pandas", False) is True)
+    chosen = selection(source, length, SelectOptions(**options))
+    return handed_over(chosen.items, chosen.notes, source)
 
 
 def selection(source: Any, length: int, options: SelectOptions) -> Selection:
@@ -70,7 +71,7 @@ def selection(source: Any, length: int, options: SelectOptions) -> Selection:
         raise InputError(f"Nobody there answered on {options.dimension}. Name another --dimension.")
     usable = np.any([target.usable for target in targets], axis=0)
     offered, included = _on_offer(known, usable, length, options)
-    content = _content(source, fit, offered, options)
+    content, unlisted = _content(source, fit, offered, options)
     rows = [
         Limit("length", np.arange(len(offered)), np.ones(len(offered)), length, length),
         *content,
@@ -93,8 +94,8 @@ def selection(source: Any, length: int, options: SelectOptions) -> Selection:
         sections.append(("Content", [["limit", "total"], *cells[:40]]))
     table = _item_table(fit, offered[chosen]).hstack(columns)
     heading = f"{length:,} of {len(offered):,} items: {listing(table['item'], 20)}"
-    notes = _notes(fit, targets, usable, offered[chosen])
-    return Selection(table, account([heading], sections, texts(notes)))
+    notes = _notes(fit, targets, usable, offered[chosen]) + unlisted
+    return Selection(table, account([heading], sections, texts(notes)), notes)
 
 
 def _targets(
@@ -151,14 +152,17 @@ def _on_offer(
     return offered, included[offered]
 
 
-def _content(source: Any, fit: FittedModel, offered: Ints, options: SelectOptions) -> list[Limit]:
+def _content(
+    source: Any, fit: FittedModel, offered: Ints, options: SelectOptions
+) -> tuple[list[Limit], list[Finding]]:
     if options.limits is None:
-        return []
+        return [], []
     own = bank_in(source) if fit.is_bank else None  # with any columns that scoring has no use for
     given = (each for each in (fit.tables["items"], own, options.item_table) if each is not None)
     tables = [load_side_table(each, "item table") for each in given]
     items = [fit.calibration.items[at] for at in offered]
-    return list(Content(items, tables).limits(options.limits))
+    content = Content(items, tables)
+    return list(content.limits(options.limits)), content.findings
 
 
 def _precisions(
@@ -192,7 +196,8 @@ def _assumes_effects(fit: FittedModel) -> bool:
 def _in_theta(known: Calibration, target: _Target, cuts: Sequence[float]) -> Floats:
     origin, unit = _reporting(known, target.scale)
     theta = (np.array(cuts) - origin) / unit
-    if (np.abs(theta - target.mean) > 8 * max(target.sd, 0.5)).any():
+    sds = np.abs(theta - target.mean) / max(target.sd, 0.5)
+    if cuts and (sds.max() > 8 or sds.min() > ALL_FAR):
         raise InputError(
             f"--cuts {listing(f'{cut:g}' for cut in cuts)} lie far from the scores, whose mean is "
             f"{origin + unit * target.mean:z.4g} and SD {unit * target.sd:.4g}. "

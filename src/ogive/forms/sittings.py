@@ -1,14 +1,18 @@
 """Which of a calibration's groups, waves and scales are meant, and which items apply there."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from ogive.arrays import Flags
 from ogive.data.coding.release import Place, narrowest_copy
 from ogive.data.labels import label_text
+from ogive.data.tables.frames import is_pandas, like_input
 from ogive.errors import InputError, listing
+from ogive.findings import Finding, ranked
 from ogive.model.design import specific_scales
 from ogive.results.calibration import Calibration
 from ogive.results.fitted_model import FittedModel
@@ -52,6 +56,13 @@ def opened(source: Any, population: object = None) -> FittedModel:
     if population is not None:
         raise InputError("--population is for an item table, and a fit has its own. Leave it out.")
     return source if isinstance(source, FittedModel) else load_fit(source)
+
+
+def handed_over(table: pl.DataFrame, notes: Iterable[Finding], source: Any) -> Any:
+    """As the kind of frame that came in. A plain table has no place for warnings: raise those."""
+    for note in (note for note in ranked(notes) if note.severity != "note"):
+        warnings.warn(note.text, stacklevel=3)
+    return like_input(table, is_pandas(source) or getattr(source, "pandas", False) is True)
 
 
 def sittings(known: Calibration, group: object = None, wave: object = None) -> list[Sitting]:

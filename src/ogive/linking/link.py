@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from ogive.data.coding.item_table import SCALE_COLUMNS
 from ogive.data.labels import escape_formulas
 from ogive.data.tables.frames import is_pandas
 from ogive.data.tables.roles import matching
+from ogive.data.tables.sources import is_path
 from ogive.errors import InputError, listing
 from ogive.findings import Finding, texts
 from ogive.linking.chain import LinkChain, LinkOptions
@@ -24,6 +24,7 @@ from ogive.linking.sources import Source, load_sources
 from ogive.linking.tables import chain_tables, stack
 from ogive.new_files import write_new
 from ogive.results.reporting_scale import (
+    CONSTANT_COLUMNS,
     Constants,
     reference_moments,
     settled_constants,
@@ -151,11 +152,21 @@ def link(
         and not s.fit.facts.standard_errors
         and len(s.fit.tables["population"]) > len(chains)
     ]
+    notes += [
+        Finding.warning(
+            "no_errors",
+            f"The error of the mean of {s.name} leaves out its sampling design, and is too small. "
+            "That needs standard errors and up to 1,000 parameters: fit the years together.",
+        )
+        for s in sources
+        if any(math.isnan(s.origin_error(name)) for name in scales)
+    ]
     given = calibrations.values() if isinstance(calibrations, Mapping) else calibrations
+    notes += _earlier_links(given, sources)
     pandas = any(is_pandas(each) or getattr(each, "pandas", False) is True for each in given)
     tables = {name: with_scaled(name, table, constants) for name, table in tables.items()}
     for name, table in items.items():  # a later calibration's constants held on its own θ
-        tables[name] = with_scaled("items", table.drop(SCALE_COLUMNS, strict=False), constants)
+        tables[name] = with_scaled("items", table.drop(CONSTANT_COLUMNS), constants)
     record = LinkRecord(chains, items["items"], method, spread)
     return Linking(method, tables, texts(notes), record, pandas)
 
@@ -163,7 +174,7 @@ def link(
 def _reporting_scale(sources: Sequence[Source], scale: object) -> tuple[Constants, list[Finding]]:
     """The first calibration's, since the results are on its θ, or else that of --scale."""
     first = sources[0]
-    names = dict.fromkeys(item.scale for item in first.items.values())
+    names = dict.fromkeys(n for item in first.items.values() for n in (item.scale, *item.further))
     moments = {
         name: reference_moments(first.fit, first.fit.calibration.dimensions.index(name))
         if first.fit
@@ -178,6 +189,19 @@ def _reporting_scale(sources: Sequence[Source], scale: object) -> tuple[Constant
         )
         notes.append(Finding.note("kept_scale", text))
     return constants, notes
+
+
+def _earlier_links(given: Iterable[Any], sources: Sequence[Source]) -> list[Finding]:
+    """A note on each link that stands in for its calibrations."""
+    text = (
+        "{} is a link, of which only the items are used. For growth since its calibrations, with "
+        "the errors of every link, list those in its place."
+    )
+    return [
+        Finding.note("earlier_link", text.format(source.name))
+        for each, source in zip(given, sources, strict=True)
+        if isinstance(each, Linking) or (is_path(each) and Path(each, RECORD).is_file())
+    ]
 
 
 def _chosen(names: list[str], patterns: object, option: str) -> set[str]:

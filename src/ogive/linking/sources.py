@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ogive.data.design_columns import DESIGN_COLUMNS
 from ogive.data.tables.sources import is_path, load_side_table, rows_by_item
 from ogive.errors import InputError
 from ogive.linking.exchange.parameters import Parameters, Row, from_item_table
 from ogive.model.design import specific_scales
 from ogive.results.fitted_model import FittedModel
 from ogive.results.item_bank import bank_in
+from ogive.results.joint_covariance import MOST_SAVED
 from ogive.results.reporting_scale import Constants, carried_constants
 from ogive.results.saved_fit import load_fit
 
@@ -46,6 +48,37 @@ class Source:
         centre = np.average(mean, weights=persons)
         spread = np.sqrt(np.average(sd**2 + (mean - centre) ** 2, weights=persons))
         return float(centre), float(spread) or 1.0
+
+    def origin_error(self, scale: str | None) -> float:
+        """Under a sampling design, the error of the mean that the fit set to 0. NaN if not known.
+
+        The items carry it: it is that of their common shift at θ = 0. Without a design it is 0.
+        """
+        fit = self.fit
+        if fit is None or not any(map(fit.facts.options.get, DESIGN_COLUMNS)):
+            return 0.0
+        if not fit.sampling:
+            return math.nan
+        free = fit.tables["parameters"].filter("free").with_row_index().filter(kind="item")
+        row = {
+            key[1:]: key[0] for key in free.drop_nulls("value_se")["index", "owner", "name"].rows()
+        }
+        steps = [
+            (at, row.get((name, "a"), at), b / item.a * ((name, "a") in row))
+            for name, item in self.on(scale).items()
+            for step, b in enumerate(item.b, start=1)
+            if (at := row.get((name, f"b{step}"), row.get((name, "b")))) is not None
+        ][:MOST_SAVED]
+        if not steps:
+            return 0.0  # all are fixed, and every mean has its own error
+        # A step's curve moves at θ = 0 by the error of b, and by b / a times that of a.
+        threshold, slope, lever = map(np.array, zip(*steps, strict=True))
+        terms, joint = [(threshold, np.ones(len(steps))), (slope, lever)], fit.sampling.bounded
+        covariance = sum(
+            np.outer(x, y) * joint.entries(i[:, None], j) for i, x in terms for j, y in terms
+        )
+        weight = 1 / np.diagonal(covariance).clip(1e-12)
+        return float(np.sqrt(weight @ covariance @ weight) / weight.sum())
 
 
 def load_sources(calibrations: Any) -> list[Source]:

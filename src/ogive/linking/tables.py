@@ -103,7 +103,11 @@ def _trend(chain: LinkChain, rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         :, source
     ].transpose(2, 0, 1)
     mean, sd = slope * own_mean + intercept, slope * own_sd
-    sampling = np.fmax(slope[0] * own_error, sd[0] / np.sqrt(persons))
+    origin = np.array([own.origin_error(chain.scale) for own in chain.sources])[source]
+    # About the mean of all groups, a group's error is apart from the origin's.
+    pooled = [s.fit and s.fit.facts.options.get("reference_group") == "all" for s in chain.sources]
+    origin = np.hypot(origin, np.where(np.array(pooled, bool)[source], np.nan_to_num(own_error), 0))
+    sampling = np.fmax(slope[0] * np.fmax(own_error, origin), sd[0] / np.sqrt(persons))
     shifts = chain.linking_error(mean[0], mean[1:])
     population = rows.select("calibration", "group", "dimension", "wave", "n").with_columns(
         *with_error("mean", mean[0], np.hypot(sampling, np.where(source > 0, shifts, 0.0))),

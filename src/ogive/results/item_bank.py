@@ -1,7 +1,7 @@
 """A table of item parameters as a fitted model, whose population is stated and not estimated."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ from ogive.results.fitted_model import NO_ANSWERS, Facts, FittedModel
 from ogive.results.lazy_tables import remark_table
 from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.results.saved_fit import INDEX
+
+_FAR_SDS, _FAR_LOGITS = 15.0, 20.0  # from the population's mean to the nearest threshold
 
 
 def bank_in(source: Any) -> Any:
@@ -64,6 +66,7 @@ def load_bank(
         raise table.error(
             "no item has a b or b1. Give a table of parameters, or a saved fit's folder."
         )
+    _check_units(table, items, mean, sd)
     covariance = tuple(map(tuple, (sd**2 * np.eye(len(axes))).tolist()))
     group = GroupCalibration(1, axes, (mean,) * len(axes), covariance)  # a weight, for one group
     uncoded = tuple(at for at, own in enumerate(declared.items) if _is_uncoded(own))
@@ -122,6 +125,20 @@ def _item(table: Table, row: int, cells: Mapping[str, str], declared: Declaratio
     if steps == 1:
         values["b"] = values.pop("b1")
     return replace(item, model=model.name, fixed=values, given=values)
+
+
+def _check_units(table: Table, items: Sequence[Item], mean: float, sd: float) -> None:
+    """Refuse a population, such as 500,100, that is in other units than the parameters."""
+    slope, place = np.array(
+        [(i.fixed["a"], b) for i in items for name, b in i.fixed.items() if name[0] == "b"]
+    ).T
+    gap = np.abs(place - mean)
+    if gap.min() > _FAR_SDS * sd or (gap * np.abs(slope)).min() > _FAR_LOGITS:
+        raise table.error(
+            f"its thresholds lie around {np.median(place):z.3g}, far from a population with mean "
+            f"{mean:g} and SD {sd:g}. State --population in the units of b. For reported scores, "
+            "use --scale."
+        )
 
 
 def _is_uncoded(declared: Declaration) -> bool:

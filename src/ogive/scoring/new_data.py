@@ -41,6 +41,8 @@ def new_sample(
 ) -> Sample:
     """`fitted` holds the options of the fit. Draws carry the columns of its sampling design, which
     is read and checked only if they are to be `pooled`."""
+    if hasattr(data, "iloc") and data.ndim == 1:  # a row of a pandas frame
+        data = data.dropna().to_dict()
     if isinstance(data, Mapping) and all(np.isscalar(v) or v is None for v in data.values()):
         data = pl.DataFrame([dict(data)])  # one person
     items = tuple(

@@ -29,7 +29,7 @@ class ScoreOptions(ClusterOptions, ReadOptions):
     plausible: int = option(0, "Add this many plausible values, as pv1, pv2 ...", "N")
     wide: bool = option(False, "Give each person one row, with columns for each scale and wave.")
     meaningful: float | None = option(
-        None, "Add the probabilities of a change in θ of at least this. Default: the fit's.", "SIZE"
+        None, "Add the probabilities of a change of at least this. Default: the fit's.", "SIZE"
     )
     scale: str | Sequence[float] | None = option(
         None, "A reporting scale's mean and SD, unless the items carry one.", "MEAN,SD"

@@ -52,7 +52,8 @@ def wave_pairs(design: Design, group: int) -> tuple[Ints, Ints]:
 
 
 class PersonProbabilities:
-    def __init__(self, sample: Sample, meaningful: float | None) -> None:
+    def __init__(self, sample: Sample, meaningful: Floats | None) -> None:
+        """`meaningful` is the size of change in θ, for each dimension."""
         self._sample, self._design = sample, sample.design
         self._end = end_of(sample.calibration.latent)
         self.meaningful = meaningful if len(sample.design.responses.waves) > 1 else None
@@ -80,6 +81,12 @@ class PersonProbabilities:
         list(self._sample.workers.map(fill, expectation.tables.blocks))
         return [(own, Difference(*change)) for own, change in zip(outside, moments, strict=True)]
 
+    def sizes(self, group: int) -> Floats:
+        """The meaningful change over each of the group's `wave_pairs`."""
+        assert self.meaningful is not None
+        scale = self._design.axis_dimension[self._design.group_axes[group]]
+        return self.meaningful[scale[wave_pairs(self._design, group)[1]]]
+
     def columns(self) -> list[pl.Series]:
         """Those of p_rose, p_fell, p_floor and p_ceiling that apply, in the order of the scores."""
         if self.meaningful is None and not self._end:
@@ -90,7 +97,7 @@ class PersonProbabilities:
             for name, sign in DIRECTIONS.items():
                 if self.meaningful is not None:  # nobody in the class changes
                     own, later = np.full(shape, np.nan), wave_pairs(design, group)[1]
-                    own[:, later] = outside[:, None] * change.beyond(self.meaningful, sign)
+                    own[:, later] = outside[:, None] * change.beyond(self.sizes(group), sign)
                     by_name.setdefault(name, []).append(own)
             if self._end:
                 by_name.setdefault(self._end, []).append(

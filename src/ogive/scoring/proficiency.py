@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import expit, logit, ndtr, ndtri, stdtrit
 
 from ogive.arrays import Floats
@@ -45,6 +46,7 @@ from ogive.scoring.sum_scores import reaching_sums
 PERCENTILES = np.array([5, 10, 25, 50, 75, 90, 95])
 _LADDER = np.linspace(-4, 4, 81)  # SDs from the mean, at which a distribution is tabulated
 _STEP = 1e-4  # of numerical derivatives
+_SHARED, _SHARED_MASS = hermegauss(15)
 
 
 def with_cut_scores(fit: FittedModel, workers: Workers) -> FittedModel:
@@ -68,7 +70,7 @@ def _tables(analysis: Analysis, sample: Sample) -> dict[str, pl.DataFrame]:
     if end_of(sample.calibration.latent):
         outside = [own for own, _ in PersonProbabilities(sample, None).posteriors]
     groups = [_Group(analysis, sample, *own) for own in enumerate(outside)]
-    joints = _joint_tables(sample, groups)
+    joints, shared = _joint_tables(sample, groups)
     percentiles = [own.percentiles(joint) for own, joint in zip(groups, joints, strict=True)]
     points = [np.c_[own.cuts, np.nan_to_num(p)] for own, p in zip(groups, percentiles, strict=True)]
     chances = reaching_by_group(sample, points)
@@ -85,7 +87,8 @@ def _tables(analysis: Analysis, sample: Sample) -> dict[str, pl.DataFrame]:
         residual = variance_of_totals(sample.design.responses, persons, terms[at], sample.workers)
         residual = residual * np.split(left, edges)[at]
         tables = own.tables(points[at], percentiles[at], shares[at], residual)
-        for name, table in (tables | {"classification": own.classification(joints[at])}).items():
+        tables["classification"] = own.classification(joints[at], shared[at])
+        for name, table in tables.items():
             found.setdefault(name, []).append(table)
     return {name: pl.concat(parts) for name, parts in found.items()}
 
@@ -234,11 +237,12 @@ class _Group:
             ),
         }  # fmt: skip
 
-    def classification(self, joint: Floats) -> pl.DataFrame:
+    def classification(self, joint: Floats, shared: Floats) -> pl.DataFrame:
         """Among those who answered: over all levels, and then for passing each cut.
 
         By Bayes's rule, a column of the joint table gives the chances of each level for a person
-        whose θ lies there, and so those of one level twice in independent sittings.
+        whose θ lies there, and so those of one level twice in two sittings. `shared` (T,) is the
+        correlation of their scores given that θ.
         """
         count, joint = self.cuts.shape[1], joint[:, :-1].clip(0)
         joint = joint / joint.sum(axis=(1, 2), keepdims=True).clip(1e-300)
@@ -247,7 +251,8 @@ class _Group:
         for merged in (level, *(1 * (level > cut) for cut in range(count))):
             own = np.eye(merged.max() + 1)[merged].T @ joint  # (T, decisions, steps + 1)
             right = np.take_along_axis(own, merged[true][:, None], axis=1)
-            twice = (own**2).sum(axis=1) / own.sum(axis=1).clip(1e-300)
+            mass = own.sum(axis=1)
+            twice = mass * _agreement(own / mass[:, None].clip(1e-300), shared)
             found.append([right.sum(axis=(1, 2)), twice.sum(axis=1)])
         accuracy, consistency = np.transpose(found, (1, 2, 0))
         cut = np.r_[np.nan, self.sample.calibration.cuts]
@@ -265,21 +270,46 @@ class _Group:
         return pl.DataFrame([*axis_labels(design, axis), *series])
 
 
-def _joint_tables(sample: Sample, groups: list[_Group]) -> tuple[Floats, ...]:
+def _agreement(chances: Floats, shared: Floats) -> Floats:
+    """(T, k) the chance of one level twice, from each level's (T, levels, k), where the two scores
+    are normal with the correlations `shared` (T,)."""
+    probit = ndtri((1 - chances.cumsum(axis=1)[:, :-1]).clip(0, 1)).mT[:, :, None]
+    shared = shared[:, None, None, None]
+    given = between(ndtr((probit + np.sqrt(shared) * _SHARED[:, None]) / np.sqrt(1 - shared)))
+    return np.asarray((given**2).sum(axis=3) @ _SHARED_MASS / _SHARED_MASS.sum())
+
+
+def _joint_tables(sample: Sample, groups: list[_Group]) -> tuple[list[Floats], list[Floats]]:
     """For each group (T, K + 2, steps + 1): the weight of those with each assigned level whose θ
-    lies between two points of the ladder."""
+    lies between two points of the ladder.
+
+    And (T,), the part of a score's variance given its θ that another sitting would repeat, since
+    it comes from the other axes and the covariates. With the posterior covariance V, that variance
+    is V − V² / SD². The noise in it is (I − V R⁻¹) V, where R is the prior's covariance.
+    """
     row, levels = sample.design.row_in_group, len(sample.calibration.cuts) + 2
-    inputs = [(own.ladder, own.assigned, own.weights) for own in groups]
+    inputs = [(own.ladder, own.assigned, own.weights, own.moments[1]) for own in groups]
 
     def visit(part: Part, block: PersonBlock, table: PatternTable) -> tuple[Floats, ...]:
-        sums = tuple(np.zeros((len(own), levels, own.shape[1] + 1)) for own, _, _ in inputs)
-        ladder, assigned, weights = inputs[part.group]
+        sums = [np.zeros((len(own), levels, own.shape[1] + 1)) for own, *_ in inputs]
+        spreads = [np.zeros((2, len(own))) for own, *_ in inputs]
+        ladder, assigned, weights, sd = inputs[part.group]
         for batch in batches_of(part, block, table):
             at = row[batch.persons]
             member = np.eye(levels)[assigned[at].T] * weights[:, at, None]  # (T, n, K + 2)
             above = member.mT @ reaching(part, batch, ladder).swapaxes(0, 1)
             whole = member.sum(axis=1)[..., None]
-            sums[part.group][:] -= np.diff(above, prepend=whole, append=0.0)
-        return sums
+            sums[part.group] -= np.diff(above, prepend=whole, append=0.0)
 
-    return sample.expectation.tables.sum_over_persons(visit)
+            covariance, unit = batch.posterior_moments()[1], batch.grid.population.sd**2
+            own = unit * covariance.diagonal(axis1=1, axis2=2)
+            noise = unit * (batch.priors[1] @ batch.curvature * covariance).sum(axis=2)
+            weight = member[..., :-1].sum(axis=2).T * np.reshape(batch.outside, (-1, 1))
+            spreads[part.group] += (weight * [noise, own - (own / sd) ** 2]).sum(axis=1)
+        return *sums, *spreads
+
+    found = list(sample.expectation.tables.sum_over_persons(visit))
+    shared = [
+        (1 - noise / whole.clip(1e-300)).clip(0, 0.9) for noise, whole in found[len(groups) :]
+    ]
+    return found[: len(groups)], shared

@@ -24,6 +24,7 @@ from ogive.model.population.shape import log_normal
 from ogive.results.columns import axis_labels, numbers, with_error
 from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.results.lazy_tables import LazyTables
+from ogive.results.reporting_scale import change_in_theta, far_change
 from ogive.results.visit_scores import changes_at_visits
 from ogive.scoring.item_error import as_fitted
 from ogive.scoring.person_probabilities import (
@@ -45,7 +46,8 @@ def with_person_probabilities(fit: FittedModel, workers: Workers) -> FittedModel
     assert isinstance(tables, LazyTables)
     if analysis.options.meaningful is None and not end_of(analysis.options.latent):
         return fit
-    found = PersonProbabilities(as_fitted(own_sample(fit, workers)), analysis.options.meaningful)
+    size = change_in_theta(fit.calibration, analysis.options.meaningful)
+    found = PersonProbabilities(as_fitted(own_sample(fit, workers)), size)
     columns = pl.DataFrame(found.columns())
     if analysis.design.has_real_time and columns.width:
         columns = changes_at_visits(analysis.design, columns)
@@ -54,15 +56,16 @@ def with_person_probabilities(fit: FittedModel, workers: Workers) -> FittedModel
         by_group = range(len(analysis.design.group_axes))
         table = pl.concat(_responders(analysis, found, group, workers) for group in by_group)
         tables = tables.with_table("responders", table.clone)
-    return replace(fit, tables=tables)
+    findings = *fit.facts.findings, *far_change(fit.calibration, analysis.options.meaningful)
+    return replace(fit, tables=tables, facts=replace(fit.facts, findings=findings))
 
 
 def _responders(
     analysis: Analysis, found: PersonProbabilities, group: int, workers: Workers
 ) -> pl.DataFrame:
     """One group's rows: for each pair of waves, those who rose and then those who fell."""
-    design, estimates, size = analysis.design, analysis.estimates, found.meaningful
-    assert size is not None
+    design, estimates = analysis.design, analysis.estimates
+    size = found.sizes(group).repeat(len(DIRECTIONS))
     first, later = (axes.repeat(len(DIRECTIONS)) for axes in wave_pairs(design, group))
     own, sign = estimates.groups[group], np.resize([*DIRECTIONS.values()], len(first))
     if design.has_real_time:
@@ -104,13 +107,12 @@ def _posterior_shares(
     """For each row, the mean probability, and the variance of its residual given the moments."""
     (outside, change), persons = found.posteriors[group], design.group_persons[group]
     waves = design.axis_wave[design.group_axes[group]][wave_pairs(design, group)[1]]
-    rows, size = list(product(enumerate(waves.tolist()), DIRECTIONS.values())), found.meaningful
-    assert size is not None
+    rows, size = list(product(enumerate(waves.tolist()), DIRECTIONS.values())), found.sizes(group)
     share, residuals = np.empty(len(rows)), np.empty((len(persons), len(rows)))
     for row, ((at, wave), sign) in enumerate(rows):
         own = Difference(*(each[:, at] for each in change))
         share[[row]], residuals[:, [row]] = shares_and_residuals(
-            own.beyond(size, sign)[:, None],
+            own.beyond(size[at], sign)[:, None],
             [own.mean, own.mean**2 + own.sd**2],
             wave_weight(design, group, wave) * outside,
             workers,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ogive.arrays import Floats
 from ogive.compute.statistics import count_true
 from ogive.compute.threads import Shard, Workers, start_workers
 from ogive.data.design_columns import design_options, lacking_design
@@ -19,7 +20,14 @@ from ogive.findings import Finding
 from ogive.results.calibration import Calibration
 from ogive.results.columns import numbers
 from ogive.results.fitted_model import FittedModel
-from ogive.results.reporting_scale import constants_of, in_scale_units, with_reporting, with_scaled
+from ogive.results.reporting_scale import (
+    change_in_theta,
+    constants_of,
+    far_change,
+    in_scale_units,
+    with_reporting,
+    with_scaled,
+)
 from ogive.results.score_table import in_score_order, score_keys
 from ogive.results.visit_scores import at_visits, took_place
 from ogive.scoring.clustered_errors import widened
@@ -95,16 +103,18 @@ def score(
         ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
     )
     said = len(fit.facts.findings) * (not fit.is_bank)  # a fit's own were shown with it
-    fit = with_reporting(fit, options.scale, options.cuts)
-    meaningful = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
+    # The fit's own cuts and size of change stay in its own units, whatever --scale adds.
+    before, fit = fit, with_reporting(fit, options.scale, options.cuts)
+    size = fit.facts.options.get("meaningful") if len(fit.calibration.waves) > 1 else None
+    meaningful = change_in_theta(before.calibration, size)
     if options.meaningful is not None:
         _check_change_is_known(fit, options.method)
-        meaningful = options.meaningful
+        meaningful = change_in_theta(fit.calibration, options.meaningful)
     with start_workers(options.threads, shard) as workers:
-        sample = _sample(fit, data, options, workers)
+        sample = _sample(before if options.cuts is None else fit, data, options, workers)
         table = by_familiarity(sample, lambda own: _scores(own, options.method, meaningful))
         if options.plausible:
-            table = _with_draws(table, sample, options)
+            table = _with_draws(table, sample, options, fit.calibration)
         if fit.calibration.real_time:
             fitted = as_fitted(sample)
             groups = range(len(sample.design.group_axes) * (options.method == "eap"))
@@ -116,6 +126,7 @@ def score(
             table = with_columns_before_draws(table, [*beside, *conditioning.covariates])
         infinite = count_true(workers, np.isinf(table["theta"].to_numpy()))
     notes = [*fit.facts.findings[said:], *sample.design.responses.findings]
+    notes += far_change(fit.calibration, options.meaningful)
     absent = (sample.design.answered == 0) & (sample.bank.block_of >= 0)
     if absent.any():
         names = [fit.calibration.items[item].name for item in np.flatnonzero(absent)]
@@ -150,7 +161,7 @@ def score(
     return table, notes, sample.design.responses
 
 
-def _scores(sample: Sample, method: str, meaningful: float | None) -> pl.DataFrame:
+def _scores(sample: Sample, method: str, meaningful: Floats | None) -> pl.DataFrame:
     table = widened(sample, scores(sample, method), method)
     if has_posterior := method not in WITHOUT_POPULATION:
         table = table.hstack(PersonProbabilities(sample, meaningful).columns())
@@ -181,7 +192,9 @@ def plausible_values(fit: FittedModel, data: Any, options: ScoreOptions) -> Plau
     fit = with_reporting(fit, options.scale, None)
     with start_workers(options.threads) as workers:
         sample = _sample(fit, data, options, workers, pooled=True)
-        draws = _with_draws(pl.DataFrame(score_keys(sample.design)), sample, options)
+        draws = _with_draws(
+            pl.DataFrame(score_keys(sample.design)), sample, options, fit.calibration
+        )
 
     if fit.calibration.real_time:
         draws = draws.filter(took_place(sample.design))
@@ -201,7 +214,9 @@ def _beside_draws(
     return rows, conditioning, rows.design_columns(named, sample.workers)
 
 
-def _with_draws(table: pl.DataFrame, sample: Sample, options: ScoreOptions) -> pl.DataFrame:
+def _with_draws(
+    table: pl.DataFrame, sample: Sample, options: ScoreOptions, known: Calibration
+) -> pl.DataFrame:
     """They are on any reporting scale, and so then is every analysis of them."""
 
     def drawn(own: Sample) -> pl.DataFrame:
@@ -212,4 +227,4 @@ def _with_draws(table: pl.DataFrame, sample: Sample, options: ScoreOptions) -> p
         )
 
     draws = by_familiarity(sample, drawn)
-    return in_scale_units(table.hstack(draws), draws.columns, sample.calibration)
+    return in_scale_units(table.hstack(draws), draws.columns, known)

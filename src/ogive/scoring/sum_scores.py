@@ -1,7 +1,8 @@
 """Sum scores: their distribution at each θ, and tables that convert them to θ."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from scipy.special import ndtri, softmax
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.statistics import column_maxima
+from ogive.data.coding.release import Place, narrowest_copy
 from ogive.data.labels import is_number
 from ogive.data.responses import Item
 from ogive.data.tables.roles import matching
 from ogive.errors import InputError, listing
 from ogive.model.answer_scales import with_answer_scales
-from ogive.results.calibration import Calibration
+from ogive.results.calibration import Axis, Calibration
 from ogive.results.columns import numbers, with_error
 from ogive.results.reporting_scale import constants_of, with_scaled
 from ogive.scoring.bank import Bank
@@ -118,7 +120,8 @@ def conversion_table(
         for g, own in enumerate(calibration.groups)
         for at, axis in enumerate(own.axes)
     ]
-    for row, (group, at, axis) in enumerate(axes):
+    forms = [(row, *each) for row, own in enumerate(axes) for each in _by_copies(bank, *own)]
+    for row, group, at, axis, labels in forms:
         form = np.array(axis.items)
         if chosen is not None:
             scales = {a.dimension for a in calibration.groups[group].axes if a.wave == axis.wave}
@@ -142,13 +145,35 @@ def conversion_table(
         aside = (i.name for i in bank.items if axis.dimension in i.dimensions and not i.fixed)
         if names := ", ".join(aside):
             table = table.with_columns(not_counted=pl.lit(names))
-        table = keys[[row] * len(table)].hstack(table)
+        table = keys[[row] * len(table)].with_columns(**labels).hstack(table)
         table = with_scaled("sum_scores", table, constants_of(calibration))
         if calibration.cuts:
             cuts = calibration.theta_cuts([axis.dimension])
             table = table.with_columns(level=1 + level_of(table["theta"].to_numpy(), cuts))
         tables.append(table)
     return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _by_copies(
+    bank: Bank, group: int, at: int, axis: Axis
+) -> Iterator[tuple[int, int, Axis, dict[str, pl.Expr]]]:
+    """An item table's axis has all copies of a released item. Each wave and group takes one."""
+    copies: dict[str, dict[Place, int]] = {}
+    for number in axis.items:
+        if release := bank.items[number].release:
+            copies.setdefault(release.item, {})[release.wave, release.group] = number
+    if all(len(own) == 1 for own in copies.values()):
+        yield group, at, axis, {}
+        return
+    places = [place for own in copies.values() for place in own]
+    waves, groups = (
+        dict.fromkeys(filter(None, own)) or [None] for own in zip(*places, strict=True)
+    )
+    for label, wave in product(groups, waves):
+        apply = [own[p] for own in copies.values() if (p := narrowest_copy(own, (wave, label)))]
+        items = tuple(i for i in axis.items if i in apply or not bank.items[i].release)
+        labels = {"group": pl.lit(label, pl.String), "wave": pl.lit(wave, pl.String)}
+        yield group, at, replace(axis, items=items), labels
 
 
 def raw_coding(items: Sequence[Item]) -> tuple[float, float] | None:

@@ -16,7 +16,7 @@ from ogive.model.items.registry import BY_NAME, MODELS, item_model
 
 # Other programs have no place for these, and carrying them lets a round trip score alike.
 _CARRIED = ("dimension", "categories", "answer_scale", "key", "missing", "reverse", "released_by",
-            *SCALE_COLUMNS)  # fmt: skip
+            "cluster", *SCALE_COLUMNS)  # fmt: skip
 UNIT_SLOPE = {name for name, model in BY_NAME.items() if model.unit_slope}
 
 
@@ -56,7 +56,8 @@ class Row:
 
     @property
     def carried(self) -> dict[str, str]:
-        return {name: text for name in _CARRIED if (text := self.cells.get(name))}
+        further = (name for name in self.cells if name.rstrip("0123456789") in SCALE_COLUMNS)
+        return {name: text for name in (*_CARRIED, *further) if (text := self.cells.get(name))}
 
 
 @dataclass(frozen=True)
