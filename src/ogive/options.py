@@ -15,7 +15,7 @@ _LEAST = {"threads": 1, "max_iterations": 1, "seed": 0, "chains": 2, "draws": 10
 
 def check_meaningful(size: object) -> None:
     if size is not None and not (isinstance(size, Real) and 0 <= float(size) < float("inf")):
-        raise InputError(f"--meaningful cannot use {size!r}. Give a size in θ, such as 0.5.")
+        raise InputError(f"--meaningful cannot use {size!r}. Give a size, such as 0.5.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,7 @@ class Options(ClusterOptions, ReadOptions):
         None, "The scores: eap (posterior means) or map (modes, the default for cadem).", "NAME"
     )
     meaningful: float | None = option(
-        None, "Give the probability, and the share, of a change in θ of at least this.", "SIZE"
+        None, "Give the probability, and the share, of a change this large, on any --scale.", "SIZE"
     )
     scale: str | Sequence[float] | None = option(
         None, "Report on a scale with this mean and SD in the reference group.", "MEAN,SD"

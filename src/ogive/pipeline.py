@@ -59,7 +59,5 @@ def fit_data(
     analysis = Analysis(options, job.design, job.identification, estimates)
     fit = assemble(analysis, workers, is_pandas(data))
     fit = with_clustered_errors(fit, as_fitted(Sample(fit.calibration, job.design, workers)))
-    fit = with_reporting(
-        with_person_probabilities(fit, workers), options.scale, options.cuts, carried
-    )
-    return with_scaled_tables(with_cut_scores(fit, workers))
+    fit = with_reporting(fit, options.scale, options.cuts, carried)
+    return with_scaled_tables(with_cut_scores(with_person_probabilities(fit, workers), workers))

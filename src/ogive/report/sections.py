@@ -19,7 +19,7 @@ from ogive.report.tables import PageTable, shown
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import CLOSE_CFI, CLOSE_RMSEA
 from ogive.results.ranks import FEW_PERSONS
-from ogive.results.reporting_scale import as_reported
+from ogive.results.reporting_scale import as_reported, change_words
 from ogive.results.wording import counted, rotation_of, table_of, wave_labels
 
 _MOST_PAIRS = 200
@@ -102,8 +102,7 @@ def _growth(fit: FittedModel) -> Iterator[Block]:
     kinds = ", in level and in change (the difference in differences)" * over_time
     caption = f"Differences between groups{kinds}. {unit}"
     yield _table(fit, "contrasts", caption, "effect_size_se", *["contrast"] * (not over_time))
-    size = fit.facts.options.get("meaningful")
-    caption = f"The share whose θ changed by {size} or more, free of measurement error."
+    caption = f"The share whose {change_words(fit)}, free of measurement error."
     yield _table(fit, "responders", caption)
     yield _table(fit, "regression", "The latent regression.")
     yield _table(fit, "term_tests", _TESTS)

@@ -13,7 +13,7 @@ from ogive.results.fitted_model import FittedModel
 from ogive.results.loading_table import loading_matrix
 from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.regression_tables import path_rows
-from ogive.results.reporting_scale import as_reported, level_names, scale_words
+from ogive.results.reporting_scale import as_reported, change_words, level_names, scale_words
 from ogive.results.wording import main_rows, places_for, rotation_of
 
 _MOST_ROWS = 14
@@ -128,7 +128,7 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     if (contrasts := main_rows(fit, "contrasts")) is not None:
         tables |= _contrasts(contrasts)
     if (responders := main_rows(fit, "responders")) is not None:
-        tables[f"Responders: θ changed by {fit.facts.options['meaningful']} or more"] = responders
+        tables[f"Responders: {change_words(fit)}"] = responders
     if (levels := main_rows(fit, "proficiency")) is not None:
         tables["Share at each level"] = _levels_across(levels, level_names(fit.calibration.cuts))
     if (decisions := main_rows(fit, "classification")) is not None:

@@ -28,7 +28,9 @@ SCALE_COLUMNS = ("scale_origin", "scale_unit")  # of a reporting scale
 _SETTINGS = ("item", "model", "dimension", "key", "reverse", "missing", "categories",
              "answer_scale", "released_by", "cluster", *SCALE_COLUMNS)  # fmt: skip
 _OF_OTHER_PROGRAMS = ("a1", "d", "d1", "g", "slope", "threshold", "location", "asymptote")
-_FROM_A_FIT = re.compile(r"n|note|.*_se|counts|mean|sd|facility|item_rest|(random_)?reliability.*")
+_FROM_A_FIT = re.compile(
+    r"n|note|.*_se|counts|mean|sd|facility|item_rest|(random_)?reliability.*|scale_(origin|unit)\d+"
+)
 _YES_OR_NO = {"": False, "0": False, "no": False, "n": False}
 _YES_OR_NO |= {"1": True, "yes": True, "y": True, "x": True}
 

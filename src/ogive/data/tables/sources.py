@@ -1,6 +1,7 @@
 """Load whatever the user passed as one table."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -173,6 +174,8 @@ def rows_by_item(table: Table) -> dict[str, tuple[int, dict[str, str]]]:
         if isinstance(column.dtype, pl.List):
             column = column.cast(pl.List(pl.String)).list.join("|") + "|"
         text = unescape_formulas(column.cast(pl.String).fill_null("").str.strip_chars())
+        if re.fullmatch(r"[abcd]\d*", column.name.casefold()):  # copied from a printed table
+            text = text.str.replace("^[−–]", "-")
         columns[column.name.casefold()] = text.to_list()
     if table.row_labels is not None and table.row_labels.dtype == pl.String:
         columns.setdefault("item", table.row_labels.fill_null("").to_list())
