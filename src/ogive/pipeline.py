@@ -64,8 +64,5 @@ def fit_data(
     estimates = with_chosen_scores(options, estimates, sample)
     analysis = Analysis(options, job.design, job.identification, estimates)
     fit = assemble(analysis, sample.calibration, workers, is_pandas(data))
-    fit = with_clustered_errors(fit, sample)
-    fit = with_reporting(
-        with_person_probabilities(fit, workers), options.scale, options.cuts, carried
-    )
-    return with_scaled_tables(with_cut_scores(fit, workers))
+    fit = with_reporting(with_clustered_errors(fit, sample), options.scale, options.cuts, carried)
+    return with_scaled_tables(with_cut_scores(with_person_probabilities(fit, workers), workers))
