@@ -109,7 +109,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--alarms", action="store_true", help="Also run all other checks.")
     stated = parser.parse_args()
-    print("| case | df | mean | p < .05 | p < .01 | alarms | CPU s a run |\n" + "|---" * 7 + "|")
+    print("| case | df | mean | p < .05 | p < .01 | LD-X², p < .05 | alarms | CPU s a run |")
+    print("|---" * 8 + "|")
     for name in stated.cases:
         rows, alarms, began = [], [], time.process_time()
         for run in range(stated.runs):
@@ -117,11 +118,13 @@ def main() -> None:
             fit = ogive.fit(data, se=False, threads=1, progress=False, drift="keep", **options)
             if stated.alarms:
                 alarms.append(fit.findings["kind"].is_in(ALARMS).any())
-            rows.append(fit.model_fit["df", "value", "p"].row(0))
-        df, value, p = np.array(rows).T
+            of_pairs = (fit.residual_correlations["ld_p"] < 0.05).mean()
+            rows.append((*fit.model_fit["df", "value", "p"].row(0), of_pairs))
+        df, value, p, of_pairs = np.array(rows).T
         print(
             f"| {name} | {df.mean():.0f} | {value.mean():.1f} | {(p < 0.05).mean():.1%} "
-            f"| {(p < 0.01).mean():.1%} | {f'{np.mean(alarms):.1%}' if alarms else ''} "
+            f"| {(p < 0.01).mean():.1%} | {of_pairs.mean():.1%} "
+            f"| {f'{np.mean(alarms):.1%}' if alarms else ''} "
             f"| {(time.process_time() - began) / stated.runs:.2f} |",
             flush=True,
         )

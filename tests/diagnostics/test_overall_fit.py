@@ -78,7 +78,7 @@ def test_where_mirt_differs_a_sum_over_all_patterns_agrees(shared):
     assert fit.model_fit["value", "df"].row(0) == pytest.approx(plain_c2(*model), rel=0.001)
     theirs = MIRT["by_gender"]
     assert plain_c2(*model, as_mirt=True)[0] == pytest.approx(theirs["M2"], rel=0.001)
-    assert fit.model_fit["rmsea"][0] == pytest.approx(theirs["RMSEA"], abs=0.001)
+    assert fit.model_fit["rmsea"][0] == pytest.approx(theirs["RMSEA"] * 2**0.5, abs=0.001)
 
 
 def plain_c2(fit, groups, moments, thetas, grid, as_mirt=False):

@@ -105,8 +105,11 @@ def test_a_sampling_design_scales_the_tests_as_compare_does():
     free = (None, ",".join(f"q{item}:group:b" for item in range(1, 6)))
     fits = [ogive.fit(data, items="q*", group="arm", free=own, **design) for own in free]
     assert table["adjustment"][1:].to_list() == ["mean", "mean"]
+    test = ogive.compare(*fits).test
+    assert table["chi2"][2] == pytest.approx(test.statistic, rel=0.03)
     seen = 2 * (29 / 30) / (59 / 60) - 1  # of the design effect, with 30 of 60 schools in a group
-    assert table["chi2"][2] == pytest.approx(seen * ogive.compare(*fits).test.statistic, rel=0.03)
+    gain = fits[1].facts.effective_parameters - fits[0].facts.effective_parameters
+    assert test.scale == pytest.approx(gain / 5 / seen, rel=0.005)
     assert table["chi2"][2] < 0.7 * 2 * (table["loglik"][1] - table["loglik"][2])
 
 
@@ -165,6 +168,30 @@ def test_the_command_writes_its_tables_and_replaces_none(tmp_path):
     assert pl.read_csv(tmp_path / "out/invariance.csv")["p"][2] < 0.001
     assert pl.read_csv(tmp_path / "out/released.csv")["item"].to_list() == ["'=q3"]
     assert "already exist" in CliRunner().invoke(app, line).output
+
+
+def test_the_indices_equal_mirts_with_steigers_correction(shared):
+    """R mirt 1.46.1: M2(multipleGroup(...), type = "C2")."""
+    data = pl.read_csv(shared / "data/bfi.csv").select("^N.$", "gender").drop_nulls()
+    table = analysed(data, items="N?", model="graded", group="gender").table
+    np.testing.assert_allclose(table["rmsea"] / 2**0.5, [0.131, 0.110, 0.076], atol=0.001)
+    np.testing.assert_allclose(table["cfi"], [0.925, 0.926, 0.904], atol=0.001)
+
+
+def test_a_testlet_has_its_own_sd_in_each_group(shared):
+    data, options = pl.read_csv(shared / "data/bfi.csv"), {"items": "N?", "testlet": "N1+N2"}
+    found = analysed(data, model="graded", group="gender", **options)
+    alone = [ogive.fit(own, model="graded", **options) for own in data.partition_by("gender")]
+    assert found.table["loglik"][0] == pytest.approx(sum(fit.loglik for fit in alone), abs=0.02)
+    assert found.table["parameters"].to_list() == [62, 58, 34]
+    assert not any("The link" in note for note in found.notes)
+
+
+def test_a_rejection_in_the_table_starts_the_search(shared):
+    file = shared / "data/promis_anxiety.csv"
+    found = analysed(file, items="R*", model="graded", group="gender")
+    assert found.table["p"][2] < 0.05
+    assert found.released == ["R6"]
 
 
 def test_pandas_in_gives_pandas_out():

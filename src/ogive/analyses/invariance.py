@@ -15,6 +15,7 @@ from ogive.compute.threads import start_workers
 from ogive.data.labels import escape_formulas
 from ogive.data.tables.frames import like_input
 from ogive.diagnostics.discoveries import LEVEL
+from ogive.diagnostics.findings import slope_findings
 from ogive.errors import listing
 from ogive.findings import texts
 from ogive.front import Fit
@@ -211,4 +212,6 @@ def _remarks(models: Models, fits: Mapping[str, Fit]) -> Iterator[str]:
             f"{listing(held)}: no finite estimate in the configural model, as where nobody chose "
             "an answer. A weak prior holds such items, so the tests are rough."
         )
-    yield from texts(own for own in models.scalar.facts.findings if own.kind not in _DOUBTS)
+    yield from texts(slope_findings(models.scalar))
+    said = *_DOUBTS, "reversed_item", "weak_item"
+    yield from texts(own for own in models.scalar.facts.findings if own.kind not in said)

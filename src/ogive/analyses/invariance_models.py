@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ogive.compute.threads import Workers
+from ogive.data.coding.release import known_values
 from ogive.data.labels import split_option
 from ogive.diagnostics.refits import settled_options
 from ogive.errors import InputError, listing
@@ -25,7 +26,6 @@ from ogive.results.fitted_model import Analysis
 from ogive.results.nesting import Nesting
 
 FEWEST_ANSWERS = 30  # to a typical item, in each group or wave
-_LEAST_SEEN = 0.25  # with two or three clusters in a group, no allowance is exact
 _ROLES = {"groups": ("group",), "waves": ("wave",), "both": ("wave", "group")}
 _ANYWAY = "Test invariance without it, and add it to the fit that follows."
 _REFUSED = {
@@ -139,29 +139,7 @@ class Models:
             return None, ["No test: a fit did not converge."]
         rough = ["Under --prior the likelihood is not at its maximum, so the test is rough."]
         nesting = Nesting(["items"], rough * (self._options.prior != "none"))
-        test, remarks = ratio_test(_counted(small), _counted(large), nesting)
-        seen = _seen_design_effect(self._design, self.roles)
-        return test and replace(test, scale=test.scale / seen), remarks
-
-
-def _seen_design_effect(design: Design, roles: tuple[str, ...]) -> float:
-    """The share of a test's design effect that the difference of two sandwiches shows.
-
-    The sandwich allows for each cluster's leverage in the whole sample. A group's own item
-    parameters rest on its clusters alone, whose leverage is larger. Each constraint that joins L
-    groups or waves takes L / (L − 1) such parameters away.
-    """
-    responses = design.responses
-    if responses.cluster is None or responses.replicates or "group" not in roles:
-        return 1.0
-    weight, cluster = responses.weight_or_ones, responses.cluster
-    kept = [
-        1 - (np.bincount(cluster[own], weight[own] / weight[own].sum()) ** 2).sum()
-        for own in (np.arange(len(cluster)), *(each for each in design.group_persons if len(each)))
-    ]
-    layers = (len(kept) - 1) * (len(responses.waves) if "wave" in roles else 1)
-    lost = 1 - np.mean(kept[1:]) / max(kept[0], 1e-9)
-    return float(max(1 - lost * layers / max(layers - 1, 1), _LEAST_SEEN))
+        return ratio_test(_counted(small), _counted(large), nesting)
 
 
 def _counted(fit: Fit) -> Fit:
@@ -200,7 +178,7 @@ def _refuse_known_items(design: Design) -> None:
     known = {
         item.source: None
         for item in design.responses.items
-        if any(name[0] in "ab" for name in item.fixed)
+        if any(name[0] in "ab" for name in known_values(item))
         or any(
             name[0] in "ab" and not tie.startswith(f"{name} of {item.source}")
             for name, tie in item.ties.items()

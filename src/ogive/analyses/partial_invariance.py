@@ -35,8 +35,11 @@ def search(models: Models) -> Search:
     except NotApplicable as reason:
         return Search(ending=f"There was no search for the items that differ. {reason}")
     while fit.converged:
-        overall, _ = models.test(fit, models.configural)
-        is_rejected = overall is not None and overall.p_value < LEVEL
+        pairs = [(fit, models.configural)]
+        if fit is models.scalar:  # the table's tests count too
+            pairs += [(fit, models.metric), (models.metric, models.configural)]
+        ratios = (models.test(*pair)[0] for pair in pairs)
+        is_rejected = any(test and test.p_value < LEVEL for test in ratios)
         flagged = list(_flagged(models, fit, tests, CLEAR))
         is_clear = bool(flagged)
         if is_rejected and not is_clear:
@@ -113,6 +116,6 @@ def _ending(flagged: list[Entry], allowed: list[Entry], is_rejected: bool) -> st
             "content, and name them in --free."
         )
     return (
-        "The last model fits worse than the configural one, but no further item differs clearly "
-        "and notably in its difficulty or slope. The rest is small, or in the gaps between steps."
+        "No item that is still held equal differs clearly and notably in its difficulty or slope. "
+        "What the ratio tests find is small in each item, or lies in the gaps between thresholds."
     ) * is_rejected

@@ -13,6 +13,7 @@ import polars as pl
 from ogive.arrays import Floats
 from ogive.compute.statistics import count_true
 from ogive.compute.threads import Workers
+from ogive.data.coding.release import known_values
 from ogive.data.labels import split_option
 from ogive.data.responses import Responses
 from ogive.data.shards import distinct
@@ -70,7 +71,7 @@ def mend_arm_drift(job: Job, fitted: Analysis) -> tuple[Analysis, list[Finding]]
     items = [responses.items[at] for at in drifting]
     names = [item.name for item in items]
     cause = f"Drift in {listing(names)} differs by {column}, and can pass for an effect of it."
-    if not test.leaves_majority(drifting) or any(item.fixed or item.ties for item in items):
+    if not test.leaves_majority(drifting) or any(known_values(i) or i.ties for i in items):
         text = (
             f"{cause} Too many drift to leave a clear majority, or some are fixed or tied, so they "
             f"are kept. Fit with --group {column} to see how far the effect depends on them."

@@ -35,7 +35,8 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     if fit.is_bank:
         return ranked(fit.facts.findings)
-    checks = _overall, _slopes, _drift, _dif, _repeats, _misfit, _persons, _reliability, _unchecked
+    checks = (_overall, slope_findings, _drift, _dif, _repeats, _misfit, _persons, _reliability,
+              _unchecked)  # fmt: skip
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))
     findings = [*own, *shape_findings(fit), *found, *robustness_findings(fit)]
@@ -84,7 +85,7 @@ def _loads_well(item: Item) -> bool:
     return largest >= WEAK_SLOPE and not (model.unit_slope or model.common_slope)
 
 
-def _slopes(fit: FittedModel) -> Iterator[Finding]:
+def slope_findings(fit: FittedModel) -> Iterator[Finding]:
     if any(finding.kind == "raw_options" for finding in fit.facts.findings):
         return  # the order of options means nothing, and so neither do their slopes
     against, weak = _reversed_and_weak(fit)
@@ -147,7 +148,10 @@ def _shifts(fit: FittedModel, rows: Sequence[dict[str, Any]], role: str) -> str:
         places = (f"in wave {x}" if role == "wave" else f"for {group_name(fit, x)}" for x in layers)
         where = " than its fixed value" if None in layers else f" {' than '.join(places)}"
         size = f"{abs(row['shift']):.2f} logits {'harder' if row['shift'] > 0 else 'easier'}"
-        parts.append(f"{row['item']} ({size}{where * (where != latest)})")
+        size += where * (where != latest)
+        if "slope" in row["flag"]:
+            size += f", and its slope changes by {abs(row['slope_change']):.2f}"
+        parts.append(f"{row['item']} ({size})")
         latest = where
     return listing(parts, _MOST_NAMED)
 
@@ -209,6 +213,8 @@ def _drift(fit: FittedModel) -> Iterator[Finding]:
 def _dif(fit: FittedModel) -> Iterator[Finding]:
     if rows := _moved(fit, "dif"):
         cure = _release(fit, rows[0]["item"], "group", rows[0]["from_group"] is None)
+        if len(rows) > 1 and all(row["from_group"] is not None for row in rows):
+            cure += " `ogive invariance` searches for the items to release."
         text = f"DIF: {_shifts(fit, rows, 'group')}. It can distort group differences. {cure}"
         yield Finding.warning("dif", text, (row["item"] for row in rows))
 

@@ -9,6 +9,7 @@ from ogive.data.tallies import moments
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.mean_squares import posterior_mean_squares
 from ogive.diagnostics.residuals import Residuals, mean_squares
+from ogive.diagnostics.unequal_weights import weighted_p, weighting_effect
 from ogive.model.averaging import flattening
 from ogive.model.respondents import EVEN_SHARE, Respondents
 from ogive.results.columns import item_names, numbers
@@ -41,7 +42,7 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
     df = np.where(by_sum[1] > free, by_sum[1] - free, np.nan)
     statistic = np.where(df > 0, by_sum[0], np.nan)
     p = chdtrc(df, statistic)
-    q, (rmsd, noise) = q_values(p), curves
+    q, rmsd, noise = q_values(p), curves[0], curves[1] * weighting_effect(design) ** 0.5
     squares, strength = posterior_mean_squares(sample.expectation), slope_strength(sample)
 
     unit_slope = np.array([model.unit_slope for model in design.models])
@@ -58,7 +59,7 @@ def item_fit(sample: Sample, residuals: Residuals, curves: Floats, by_sum: Float
         & (residuals.item_variance >= _LEAST_FOR_INFIT)
         & infit_counts,
         "off curve": (rmsd > noise.clip(LARGE_RMSD)) & (design.answered >= _LEAST_FOR_CURVE)
-        | (rmsd > VISIBLE_RMSD) & (q < LEVEL),
+        | (rmsd > VISIBLE_RMSD) & (q_values(weighted_p(design, statistic, df)) < LEVEL),
     }
     raised = np.array(list(flags.values())).T.tolist()
     words = [", ".join(word for word, up in zip(flags, row, strict=True) if up) for row in raised]

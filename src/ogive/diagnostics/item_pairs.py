@@ -16,25 +16,27 @@ from ogive.diagnostics.overall.pair_tables import pair_tests
 from ogive.diagnostics.q3 import FEWEST_PERSONS, correlation, significance
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.residuals import Residuals
+from ogive.diagnostics.unequal_weights import weighted_p
 from ogive.model.design import Design
 from ogive.results.columns import numbers
-from ogive.results.overall_fit import CLEAR_MISFIT
+from ogive.results.overall_fit import CLEAR_MISFIT, LARGE_SHARE, Row, is_too_constrained, main_cause
 from ogive.scoring.posteriors import Sample
 
 NOTABLE = 0.1  # an excess, and an adjusted Q3
 _MOST_ITEMS, _MOST_PRODUCTS, _MOST_ROWS = 2000, 3e8, 5000
 _ALWAYS_PAIRED = 200
+_NEARLY_ALL = 0.9  # of the misfit
 _BAND_PAIRS = 250_000
 
 
 def item_pairs(
     sample: Sample,
     residuals: Residuals,
-    cause: tuple[str, str] | None,
+    overall: Row | None,
     remark: Callable[[str], None],
 ) -> pl.DataFrame:
-    """A pair that is the main `cause` of misfit may bend θ towards itself. Then sound pairs seem
-    dependent and it does not, so it is flagged in their place."""
+    """A pair that causes much of the `overall` misfit may bend θ towards itself. Then sound
+    pairs seem dependent and it does not, so it is flagged in their place."""
     design, workers = sample.design, sample.workers
     responses, items = design.responses, _affordable_items(design)
     place = np.full(len(design.used), -1)
@@ -78,10 +80,13 @@ def item_pairs(
     df = np.where(tests.df > 0, tests.df, np.nan)
     # Q3 is free of the population, and so of who took a pair; the table is free of the scores.
     flagged = (tests.excess > NOTABLE) & (adjusted[kept] > NOTABLE)
-    flagged &= chdtrc(df, tests.g2) * len(p) < CLEAR_MISFIT
-    if cause:
+    flagged &= weighted_p(design, tests.g2, df) * len(p) < CLEAR_MISFIT
+    if overall and is_too_constrained(overall):  # as steep items seem dependent under rasch
+        flagged[:] = False
+    elif overall and (cause := main_cause(overall, LARGE_SHARE)):
         is_cause = np.array([item.source in cause for item in responses.items])[pairs].all(axis=0)
-        flagged = is_cause | (flagged & flagged[is_cause].any())
+        are_real = flagged[is_cause].any() and not main_cause(overall, _NEARLY_ALL)
+        flagged = is_cause | (flagged & are_real)
     names = pl.Series([item.name for item in responses.items], dtype=pl.String)
     columns = {"q3": q3, "adjusted": adjusted, "p": p, "q": q}
     return pl.DataFrame(

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.diagnostics.unequal_weights import weighting_effect
 from ogive.engine.likelihood import Expectation
 
 _LEAST_VARIANCE = 1e-8  # of an answer, so that a grid's far nodes add nothing
+_WIDEST = 2**0.5  # the SD of a χ² on one degree of freedom; beyond it z grows with the SD alone
 
 
 class MeanSquares(NamedTuple):
@@ -42,11 +44,11 @@ def posterior_mean_squares(expectation: Expectation) -> MeanSquares:
         by_slot = np.add.reduceat(np.array(terms), chunk.first_point, axis=1)
         np.add.at(sums, tables.slots_of(chunk)[0], by_slot.T)
     # Kish's effective number of answers, as a share of the weighted number.
-    inflation = np.mean(design.responses.weight_or_ones**2) * sums[:, 4] / design.answered.clip(1)
+    inflation = weighting_effect(design) * sums[:, 4] / design.answered.clip(1)
     columns = []
     for observed, expected, variance in (sums.T[:3], sums.T[3:]):
         with np.errstate(divide="ignore", invalid="ignore"):
             value, sd = observed / expected, np.sqrt(variance * inflation) / expected
             z = (np.cbrt(value) - 1) * 3 / sd + sd / 3  # Wilson and Hilferty's cube root
-        columns += [value, np.where(np.isfinite(z), z, np.nan)]
+        columns += [value, np.where(np.isfinite(z) & (sd < _WIDEST), z, np.nan)]
     return MeanSquares(*columns)

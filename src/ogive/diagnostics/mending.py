@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.data.coding.release import known_values
 from ogive.diagnostics.arm_drift import MATTERS, mend_arm_drift
 from ogive.diagnostics.drift_screen import may_drift
 from ogive.diagnostics.effects import effect_name, effects_of
@@ -99,7 +100,7 @@ def _choose(sensitivity: Sensitivity) -> tuple[list[int], list[list[int]]]:
         matters |= np.abs(moves[~matters].sum(axis=0)).max() >= MATTERS
         if matters.any() and sensitivity.test.leaves_majority(own):
             wanted = np.array(own)[matters].tolist()
-            chosen += [item for item in wanted if not (items[item].fixed or items[item].ties)]
+            chosen += [at for at in wanted if not (known_values(items[at]) or items[at].ties)]
         elif matters.any():
             disputed.append(own)
     return sorted(chosen), disputed

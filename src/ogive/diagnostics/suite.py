@@ -33,7 +33,6 @@ from ogive.diagnostics.sum_score_fit import sum_score_fit
 from ogive.errors import InputError
 from ogive.model.design import Design
 from ogive.results.fitted_model import Analysis, FittedModel
-from ogive.results.overall_fit import main_cause
 from ogive.scoring.posteriors import Sample
 from ogive.scoring.score import own_sample
 from ogive.scoring.sum_scores import conversion_table, lacks_whole_forms
@@ -185,10 +184,10 @@ class _Suite:
         return person_fit(self._everyone.design, residuals)
 
     def residual_correlations(self) -> pl.DataFrame:
-        cause = None
+        overall = None
         with suppress(NotApplicable, np.linalg.LinAlgError):  # its own table says why
-            cause = main_cause(self._overall[0].row(0, named=True))
-        return item_pairs(self._sample, self._residuals, cause, self._remarks.append)
+            overall = self._overall[0].row(0, named=True)
+        return item_pairs(self._sample, self._residuals, overall, self._remarks.append)
 
     def repeat_correlations(self) -> pl.DataFrame:
         if not self._sample.bank.effect_sd.any():

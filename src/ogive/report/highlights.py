@@ -8,7 +8,7 @@ import polars as pl
 from ogive.data.responses import REPEAT_SD
 from ogive.findings import MENDED
 from ogive.results.fitted_model import FittedModel
-from ogive.results.overall_fit import in_one_group, misfits, overall_fit
+from ogive.results.overall_fit import misfits, overall_fit
 from ogive.results.wording import axis_name, group_name, main_rows, span_name, table_of, wave_labels
 
 _MOST_SENTENCES = 6  # of one kind; beyond that, the extremes stand for the rest
@@ -174,7 +174,7 @@ def _fit(fit: FittedModel) -> Iterator[str]:
         yield f"No item {unflagged}, but overall fit was not tested."
     elif misfits(row):
         return
-    elif in_one_group(row, "rmsea_high") > _FAIR_RMSEA or fit.facts.persons < _ENOUGH_PERSONS:
+    elif row["rmsea_high"] > _FAIR_RMSEA or fit.facts.persons < _ENOUGH_PERSONS:
         yield "No misfit was found, but the data are too few to rule it out."
     else:
         yield (

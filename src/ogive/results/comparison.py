@@ -23,6 +23,7 @@ SAMPLING_UNITS = ("cluster", "jackknife_zone", "jackknife_half", "replicate_weig
 _ROUNDING = 0.05  # of twice a log-likelihood, from convergence and quadrature
 # Between fits with shrunk items, a test holds only for the populations, and among enough persons.
 _NEGLIGIBLE_SHRINKAGE, _FEWEST_PERSONS, _SHRUNK_ROUNDING = 0.25, 100, 1.0
+_LEAST_SEEN = 0.25  # with two or three clusters in a group, no allowance is exact
 _OF_ITEMS = {"items", "model rasch", "scales"}
 _TESTS = {"smaller": pl.String, "larger": pl.String, "chi2": pl.Float64, "df": pl.Float64,
           "p": pl.Float64, "adjustment": pl.String}  # fmt: skip
@@ -232,4 +233,19 @@ def ratio_test(
         return None, [
             "No test: the larger model has no more effective parameters than the smaller."
         ]
-    return test(scale, constraints, "mean"), notes
+    seen = _seen_design_effect(small, large) if [*nesting.names] == ["items"] else 1.0
+    return test(scale / seen, constraints, "mean"), notes
+
+
+def _seen_design_effect(small: FittedModel, large: FittedModel) -> float:
+    """The share of it that the difference of two sandwiches shows. Each constraint that joins L
+    groups, or groups and waves, takes away L / (L − 1) parameters that are one group's own."""
+    known, before = large.calibration, {item.name: item.ties for item in small.calibration.items}
+    new = [
+        item.release
+        for item in known.items
+        if item.release and item.release.group and before.get(item.name) != item.ties
+    ]
+    layers = len(known.groups) * (len(known.waves) if any(own.wave for own in new) else 1)
+    lost = large.facts.group_leverage * layers / (layers - 1) if new and layers > 1 else 0.0
+    return max(1 - lost, _LEAST_SEEN)

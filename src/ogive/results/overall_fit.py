@@ -7,7 +7,7 @@ from ogive.results.wording import table_of
 
 CLEAR_MISFIT = 0.01  # a p-value
 CLOSE_RMSEA, CLOSE_CFI = 0.06, 0.95  # Hu and Bentler's (1999) limits
-_MAIN_SHARE = 0.5  # of the misfit
+MAIN_SHARE, LARGE_SHARE = 0.5, 0.25  # of the misfit
 Row = dict[str, Any]
 
 
@@ -19,21 +19,25 @@ def misfits(row: Row) -> bool:
     return bool(row["p"] < CLEAR_MISFIT)
 
 
-def in_one_group(row: Row, name: str) -> float:
-    """An RMSEA as limits assume it. The same misfit in more groups gives less (Steiger 1998)."""
-    return float(row[name] * row["groups"] ** 0.5)
-
-
 def is_close(row: Row) -> bool:
-    return bool(in_one_group(row, "rmsea") <= CLOSE_RMSEA and row["cfi"] >= CLOSE_CFI)
+    return bool(row["rmsea"] <= CLOSE_RMSEA and row["cfi"] >= CLOSE_CFI)
 
 
-def main_cause(row: Row) -> tuple[str, str] | None:
-    """The pair of items whose dependence is most of a misfit that is not small."""
-    if not misfits(row) or is_close(row) or (row["repair_p"] or 0) > CLEAR_MISFIT:
+def _pair_share(row: Row) -> float:
+    return float((row["repair_gain"] or 0) / (row["value"] - row["df"]))
+
+
+def is_too_constrained(row: Row) -> bool:
+    """Whether most of the misfit is from item parameters that are held equal or fixed."""
+    return misfits(row) and (row["constraint_share"] or 0) > max(MAIN_SHARE, _pair_share(row))
+
+
+def main_cause(row: Row, share: float = MAIN_SHARE) -> tuple[str, str] | None:
+    """The pair of items whose dependence is over this share of a misfit that is not small."""
+    if not misfits(row) or is_close(row) or is_too_constrained(row):
         return None
-    is_most = (row["repair_gain"] or 0) > _MAIN_SHARE * (row["value"] - row["df"])
-    return (row["repair_item"], row["repair_other_item"]) if is_most else None
+    is_cause = _pair_share(row) > share and row["repair_p"] < CLEAR_MISFIT
+    return (row["repair_item"], row["repair_other_item"]) if is_cause else None
 
 
 def in_figures(row: Row) -> str:

@@ -99,7 +99,8 @@ def weak_links(responses: Responses, layers: Coverage, role: str) -> list[Findin
     for dimension, scale in enumerate(responses.dimensions):
         on_scale = np.array([dimension in item.dimensions for item in responses.items])
         takes = (layers.answered > 0) & usable & on_scale  # (layers, items)
-        if not takes.any():
+        # A specific factor has mean 0 everywhere, and so no link to judge.
+        if not takes.any() or all(item.dimensions[0] != dimension for item in responses.items):
             continue
         waiting = takes.any(axis=1)
         reached = np.zeros(takes.shape[1], bool)  # the items that the linked layers took

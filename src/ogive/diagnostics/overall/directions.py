@@ -14,7 +14,7 @@ from ogive.results.fitted_model import Analysis
 def directions(margins: GroupMargins, analysis: Analysis) -> dict[Hashable, Floats]:
     """A column (M,) for each parameter, by a label that is the same in every group."""
     variables, columns = margins.variables, dict[Hashable, Floats]()
-    by_item, by_theta = margins.derivatives()
+    by_item, by_theta = margins.derivatives
     table, jacobian = variables.point.model.items, variables.point.item_jacobian
     for item, block, (rows, found) in zip(variables.item, variables.blocks, by_item, strict=True):
         rank = table.rank_in_block[item]

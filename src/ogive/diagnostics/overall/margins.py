@@ -202,6 +202,7 @@ class GroupMargins:
         covariance[place, place] += both[one, other]
         return np.asarray(covariance)
 
+    @cached_property
     def derivatives(self) -> tuple[list[tuple[Ints, Floats]], Floats]:
         """Of the expected sums. For each variable its margins, with their derivatives in the
         item's parameters; and (M, T, 1 + T + shapes) those in θ's mean, factor and shape."""
@@ -246,6 +247,8 @@ class GroupMargins:
         one, other = self.pairs[:, chosen]
         moves = flattening[:, one] + flattening[:, other]
         rise = ((slopes * mass) @ slopes.T * self.together)[one, other]
+        loadings = self.variables.loadings
+        rise[(loadings[one] * loadings[other]).sum(axis=1) < 0] *= -1  # one is worded backward
         moves[self.first_pair + chosen, np.arange(len(chosen))] += rise
         return moves
 

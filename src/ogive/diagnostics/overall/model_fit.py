@@ -30,6 +30,7 @@ _SCHEMA = {
     "groups": pl.Int64,
     "pairs": pl.Int64,
     "further_traits": pl.Int64,
+    "constraint_share": pl.Float64,
     "repair_item": pl.String,
     "repair_other_item": pl.String,
     **dict.fromkeys(("repair_gain", "repair_p", "repair_rmsea"), pl.Float64),
@@ -59,7 +60,8 @@ def model_fit(sample: Sample, analysis: Analysis, remark: Callable[[str], None])
         [own.together[*own.pairs], *(each[*own.pairs] for each in both)]
         for own, both in zip(groups, correlations, strict=True)
     ])  # fmt: skip
-    pairs, effective = len(persons), (persons.mean() * len(groups) - 1) / scale
+    # A group's size, not the total, or the same misfit would shrink in more groups (Steiger 1998).
+    pairs, effective = len(persons), (persons.mean() - 1) / scale
 
     def rmsea(excess: float, df: int) -> float:
         return float(np.sqrt(max(excess, 0.0) / (df * effective)))
@@ -90,6 +92,11 @@ def model_fit(sample: Sample, analysis: Analysis, remark: Callable[[str], None])
         remark(
             f"To bound the time, the test uses {pairs:,} random pairs of answers, set by --seed."
         )
+    if row["p"] < 0.05:
+        least, fewer = form.without_constraints()
+        # Among a few chosen pairs, free slopes would take up part of any misfit.
+        left = (least - fewer * mean / df) / scale * (df / max(fewer, 1) if is_reduced else 1)
+        row["constraint_share"] = np.clip(1 - left / excess, 0, 1)
     if row["p"] < 0.05 and df > 1 and (gains := form.gains()):
         pair = max(gains, key=gains.__getitem__)
         if (gain := min(gains[pair] / scale, value)) > 0:

@@ -33,6 +33,15 @@ class _Whitened:
     parameters: Ints  # their places among all
 
 
+def _orthonormal(information: Floats, most: int) -> Floats:
+    """(parameters, rank) combinations whose directions are orthonormal."""
+    size = np.sqrt(information.diagonal())
+    size = np.where(size > 1e-9, size, np.inf)
+    values, vectors = np.linalg.eigh(information / np.outer(size, size))
+    first = len(values) - min(int((values > _NULL).sum()), most)
+    return np.asarray(vectors[:, first:] / np.sqrt(values[first:]) / size[:, None])
+
+
 class QuadraticForm:
     def __init__(self, groups: list[GroupMargins], analysis: Analysis) -> None:
         self._groups, place = list[_Whitened](), dict[Hashable, int]()
@@ -53,18 +62,11 @@ class QuadraticForm:
         for own in self._groups:
             information[np.ix_(own.parameters, own.parameters)] += own.directions.T @ own.directions
             score[own.parameters] += own.residuals @ own.directions
-        size = np.sqrt(information.diagonal())
-        size = np.where(size > 1e-9, size, np.inf)
-        values, vectors = np.linalg.eigh(information / np.outer(size, size))
-        rank = min(int((values > _NULL).sum()), analysis.estimates.free_parameters)
-        # (parameters, rank) combinations whose directions are orthonormal.
-        self._basis = (
-            vectors[:, len(values) - rank :] / np.sqrt(values[len(values) - rank :]) / size[:, None]
-        )
+        self._basis = _orthonormal(information, analysis.estimates.free_parameters)
         step = self._basis @ (score @ self._basis)
         self._left = [own.residuals - own.directions @ step[own.parameters] for own in self._groups]
         self.value = float(sum(own @ own for own in self._left))
-        self.df = sum(margins.size for margins in groups) - rank
+        self.df = sum(margins.size for margins in groups) - self._basis.shape[1]
 
     def moments_under_design(self, seed: int) -> tuple[float, float]:
         """The form's mean and half its variance under the model, from the sampling units.
@@ -76,7 +78,7 @@ class QuadraticForm:
             self._groups[0].margins.variables.design.responses,
             np.random.default_rng(seed),
         )
-        products, absorbed, fold = 0.0, 0.0, None
+        products, absorbed, fold = np.zeros(()), np.zeros(()), None
         for own in self._groups:
             margins, units = own.margins, UnitScores(responses, own.margins.size)
             persons = margins.variables.design.group_persons[margins.variables.group]
@@ -102,10 +104,28 @@ class QuadraticForm:
         # No form with this mean varies less than a scaled χ², and the mean is itself estimated.
         return mean, max(spread, mean**2 / self.df) * (1 + 1 / min(freedom, len(gram)))
 
+    def without_constraints(self) -> tuple[float, int]:
+        """The form and its degrees of freedom if each item had its own slopes and thresholds in
+        each group and wave. This is one linear step."""
+        value, df = 0.0, 0
+        for own, left in zip(self._groups, self._left, strict=True):
+            by_item = own.margins.derivatives[0]
+            edges = np.cumsum([0, *(found.shape[1] for _, found in by_item)])
+            columns = np.zeros((own.margins.size, edges[-1]))
+            for (rows, found), first in zip(by_item, edges, strict=False):
+                columns[rows, first : first + found.shape[1]] = found
+            columns = solve_triangular(own.factor, columns, lower=True, check_finite=False)
+            columns = np.c_[columns, own.directions]
+            basis = _orthonormal(columns.T @ columns, len(left))
+            value += float(left @ left - ((left @ columns @ basis) ** 2).sum())
+            df += len(left) - basis.shape[1]
+        return value, df
+
     def gains(self) -> dict[tuple[int, int], float]:
         """For pairs of items, how far the form would fall if they had a factor of their own.
 
-        These are modification indices, negative where the pair covaries less than expected.
+        These are modification indices, negative where the pair covaries less than expected, once
+        both items run the same way.
         """
         design = self._groups[0].margins.variables.design
         count, keys = len(design.used), []
