@@ -136,11 +136,11 @@ def test_unequal_weights_raise_no_alarm():
     assert alarms <= 1
 
 
-def test_persons_far_from_every_item_give_no_large_outfit_z():
+def test_persons_far_from_every_item_leave_no_outfit_z():
     rng = np.random.default_rng(9)
     x = rng.exponential(size=1500)
     theta = rng.normal(size=1500) + 1.5 * (x - 1)
     data = rated(rng, 2 * (theta[:, None] - np.linspace(-1, 1, 8))).with_columns(x=x)
     items = ogive.fit(data, model="graded", regress="x", se=False).item_fit
-    assert not (items["outfit_z"].abs() > 2).any()
+    assert items["outfit_z"].count() == 0
     assert items["infit_z"].count() == 8
