@@ -290,6 +290,8 @@ def _errors(fit: FittedModel) -> Iterator[str]:
 def _checks(fit: FittedModel) -> Iterator[str]:
     if row := overall_fit(fit):
         yield f"Overall fit was tested on the margins of items and of pairs: {in_figures(row)}."
+    if table_of(fit, "residual_correlations") is not None:
+        yield "Pairs of items were screened for local dependence by Q3 and their own tables."
     tested = [
         words
         for name, words in (("drift", "drift"), ("dif", "DIF"))
@@ -298,8 +300,11 @@ def _checks(fit: FittedModel) -> Iterator[str]:
     if tested:
         yield (
             f"Items were screened for {' and '.join(tested)} by score tests, with the false "
-            f"discovery rate held at {LEVEL:.0%} by the Benjamini-Hochberg procedure."
+            f"discovery rate held at {LEVEL:.0%} by the Benjamini-Hochberg procedure. "
+            "Effect sizes are differences in expected score, with the classes of ETS."
         )
+    if (table := table_of(fit, "reliability")) is not None and "omega" in table:
+        yield "Omega is McDonald's, in the ordinal form, from the standardised loadings."
     if (table := table_of(fit, "item_fit")) is not None:
         items = fit.tables["items"].join(table, "item", how="semi")
         if (share := float(table["n"].sum()) / float(items["n"].sum())) < 1:

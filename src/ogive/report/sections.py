@@ -244,9 +244,8 @@ def _overall_fit(fit: FittedModel) -> Iterator[Block]:
         f"of at most {CLOSE_RMSEA} and a CFI of at least {CLOSE_CFI}. SRMSR is the typical error "
         "in the correlation of two items."
     )
-    if len(fit.calibration.groups) > 1:
-        caption += " Multiply the RMSEA by the root of the number of groups before judging it."
-    yield _table(fit, "model_fit", caption, "^repair_.*$", "further_traits", "groups")
+    unshown = "^repair_.*$", "further_traits", "constraint_share", "groups"
+    yield _table(fit, "model_fit", caption, *unshown)
     yield fit.diagnostics.remark("model_fit")
 
 
@@ -342,6 +341,6 @@ def _dependence(fit: FittedModel) -> Iterator[Block]:
             "Adjusted Q3 is less the mean of like pairs. LD-X² tests the pair's own table, and is "
             "negative where the items agree less than expected. The excess is how far their "
             "correlation has gone from the expected one towards 1. Flagged if the table clearly "
-            f"misfits and both measures exceed {NOTABLE}, or if the pair causes most misfit."
+            f"misfits and both measures exceed {NOTABLE}, or if the pair causes much of the misfit."
         )
         yield shown(caption, pairs.drop("p", "q"))

@@ -15,7 +15,7 @@ from ogive.compute.threads import Workers
 from ogive.findings import Finding
 from ogive.options import Options
 from ogive.results.calibration import calibration_of
-from ogive.results.criteria import data_digest, information_criteria
+from ogive.results.criteria import data_digest, group_leverage, information_criteria
 from ogive.results.fitted_model import Analysis, Facts, FittedModel
 from ogive.results.item_table import item_table
 from ogive.results.joint_covariance import LazyCovariance
@@ -61,6 +61,7 @@ def assemble(analysis: Analysis, workers: Workers, pandas: bool) -> FittedModel:
         composite=estimates.composite,
         effective_parameters=estimates.effective_parameters,
         ratio_weights=dict(estimates.ratio_weights),
+        group_leverage=group_leverage(design),
         repeats=estimates.repeats,
         integration=estimates.integration,
         data_digest=data_digest(design),

@@ -22,6 +22,20 @@ def information_criteria(estimates: Estimates, persons: int) -> tuple[float | No
     return 2 * (count - estimates.loglik), math.log(persons) * count - 2 * estimates.loglik
 
 
+def group_leverage(design: Design) -> float:
+    """The sandwich allows for each cluster's leverage in the whole sample. A group's own item
+    parameters rest on its clusters alone, so it misses this share of their variance."""
+    responses, groups = design.responses, [own for own in design.group_persons if len(own)]
+    if responses.cluster is None or responses.replicates or len(groups) < 2:
+        return 0.0
+    weight, cluster = responses.weight_or_ones, responses.cluster
+    kept = [
+        1 - (np.bincount(cluster[own], weight[own] / weight[own].sum()) ** 2).sum()
+        for own in (np.arange(len(cluster)), *groups)
+    ]
+    return float(1 - np.mean(kept[1:]) / max(kept[0], 1e-9))
+
+
 def data_digest(design: Design) -> str:
     """Equal for fits of the same answers and weights, whatever the groups, scales or releases."""
     totals = np.zeros_like(design.totals)

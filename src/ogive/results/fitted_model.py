@@ -38,6 +38,7 @@ class Facts:
     effective_parameters: float | None = None  # tr(J⁻¹K), under a sandwich
     # Of the χ² terms in a likelihood ratio against each smaller model, under a sandwich.
     ratio_weights: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    group_leverage: float = 0.0  # the share of its variance that a sandwich misses in one group
     data_digest: str = ""
     repeats: str | None = None  # how repeated items were modelled, and why
     integration: str | None = None  # how the likelihood was integrated

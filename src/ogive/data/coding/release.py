@@ -166,14 +166,21 @@ def _copy(item: Item, row: Place, rules: Sequence[_Rule], form: Place) -> Item:
     place, freed = _joined([row, *own.values()]), {k for k in _KINDS if own[k] != _ANYWHERE}
     shares = {kind: _name(item.name, _joined([row, own[kind]])) for kind in _KINDS}
     named = tuple(sorted({kind for rule in rules for kind in rule.kinds}))
-    unfixed = {name: value for name, value in item.fixed.items() if name[0] in freed}
+    unfixed = {name: value for name, value in known_values(item).items() if name[0] in freed}
     return replace(
         item,
         name=_name(item.name, place),
-        fixed={name: value for name, value in item.fixed.items() if name[0] not in freed},
+        fixed={name: value for name, value in item.fixed.items() if name not in unfixed},
         ties={name: label for name, label in item.ties.items() if name[0] not in freed},
         release=Release(item.name, place[0], place[1], shares, named, unfixed),
     )
+
+
+def known_values(item: Item) -> Mapping[str, float]:
+    """The fixed ones, less further loadings beside an estimated slope. Those only give a factor
+    its unit, as for a pair of --testlet."""
+    units = () if "a" in item.fixed else item.loading_names
+    return {name: value for name, value in item.fixed.items() if name not in units}
 
 
 def _name(item: str, place: Place) -> str:
