@@ -26,6 +26,7 @@ DESIGNS = (  # the rotation, factors, items on each, and categories
     ("geomin", 2, 5, 4),
     ("varimax", 2, 5, 4),
     ("target", 2, 5, 4),
+    ("bifactor", 4, 5, 4),
 )
 
 
@@ -38,6 +39,12 @@ def truth(rng, factors, each, categories, correlation):
     steps = np.linspace(1, -1, categories + 1)[1:-1] * 3 + rng.normal(0, 0.7, (len(main), 1))
     root = np.linalg.cholesky(correlation + (1 - correlation) * np.eye(factors))
     return slopes @ root, steps, main
+
+
+def bifactor_truth(rng, factors, each, categories):
+    slopes, steps, main = truth(rng, factors - 1, each, categories, 0.0)
+    general = rng.uniform(0.8, 2.2, len(main))
+    return np.c_[general, 0.8 * slopes], steps, np.c_[np.ones(len(main)), main]
 
 
 def draw(rng, slopes, steps):
@@ -64,7 +71,8 @@ def count(seed, runs):
 
 def coverage(seed, runs, designs):
     for name, factors, each, categories in (DESIGNS[at] for at in designs):
-        slopes, steps, main = truth(np.random.default_rng(seed), factors, each, categories, 0.4)
+        stated = np.random.default_rng(seed), factors, each, categories
+        slopes, steps, main = bifactor_truth(*stated) if name == "bifactor" else truth(*stated, 0.4)
         plain = slopes / np.sqrt((slopes**2).sum(axis=1, keepdims=True) + LOGISTIC_NOISE)
         turn = ROTATIONS[name].best(plain, main, 0)
         true, among, covered = plain @ np.linalg.inv(turn).T, turn.T @ turn, defaultdict(list)

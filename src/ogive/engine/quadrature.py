@@ -30,6 +30,7 @@ _INNER_LOG_WIDTH = np.log(_INNER_MASS / _INNER_MASS.sum()) + _INNER_NODES**2 / 2
 # Row p has the coefficients of xᵖ in Lagrange's polynomials through LANES nodes centred on 0.
 _VANDERMONDE = np.vander(np.arange(LANES) - (LANES - 1) / 2, increasing=True)
 _LAGRANGE: Floats = np.ascontiguousarray(np.linalg.inv(_VANDERMONDE), float)
+_BY_NODE: Floats = np.ascontiguousarray(_LAGRANGE.T)
 _SLOPES: Floats = _LAGRANGE[1:] * np.arange(1.0, LANES)[:, None]
 
 
@@ -69,12 +70,19 @@ class Quadrature:
         ]
         loading = np.pad(links.rows, [(0, 0), (0, 1)])[np.arange(sites), self.inner]
         sums, grid = np.zeros((persons, sites, count + 4)), batch.grid
-        _integrate(self.order, self.run_start, np.ascontiguousarray(links.rows[:, outer]),
-                   np.ascontiguousarray(loading * centre), np.ascontiguousarray(loading * sd), z,
-                   grid.nodes[grid.plan.start[:-1]], grid.plan.spacing, grid.plan.start,
-                   batch.present, batch.low, batch.high, batch.memory, batch.likelihood,
-                   np.empty((len(self.run_start), len(self.points), 2, LANES)), np.empty(sites),
-                   mass, batch.weights, batch.loglik, sums, bool(self.with_gradient))  # fmt: skip
+        on_outer = np.ascontiguousarray(links.rows[:, outer])
+        shared = (grid.nodes[grid.plan.start[:-1]], grid.plan.spacing, grid.plan.start,
+                  batch.present, batch.low, batch.high, batch.likelihood, mass, batch.weights,
+                  batch.loglik, sums, bool(self.with_gradient))  # fmt: skip
+        if (self.inner < 0).all():
+            pieces = np.empty((sites + 1, int(np.diff(grid.plan.start).max()), LANES))
+            _integrate_outer(on_outer, np.ascontiguousarray(z.mT), pieces,
+                             np.empty((sites, 2, len(self.points))), *shared)  # fmt: skip
+        else:
+            _integrate(self.order, self.run_start, on_outer,
+                       np.ascontiguousarray(loading * centre), np.ascontiguousarray(loading * sd),
+                       z, batch.memory, np.empty((len(self.run_start), len(self.points), 2, LANES)),
+                       np.empty(sites), *shared)  # fmt: skip
         if not self.with_gradient:
             return
 
@@ -158,16 +166,16 @@ def _integrate(
     offset: Floats,
     on_inner: Floats,
     z: Floats,
+    terms: Floats,
+    shares: Floats,
+    centre: Floats,
     origin: Floats,
     spacing: Floats,
     site_start: Ints,
     present: Flags,
     low: Ints,
     high: Ints,
-    terms: Floats,
     likelihood: Floats,
-    shares: Floats,
-    centre: Floats,
     mass: Floats,
     weights: Floats,
     loglik: Floats,
@@ -247,6 +255,88 @@ def _integrate(
             if not weighing:
                 _normalise(mass[person], loglik[person:])
                 own[: len(own) * with_gradient] = 0.0
+
+
+@kernel
+def _integrate_outer(
+    on_outer: Floats,
+    z: Floats,
+    pieces: Floats,
+    places: Floats,
+    origin: Floats,
+    spacing: Floats,
+    site_start: Ints,
+    present: Flags,
+    low: Ints,
+    high: Ints,
+    likelihood: Floats,
+    mass: Floats,
+    weights: Floats,
+    loglik: Floats,
+    sums: Floats,
+    with_gradient: bool,
+) -> None:
+    """The same without inner variables, for `z` (persons, outer axes, points). Many points then
+    share a stencil, so its polynomial is formed once, and its weights go back once."""
+    count, points = z.shape[1:]
+    moments = pieces[len(pieces) - 1]  # Σ weight × xᵖ, for each stencil of one site
+    for person in range(len(mass)):
+        log, own, at = likelihood[person], mass[person], z[person]
+        for site in range(len(on_outer)):
+            if not present[person, site]:
+                continue
+            begin, end, piece = low[person, site], high[person, site], pieces[site]
+            for first in range(begin, end - LANES + 1):
+                coefficients = splat(0.0)
+                for node in range(LANES):
+                    value = log[site_start[site] + first + node]
+                    coefficients = coefficients + load(_BY_NODE, node * LANES) * value
+                store(piece, first * LANES, coefficients)
+            firsts, xs = places[site, 0], places[site, 1]
+            xs[:] = -origin[site] / spacing[site]
+            for axis in range(count):
+                loading = on_outer[site, axis] / spacing[site]
+                for point in range(points):
+                    xs[point] += loading * at[axis, point]
+            for point in range(points):
+                firsts[point], xs[point] = _stencil(xs[point], begin, end)
+            for point in range(points):
+                stencil, x, value = np.uint64(max(firsts[point], begin)), xs[point], 0.0
+                for power in range(LANES - 1, -1, -1):
+                    value = value * x + piece[stencil, power]
+                own[point] += value if firsts[point] >= 0 else _NOWHERE
+        _normalise(own, loglik[person:])
+        if not with_gradient:
+            continue
+        weights[person] = 0.0
+        for site in range(len(on_outer)):
+            if not present[person, site]:
+                continue
+            begin, end, piece = low[person, site], high[person, site], pieces[site]
+            firsts, xs = places[site, 0], places[site, 1]
+            for first in range(begin, end - LANES + 1):
+                store(moments, first * LANES, splat(0.0))
+            for point in range(points):
+                stencil, x = np.uint64(max(firsts[point], begin)), xs[point]
+                term, slope = own[point], 0.0
+                if term >= _NEGLIGIBLE and firsts[point] >= 0:
+                    for power in range(LANES):
+                        moments[stencil, power] += term
+                        if power < LANES - 1:
+                            slope += (power + 1) * piece[stencil, power + 1] * term
+                        term *= x
+                xs[point] = slope / spacing[site]
+            sums[person, site, count] = xs.sum()
+            for axis in range(count):
+                whole = 0.0
+                for point in range(points):
+                    whole += xs[point] * at[axis, point]
+                sums[person, site, axis] = whole
+            for first in range(begin, end - LANES + 1):
+                added = load(weights[person], site_start[site] + first)
+                for power in range(LANES):
+                    added = added + load(_LAGRANGE, power * LANES) * moments[first, power]
+                store(weights[person], site_start[site] + first, added)
 
 
 @inlined

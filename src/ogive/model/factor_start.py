@@ -1,10 +1,11 @@
 """Starting values of an exploratory model: a factor analysis of the polychoric correlations."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 
 from ogive.arrays import Floats
 from ogive.compute.threads import Workers
+from ogive.errors import InputError
 from ogive.model.averaging import LOGISTIC_NOISE
 from ogive.model.item_blocks import ItemBlock
 from ogive.model.items.partial_credit import PartialCredit
@@ -17,11 +18,13 @@ _STABILITY = 0.6  # of each factor from wave to wave
 _LEAST_UNIQUE = 0.1
 _LEAST_EIGENVALUE = 0.05  # a factor with no loadings would be a saddle
 _MOST_ROUNDS, _MOST_WORK = 200, 2e9  # rounds, and rounds × items³
+_MOST_LOADINGS, _FLAT = 5000, 1e-10  # of the check on booklets
 
 
 def factor_start(model: Model, workers: Workers) -> Point:
     design, items, found = model.design, model.items, polychoric(model.design, workers)
     count = len(design.responses.dimensions)
+    _refuse_loose_booklets(found, count)
     loadings, values = _factored(found, count), np.zeros(items.size)
     # Quadrature is closer where its axes follow the clusters of items.
     loadings = loadings @ ROTATIONS["varimax"].best(loadings, 0 * loadings, 0, starts=1)
@@ -36,6 +39,25 @@ def factor_start(model: Model, workers: Workers) -> Point:
         same = _STABILITY * (scale[:, None] == scale) + (1 - _STABILITY) * np.eye(len(scale))
         moments.append((np.zeros(len(scale)), same))
     return model.point(in_order(items, values), moments)
+
+
+def _refuse_loose_booklets(found: Polychoric, count: int) -> None:
+    """The covariances of the pairs that were asked together must fix the loadings, up to one
+    rotation. Booklets with too few items in common could each be turned on their own."""
+    size = len(found.met)
+    if found.met.all() or size * count > _MOST_LOADINGS:
+        return
+    met, each = found.met & ~np.eye(size, dtype=bool), np.arange(size)
+    loadings = np.random.default_rng(0).normal(size=(size, count))  # any have the same rank
+    products = np.einsum("ij,ja,ib->iajb", met, loadings, loadings)  # JᵀJ of those covariances
+    products[each, :, each] = np.einsum("ij,ja,jb->iab", met, loadings, loadings)
+    rank = lapack.dpstrf(products.reshape(size * count, -1), tol=_FLAT * products.max())[2]
+    if rank < size * count - count * (count - 1) // 2:
+        raise InputError(
+            f"Too few items were asked together to show {count} factors: each booklet, group or "
+            f"wave must share at least {count} items with the rest. Ask for fewer factors, fit each "
+            "on its own, or name the scales in an --item-table."
+        )
 
 
 def _factored(found: Polychoric, count: int) -> Floats:

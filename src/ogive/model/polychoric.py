@@ -28,6 +28,7 @@ class Polychoric:
     counts: Floats  # (n, most categories) weighted answers
     correlation: Floats  # (n, n), with 0 where it is not known
     known: Flags  # (n, n) enough persons answered both in one wave
+    met: Flags  # (n, n) somebody did
 
 
 def polychoric(
@@ -62,12 +63,12 @@ def polychoric(
         sums += [value.T @ value, value.T @ given, given.T @ given]
     products, totals, pairs = workers.pooled(sums)
 
-    known = pairs >= _FEWEST_PAIRS
+    known, met = pairs >= _FEWEST_PAIRS, pairs > 0
     pairs = pairs.clip(1e-9)
     covariance = products / pairs - totals * totals.T / pairs**2
     correlation = _solved(covariance, series, _SHRINKAGE / pairs) * known
     np.fill_diagonal(correlation, 1.0)
-    return Polychoric(column, counts, correlation, known)
+    return Polychoric(column, counts, correlation, known, met)
 
 
 def _normal_scores(counts: Floats) -> tuple[Floats, Floats]:
