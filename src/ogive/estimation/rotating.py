@@ -36,12 +36,16 @@ def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
 
 
 def _main_factors_first(design: Design, loadings: Floats, rotation: str) -> Design:
-    """An item's thresholds, curves and checks are read along the first factor that it names."""
-    items, first = list(design.responses.items), dict[str, int]()
+    """An item's thresholds, curves and checks are read along the first factor that it names.
+
+    The order is that of its loadings' sizes, but a general factor comes first.
+    """
+    items, orders = list(design.responses.items), dict[str, tuple[int, ...]]()
     for at, row in zip(np.flatnonzero(design.used).tolist(), loadings, strict=True):
         item = items[at]
-        main = first.setdefault(item.source, int(np.abs(row).argmax()))  # copies may share slopes
+        size = np.r_[np.inf, np.abs(row[1:])] if rotation == "bifactor" else np.abs(row)
+        # Copies may share slopes.
+        order = orders.setdefault(item.source, tuple(np.argsort(-size, kind="stable").tolist()))
         pattern = row * (np.array(item.pattern) != 0) if rotation == "target" else row
-        order = main, *(scale for scale in range(len(row)) if scale != main)
         items[at] = replace(item, dimensions=order, pattern=tuple(pattern.tolist()))
     return replace(design, responses=replace(design.responses, items=tuple(items)))

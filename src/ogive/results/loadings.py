@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.data.responses import REPEAT_SD
 from ogive.model.items.registry import BY_NAME
 from ogive.model.response_noise import response_noise
@@ -53,6 +53,22 @@ class Loadings:
     def communality(self) -> Floats:
         """(n,) the share of each response's variance that the scales explain."""
         return np.asarray(1 - (self.effect_sd**2 + self.noise) / self.response_sd**2)
+
+
+def own_items(known: Calibration) -> Flags:
+    """(items, scales) those that count in a scale's sum, and in its ML and WLE scores.
+
+    They are the items that load on it. Where all load on every scale, as under --factors, they are
+    the ones that name it earliest: the others' small loadings would bring in mostly noise.
+    """
+    place = np.full((len(known.items), len(known.dimensions)), np.inf)
+    for row, item in zip(place, known.items, strict=True):
+        for rank, scale in enumerate(item.dimensions):
+            row[scale] = rank
+    fitted = place[[bool(item.fixed) for item in known.items]]
+    if len(fitted) and np.isfinite(fitted).all():
+        return np.asarray(place <= fitted.min(axis=0))
+    return np.isfinite(place)
 
 
 def standardised_loadings(known: Calibration, group: int = 0, wave: int | None = None) -> Loadings:
