@@ -27,6 +27,7 @@ DESIGNS = (  # the rotation, factors, items on each, and categories
     ("varimax", 2, 5, 4),
     ("target", 2, 5, 4),
     ("bifactor", 4, 5, 4),
+    ("bifactor", 3, 5, 4),
 )
 
 
@@ -42,9 +43,11 @@ def truth(rng, factors, each, categories, correlation):
 
 
 def bifactor_truth(rng, factors, each, categories):
-    slopes, steps, main = truth(rng, factors - 1, each, categories, 0.0)
+    """Three sets of items. With three factors, the last set has the general one alone."""
+    slopes, steps, main = truth(rng, 3, each, categories, 0.0)
     general = rng.uniform(0.8, 2.2, len(main))
-    return np.c_[general, 0.8 * slopes], steps, np.c_[np.ones(len(main)), main]
+    slopes, main = np.c_[general, 0.8 * slopes], np.c_[np.ones(len(main)), main]
+    return slopes[:, :factors], steps, main[:, :factors]
 
 
 def draw(rng, slopes, steps):
@@ -85,6 +88,10 @@ def coverage(seed, runs, designs):
             value, error = value.reshape(true.shape), error.reshape(true.shape)
             order = linear_sum_assignment(value.T @ true, maximize=True)[1]
             covered["loadings"] += [*(abs(value - true[:, order]) < 1.96 * error).flat]
+            warned = any(each.kind == "rival_rotation" for each in fit.facts.findings)
+            covered["warned of a rival solution"].append(warned)
+            if not warned:
+                covered["loadings without that warning"] += covered["loadings"][-true.size :]
             if ROTATIONS[name].is_oblique:
                 value, error = fit.correlations["correlation", "correlation_se"].to_numpy().T
                 wanted = among[np.ix_(order, order)][np.triu_indices(factors, 1)]

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -25,12 +26,13 @@ from ogive.analyses.factor_count import (
 from ogive.data.labels import join_labels, split_option
 from ogive.data.tables.frames import like_input
 from ogive.errors import InputError, listing
+from ogive.estimation.rotating import RIVAL_ROTATION
 from ogive.estimation.setup import check_options
 from ogive.front import Fit
 from ogive.model.exploratory import most_factors
 from ogive.new_files import FileSet, Writer
 from ogive.options import MOST_FACTORS, Options
-from ogive.results.loading_table import SALIENT, loading_matrix
+from ogive.results.loading_table import SALIENT, is_salient, loading_matrix
 from ogive.results.saved_fit import write_table
 from ogive.results.summary import account, table_cells
 from ogive.results.wording import counted, table_of
@@ -108,7 +110,7 @@ class Exploration:
         cells = [matrix.columns]
         for name, *row in matrix.rows():
             cells.append(
-                [name, *(f"{x:.2f}" * (abs(x) >= min(SALIENT, max(map(abs, row)))) for x in row)]
+                [name, *(f"{x:.2f}" * bool(is_salient(x) or x == max(row, key=abs)) for x in row)]
             )
         title = f"Standardised loadings: each item's largest, and any others from {SALIENT}"
         sections = [
@@ -165,8 +167,9 @@ def explore(data: Any, factors: str | int | Iterable[int] = "1-6", **options: An
     notes += [
         each.text
         for each in (first.design.responses.findings if first else ())
-        if each.kind not in _OF_ONE_TRAIT
+        if each.kind not in (*_OF_ONE_TRAIT, RIVAL_ROTATION)
     ]
+    notes += [each.text for each in fits[suggested].facts.findings if each.kind == RIVAL_ROTATION]
     return Exploration(
         fits,
         suggested,
@@ -220,6 +223,12 @@ def _on_the_count(
 ) -> Iterator[str]:
     if stuck := [count for count, fit in fits.items() if not fit.converged]:
         yield f"The fit did not converge with {listing(stuck)} factors, so its figures are rough."
+    loglik = {count: fit.loglik or 0.0 for count, fit in fits.items()}
+    if worse := [more for less, more in pairwise(fits) if loglik[more] < loglik[less] - 1]:
+        yield (
+            f"With {listing(worse)} factors the log-likelihood falls, so that fit differs in more "
+            "than its factors. With waves, give --repeats to treat the repeated items alike."
+        )
     if (lowest := min(fits, key=lambda count: fits[count].bic or np.inf)) != suggested:
         cause = (
             f"one of them is the main factor of fewer than {FEWEST_ITEMS} items"
@@ -232,18 +241,17 @@ def _on_the_count(
     if parallel is None:
         yield "There is no parallel analysis, since some pairs of items were not asked together."
     elif parallel.count != suggested:
-        cause = (
-            "It passes over small or closely related ones"
-            if parallel.count < suggested
-            else "The rest are weak, or were not fitted"
-        )
-        found = counted(parallel.count, "factor")
-        yield f"Parallel analysis finds {found}. {cause}, so let the items' content decide."
+        cure = "Read the loadings of both solutions, and let the items' content decide."
+        if parallel.count < suggested:
+            cure = f"It passes over small or closely related ones. {cure}"
+        elif parallel.count not in fits:
+            cure = "Add that number to --factors."
+        yield f"Parallel analysis finds {counted(parallel.count, 'factor')}. {cure}"
 
 
 def _on_items(fit: Fit) -> Iterator[str]:
     matrix = loading_matrix(fit)
-    salient = (np.abs(matrix.drop("item").to_numpy()) >= SALIENT).sum(axis=1)
+    salient = is_salient(matrix.drop("item").to_numpy()).sum(axis=1)
     if weak := listing(matrix["item"].filter(salient == 0)):
         yield f"No loading reaches {SALIENT} for {weak}. Consider leaving such items out."
     if crossed := listing(matrix["item"].filter(salient > 1)):

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from ogive.arrays import Floats
 from ogive.compute.threads import start_workers
 from ogive.model.polychoric import polychoric
 from ogive.results.fitted_model import Analysis, FittedModel
-from ogive.results.loading_table import SALIENT, loading_matrix
+from ogive.results.loading_table import is_salient, loading_matrix
 
 FEWEST_ITEMS = 3  # whose main loading is on a factor, and is salient
 MOST_CORRELATION = 0.85
@@ -50,15 +51,14 @@ def fewest_items(fit: FittedModel) -> int:
     table = loading_matrix(fit)
     table = table.filter(table["item"].replace_strict(sources).is_first_distinct())
     size = np.abs(table.drop("item").to_numpy())
-    return int(np.bincount(size.argmax(axis=1), size.max(axis=1) >= SALIENT, size.shape[1]).min())
+    return int(np.bincount(size.argmax(axis=1), is_salient(size.max(axis=1)), size.shape[1]).min())
 
 
 def largest_correlation(fit: FittedModel) -> float | None:
-    """Between two factors in one group and wave, in size."""
-    pairs = fit.tables["correlations"]
-    same_wave = pairs["wave"].eq_missing(pairs["other_wave"])
-    sizes = pairs.filter(same_wave)["correlation"].drop_nulls().abs().to_list()
-    return max(sizes, default=None)
+    """Between two factors, in size. The median over groups and waves passes over a small group."""
+    pairs = fit.tables["correlations"].filter(pl.col("wave").eq_missing(pl.col("other_wave")))
+    typical = pairs.group_by("dimension", "other_dimension").agg(pl.median("correlation"))
+    return max(typical["correlation"].drop_nulls().abs().to_list(), default=None)
 
 
 def suggestion(fits: Mapping[int, FittedModel]) -> int:

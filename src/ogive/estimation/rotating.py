@@ -9,10 +9,13 @@ from ogive.engine.likelihood import whole_groups
 from ogive.engine.wave_weights import weighted_by_wave
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
+from ogive.findings import Finding
 from ogive.model.build import with_design
 from ogive.model.design import Design
 from ogive.model.factor_axes import FactorAxes
 from ogive.model.item_prior import ItemPrior
+
+RIVAL_ROTATION, _LEAST_CHANGE = "rival_rotation", 0.15
 
 
 def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
@@ -21,7 +24,8 @@ def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
     turn = axes.rotation(job.options.seed)
     if job.may_reorder:
         loadings = axes.standardised @ np.linalg.inv(turn)
-        job = replace(job, design=_main_factors_first(job.design, loadings, job.options.rotation))
+        design = _main_factors_first(job.design, loadings, job.options.rotation)
+        job = replace(job, design=_with_doubt(design, axes.rival(job.options.seed)))
         model = with_design(model, job.design)
     point = axes.turned(turn, model)
     expectation = weighted_by_wave(whole_groups(model, job.workers)).evaluate(point)
@@ -33,6 +37,17 @@ def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
     )
     prior = ItemPrior(position.prior.stated, position.prior.held, point)
     return job, Objective(expectation, prior, correction)
+
+
+def _with_doubt(design: Design, change: float) -> Design:
+    text = (
+        "The rotation has another solution that these data cannot rule out, in which loadings "
+        f"differ by up to {change:.2f}. The standard errors do not allow for that. Name the scales "
+        "in an --item-table, and use --rotation target or a confirmatory fit."
+    )
+    findings = [each for each in design.responses.findings if each.kind != RIVAL_ROTATION]
+    findings += [Finding.warning(RIVAL_ROTATION, text)] * (change > _LEAST_CHANGE)
+    return replace(design, responses=replace(design.responses, findings=tuple(findings)))
 
 
 def _main_factors_first(design: Design, loadings: Floats, rotation: str) -> Design:

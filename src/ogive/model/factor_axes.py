@@ -77,6 +77,12 @@ class FactorAxes:
         turn = self._rotation.best(self.standardised @ root, self._pattern, seed)
         return np.asarray(turn.T @ np.linalg.inv(root))
 
+    def rival(self, seed: int) -> float:
+        """See Rotation.rival. A loading's error is about 1 over the root of its item's answers."""
+        error = float(np.mean(self._design.answered[self._design.used] ** -0.5))
+        plain = self.standardised @ np.linalg.cholesky(self.correlation)
+        return self._rotation.rival(plain, self._pattern, seed, error)
+
     def turned(self, turn: Floats, model: Model) -> Point:
         """The same distribution of answers on the factors turn @ θ, in a like model."""
         point, design = self._point, model.design

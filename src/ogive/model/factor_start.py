@@ -1,7 +1,7 @@
 """Starting values of an exploratory model: a factor analysis of the polychoric correlations."""
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import cho_factor, cho_solve, eigh, eigvalsh
 
 from ogive.arrays import Floats
 from ogive.compute.threads import Workers
@@ -18,14 +18,20 @@ _STABILITY = 0.6  # of each factor from wave to wave
 _LEAST_UNIQUE = 0.1
 _LEAST_EIGENVALUE = 0.05  # a factor with no loadings would be a saddle
 _MOST_ROUNDS, _MOST_WORK = 200, 2e9  # rounds, and rounds × items³
-_MOST_LOADINGS, _FLAT = 5000, 1e-10  # of the check on booklets
+_STARTS, _MOST_KEPT, _MOST_SEARCHED = 20, 3, 300  # solutions, and items
+_ALIKE, _CLOSE = 0.1, 0.15  # in an implied correlation, and in the deviance of one person
+_MOST_LOADINGS, _RIDGE, _FLAT = 4000, 1e-10, 1e-8  # of the check on booklets
 
 
-def factor_start(model: Model, workers: Workers) -> Point:
-    design, items, found = model.design, model.items, polychoric(model.design, workers)
-    count = len(design.responses.dimensions)
+def factor_starts(model: Model, workers: Workers) -> list[Point]:
+    """One, or a few that the correlations can hardly choose between."""
+    found, count = polychoric(model.design, workers), len(model.design.responses.dimensions)
     _refuse_loose_booklets(found, count)
-    loadings, values = _factored(found, count), np.zeros(items.size)
+    return [_point(model, found, loadings) for loadings in _solutions(found, count)]
+
+
+def _point(model: Model, found: Polychoric, loadings: Floats) -> Point:
+    design, items, values = model.design, model.items, np.zeros(model.items.size)
     # Quadrature is closer where its axes follow the clusters of items.
     loadings = loadings @ ROTATIONS["varimax"].best(loadings, 0 * loadings, 0, starts=1)
     for block in items.blocks:
@@ -43,27 +49,57 @@ def factor_start(model: Model, workers: Workers) -> Point:
 
 def _refuse_loose_booklets(found: Polychoric, count: int) -> None:
     """The covariances of the pairs that were asked together must fix the loadings, up to one
-    rotation. Booklets with too few items in common could each be turned on their own."""
+    rotation. Booklets with too few items in common could each be turned or mirrored on their own.
+
+    The test is Singer and Cucuringu's (2010): only the loadings may be null vectors of a stress.
+    """
     size = len(found.met)
     if found.met.all() or size * count > _MOST_LOADINGS:
         return
     met, each = found.met & ~np.eye(size, dtype=bool), np.arange(size)
-    loadings = np.random.default_rng(0).normal(size=(size, count))  # any have the same rank
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(size, count))  # almost all give the same answer
     products = np.einsum("ij,ja,ib->iajb", met, loadings, loadings)  # JᵀJ of those covariances
     products[each, :, each] = np.einsum("ij,ja,jb->iab", met, loadings, loadings)
-    rank = lapack.dpstrf(products.reshape(size * count, -1), tol=_FLAT * products.max())[2]
-    if rank < size * count - count * (count - 1) // 2:
+    products = products.reshape(size * count, -1)
+    products.flat[:: size * count + 1] += _RIDGE * products.max()
+    factor, stress = cho_factor(products, overwrite_a=True), met * rng.normal(size=met.shape)
+    stress += stress.T
+    for _ in range(3):  # take out what a change of the loadings could do to the covariances
+        change = cho_solve(factor, (stress @ loadings).ravel()).reshape(size, count) @ loadings.T
+        stress -= met * (change + change.T)
+    if (np.abs(eigvalsh(stress)) < _FLAT).sum() > count:
         raise InputError(
             f"Too few items were asked together to show {count} factors: each booklet, group or "
-            f"wave must share at least {count} items with the rest. Ask for fewer factors, fit each "
-            "on its own, or name the scales in an --item-table."
+            f"wave must share at least {count} items with the rest. Ask for fewer factors, fit "
+            "each on its own, or name the scales in an --item-table."
         )
 
 
-def _factored(found: Polychoric, count: int) -> Floats:
+def _solutions(found: Polychoric, count: int) -> list[Floats]:
+    """With too few factors, each choice of the traits to leave out or to merge can be a local
+    maximum. So further starts each favour the traits of `count` random items."""
+    size, correlation, rng = len(found.counts), found.correlation, np.random.default_rng(0)
+    reached = [_factored(found, count, np.full(size, 0.6))]
+    if size > _MOST_SEARCHED or not found.known.all() or eigvalsh(correlation)[-count - 1] < 1:
+        return reached
+    for _ in range(_STARTS):
+        favoured = correlation[rng.choice(size, count, replace=False)]
+        reached.append(_factored(found, count, 1 - 0.8 * (favoured**2).max(axis=0)))
+    implied = np.where(np.eye(size, dtype=bool), 1.0, [own @ own.T for own in reached])
+    loss = np.linalg.slogdet(implied)[1] + np.linalg.solve(implied, correlation).trace(0, 1, 2)
+    kept: list[int] = []
+    for at in np.argsort(loss, kind="stable").tolist():
+        is_new = all(np.abs(implied[at] - implied[other]).max() > _ALIKE for other in kept)
+        if is_new and loss[at] < loss.min() + _CLOSE:
+            kept.append(at)
+    return [reached[at] for at in kept[:_MOST_KEPT]]
+
+
+def _factored(found: Polychoric, count: int, unique: Floats) -> Floats:
     """Standardised loadings (n, count) by maximum likelihood. Unknown pairs are as fitted."""
-    size, correlation = len(found.counts), found.correlation
-    known, unique = found.known | np.eye(size, dtype=bool), np.full(size, 0.6)
+    size, correlation = len(unique), found.correlation
+    known = found.known | np.eye(size, dtype=bool)
     for _ in range(int(np.clip(_MOST_WORK / size**3, 3, _MOST_ROUNDS))):
         sd = np.sqrt(unique)
         values, vectors = eigh(

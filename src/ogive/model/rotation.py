@@ -15,7 +15,7 @@ from ogive.arrays import Floats, Numbers
 Criterion = Callable[[Numbers, Floats], tuple[Numbers, Numbers]]
 STARTS = 30
 _GEOMIN_OFFSET = 0.01
-_ROUGH, _FINE = 1e-3, 1e-7  # lengths of the projected gradient
+_ROUGH, _CLOSER, _FINE = 1e-3, 1e-5, 1e-7  # lengths of the projected gradient
 _MOST_STEPS = 2000
 
 
@@ -68,13 +68,7 @@ class Rotation:
 
         A `pattern` (items, factors) that is not all 0 decides the order and the directions.
         """
-        count = loadings.shape[1]
-        spins = np.linalg.qr(np.random.default_rng(seed).normal(size=(starts, count, count)))[0]
-        spins[0] = np.eye(count)
-        # From the principal axes, so that the result does not depend on the axes that came in.
-        axes = np.linalg.svd(loadings, full_matrices=False)[2].T
-        axes *= np.copysign(1.0, (loadings @ axes).sum(axis=0))
-        turns, values = self._descend(loadings, axes @ spins, pattern, _ROUGH)
+        count, (turns, values) = loadings.shape[1], self._minima(loadings, pattern, seed, starts)
         turn = self._descend(loadings, turns[[values.argmin()]], pattern, _FINE)[0][0]
 
         turned, order = loadings @ np.linalg.inv(turn).T, np.arange(count)
@@ -88,6 +82,29 @@ class Rotation:
         size = np.abs(turned[:, order])
         weight = pattern if pattern.any() else size > size.max(axis=0) / 2
         return np.asarray(turn[:, order] * np.copysign(1.0, (weight * turned[:, order]).sum(0)))
+
+    def rival(self, loadings: Floats, pattern: Floats, seed: int, error: float) -> float:
+        """The largest change of a loading in a solution that could as well have been the best,
+        if each loading has this standard error."""
+        turns, values = self._minima(loadings, pattern, seed, STARTS, _CLOSER)
+        inverse, best = np.linalg.inv(turns), values.argmin()
+        turned = loadings @ inverse.mT
+        gradients = self.criterion(turned, pattern)[1] @ inverse  # in the loadings that came in
+        noise = error * np.linalg.norm(gradients - gradients[best], axis=(1, 2))
+        close = turned[values - values[best] <= 2 * noise, :, :, None]
+        gaps = [np.abs(close + sign * turned[best, :, None]).max(axis=1) for sign in (1, -1)]
+        return float(np.min(gaps, axis=(0, 2)).max())  # whatever the order and the directions
+
+    def _minima(
+        self, loadings: Floats, pattern: Floats, seed: int, starts: int, tolerance: float = _ROUGH
+    ) -> tuple[Floats, Floats]:
+        count = loadings.shape[1]
+        spins = np.linalg.qr(np.random.default_rng(seed).normal(size=(starts, count, count)))[0]
+        spins[0] = np.eye(count)
+        # From the principal axes, so that the result does not depend on the axes that came in.
+        axes = np.linalg.svd(loadings, full_matrices=False)[2].T
+        axes *= np.copysign(1.0, (loadings @ axes).sum(axis=0))
+        return self._descend(loadings, axes @ spins, pattern, tolerance)
 
     def _descend(
         self, loadings: Floats, turns: Floats, pattern: Floats, tolerance: float

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from ogive.plots.canvas import label_positions, needed, panels
 from ogive.results.fitted_model import FittedModel
-from ogive.results.loading_table import SALIENT, loading_matrix
+from ogive.results.loading_table import is_salient, loading_matrix
 
 _ROW = 0.19  # inches
 _MOST_ROWS = 100  # beyond these the rows are squeezed, and lose their numbers
@@ -24,6 +24,6 @@ def loadings(fit: FittedModel) -> Figure:
     label_positions(axes, table.columns[1:])
     for row, column in np.argwhere(np.isfinite(values) & (len(table) <= _MOST_ROWS)).tolist():
         size = abs(value := values[row, column])
-        colour = "white" if size > 0.6 else "black" if size >= SALIENT else "#777777"
+        colour = "white" if size > 0.6 else "black" if is_salient(size) else "#777777"
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=8, color=colour)
     return figure

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.data.responses import REPEAT_SD
 from ogive.inference.delta_method import SamplingCovariance, root
 from ogive.results.calibration import Calibration
@@ -14,6 +14,11 @@ from ogive.results.fitted_model import Analysis, FittedModel
 from ogive.results.loadings import Loadings, standardised_loadings
 
 SALIENT = 0.3  # the least standardised loading that is usually read
+
+
+def is_salient(loadings: Floats | float) -> Flags:
+    """As they are printed, so that no 0.30 is said to fall short."""
+    return np.asarray(np.abs(loadings).round(2) >= SALIENT)
 
 
 def loading_table(analysis: Analysis, known: Calibration) -> pl.DataFrame:

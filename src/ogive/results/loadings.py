@@ -68,7 +68,7 @@ def own_items(known: Calibration) -> Flags:
     fitted = place[[bool(item.fixed) for item in known.items]]
     if len(fitted) and np.isfinite(fitted).all():
         return np.asarray(place <= fitted.min(axis=0))
-    return np.isfinite(place)
+    return np.asarray(np.isfinite(place))
 
 
 def standardised_loadings(known: Calibration, group: int = 0, wave: int | None = None) -> Loadings:
