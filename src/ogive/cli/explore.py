@@ -10,9 +10,10 @@ from ogive.cli.support import AnswerFiles, with_options
 from ogive.options import Options
 
 _OWN = "model rotation regress prior reference_group repeats max_iterations threads progress seed"
+_REFUSED = {"scheduler", "testlet"}
 
 
-@with_options(Options, without=set(Options.__annotations__) - set(_OWN.split()) | {"scheduler"})
+@with_options(Options, without=set(Options.__annotations__) - set(_OWN.split()) | _REFUSED)
 def explore(
     files: AnswerFiles,
     factors: Annotated[
