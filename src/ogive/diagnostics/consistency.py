@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.model.answer_scales import answer_scales
 from ogive.model.design import Design
@@ -19,14 +19,20 @@ def consistency(sample: Sample) -> dict[str, Floats]:
     lengths = np.array(
         [np.median(own[own > 0]) for counts in sample.answered for own in counts.T], float
     )
+    own = sample.own_slots
+    if not own.all():
+        answers = (np.bincount(design.slot_axis, design.slot_answers * each) for each in (own, 1))
+        lengths = (lengths * next(answers) / next(answers)).round()
     shares = np.full((3, len(lengths)), np.nan)
     for group, axes in enumerate(design.group_axes):
         for wave in np.unique(design.axis_wave[axes]).tolist():
             loadings = standardised_loadings(known, group, wave)
             for column, axis in enumerate((axes.start + loadings.axes).tolist()):
-                members = np.isin(loadings.items, design.slot_item[design.axis_slots[axis]])
-                shares[:, axis] = _omegas(loadings, members, column, lengths[axis])
-    columns = {"alpha": _alpha(design, lengths), "omega": shares[0]}
+                slots = design.axis_slots[axis]
+                members = np.isin(loadings.items, design.slot_item[slots][own[slots]])
+                if lengths[axis]:
+                    shares[:, axis] = _omegas(loadings, members, column, lengths[axis])
+    columns = {"alpha": _alpha(design, lengths, own), "omega": shares[0]}
     if np.isfinite(shares[1]).any():
         columns |= {"omega_hierarchical": shares[1], "ecv": shares[2]}
     return columns
@@ -48,7 +54,7 @@ def _omegas(
     return common / variance, total[column] ** 2 / variance, own
 
 
-def _alpha(design: Design, lengths: Floats) -> Floats:
+def _alpha(design: Design, lengths: Floats, counted: Flags) -> Floats:
     """Cronbach's, from the mean variance of an answer and the mean covariance of two."""
     responses, waves = design.responses, len(design.responses.waves)
     points = np.tile(np.arange(design.totals.shape[1], dtype=float), (len(design.used), 1))
@@ -64,7 +70,7 @@ def _alpha(design: Design, lengths: Floats) -> Floats:
     weight, alpha = responses.weight_or_ones[responses.record_person], np.full(len(lengths), np.nan)
     for scale in np.unique(design.axis_dimension):
         on_scale = design.axis_dimension == scale
-        slots = on_scale[design.slot_axis]
+        slots = on_scale[design.slot_axis] & counted
         centre = np.full((len(responses.groups) * waves, len(points)), np.nan)
         centre[axis_form[design.slot_axis[slots]], design.slot_item[slots]] = means[slots]
         sums = np.zeros((len(centre), 4))

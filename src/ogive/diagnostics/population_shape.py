@@ -29,7 +29,7 @@ from ogive.model.population.latent import parse_latent
 from ogive.model.population.skew_normal import MOST_SKEWNESS
 from ogive.results.columns import numbers
 from ogive.results.fitted_model import Analysis, FittedModel
-from ogive.results.wording import table_of
+from ogive.results.wording import rotation_of, table_of
 from ogive.scoring.posteriors import Sample
 
 _LEVEL = 0.005  # for each end, and for skewness over all scales
@@ -192,6 +192,8 @@ def shape_findings(fit: FittedModel) -> Iterator[Finding]:
         scale = "" if row["dimension"] is None else f" on {row['dimension']}"
         seen = f"θ{scale} is skewed, with a long {'upper' if row['value'] > 0 else 'lower'} tail"
     cure = "Fit again" if row["reached"] else f"Put {row['dimension']} first in the item table, fit"
+    if rotation_of(fit):
+        cure = "Fit the confirmatory model, without --factors,"
     cure += f" with --latent {row['latent']}"
     cure += " and --method ml" * (fit.facts.options["method"] not in _METHODS)
     if nested := fit.calibration.nested:

@@ -64,7 +64,7 @@ def typical_information(sample: Sample) -> pl.DataFrame:
     theta = mean[:, None] + np.maximum(sd, sd.max() / 4)[:, None] * _STANDARD
     margins, axis = sample.margins, design.slot_axis
     each = margins.bank.information(margins.row, theta[axis])
-    each *= (design.slot_answers / persons[axis])[:, None]
+    each *= (sample.own_slots * design.slot_answers / persons[axis])[:, None]
     information = margins.joint_information(np.arange(len(axis)), each, axis, len(theta)).ravel()
     return pl.DataFrame(
         [

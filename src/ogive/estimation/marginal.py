@@ -23,14 +23,14 @@ from ogive.estimation.reporting import report_estimates
 from ogive.estimation.rotating import rotated
 from ogive.inference.standard_errors import needs_sandwich, standard_errors
 from ogive.model.build import with_repeat_effects, with_tied_intercepts
-from ogive.model.factor_start import factor_start
+from ogive.model.factor_start import factor_starts
 from ogive.model.loading_rank import refuse_unidentified
 from ogive.model.model import Point
 from ogive.model.start import starting_point, with_effects
 from ogive.model.threshold_order import in_order
 
 _PATIENCE = 100  # iterations that `auto` gives the refit with dependent repeats
-_ROUGH_STEPS = 12
+_ROUGH_STEPS, _RIVAL_STEPS = 12, 6
 
 
 def fit_marginal(job: Job) -> Estimates:
@@ -88,14 +88,21 @@ def _start(job: Job) -> Point:
     if model.factors and (too_many := excess(model)):
         raise InputError(f"--factors would need {too_many}. Use fewer factors, items or persons.")
     if model.factors:
-        start = factor_start(model, job.workers)
+        start, *rivals = factor_starts(model, job.workers)
         is_in_doubt = job.design.slot_item.size < job.design.used.sum() * len(job.design.axis_group)
     else:
-        start = starting_point(model, job.identification)
+        start, rivals = starting_point(model, job.identification), []
         is_in_doubt = any(len(block.loadings) > 1 for block in model.items.blocks)
     if is_in_doubt:
         refuse_unidentified(start)
+    if rivals:
+        reached = (_climb(job, own, _briefly)[0] for own in (start, *rivals))
+        return max(reached, key=lambda position: position.objective).expectation.point
     return start
+
+
+def _briefly(position: Objective) -> Iterator[tuple[Objective, float]]:
+    return islice(quasi_newton(position), _RIVAL_STEPS)
 
 
 def _pointed(job: Job, start: Point) -> Point:
@@ -141,7 +148,9 @@ class _WhilePromising:
             yield reached, distance
             self._steps += step > 0
             self._capped = (self._capped + 1) * _mostly_capped(reached)
-            if self._capped > 2 or self._steps >= _PATIENCE:
+            # Weak factors are slow to settle, which says nothing against the effects.
+            is_slow = self._steps >= _PATIENCE and not reached.expectation.point.model.factors
+            if self._capped > 2 or is_slow:
                 return
 
 

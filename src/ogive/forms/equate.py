@@ -25,6 +25,7 @@ from ogive.model.answer_scales import with_answer_scales
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.results.columns import numbers, with_error
 from ogive.results.fitted_model import FittedModel
+from ogive.results.loadings import own_items
 from ogive.scoring.sum_scores import MOST_POINTS, raw_coding
 
 Names = str | Sequence[str]
@@ -175,11 +176,12 @@ def _named(
             + f"{listing(spelled)}."
             + f" It can also name who took the form: {listing(labels)}." * bool(labels)
         )
-    scales = set(range(len(known.dimensions)) if dimension is None else scales_of(known, dimension))
+    scales = slice(None) if dimension is None else scales_of(known, dimension)
+    counts = np.asarray(own_items(known)[:, scales].any(axis=1))
     items = {
         at: item
         for at, item in enumerate(known.items)
-        if {item.name, item.source} & matched and scales.intersection(item.dimensions)
+        if {item.name, item.source} & matched and counts[at]
     }
     sources = {item.source for item in items.values()}
     home = max(every, key=lambda each: len(given(each) & sources))

@@ -113,7 +113,7 @@ class LinkChain:
             raise InputError(
                 f"{own.name} shares no usable anchor{where} with an earlier calibration. Give a "
                 "repeated item the same name and categories in each, and check --anchors. An item "
-                "that measures two scales is no anchor for either."
+                "that measures two scales, as all do under --factors, is no anchor for either."
             )
         weighting = Weighting(*source.moments(self.scale), self._choice.spread)
 

@@ -1,6 +1,7 @@
 """Scores by each method, as a table."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -89,16 +90,18 @@ def _shared_errors(answers: Answers, margins: Margins, theta: Floats) -> Floats:
 
 
 def _peaks(sample: Sample, weighted: bool) -> Solver:
-    margins = sample.margins
+    margins, own = sample.margins, sample.own_slots
     # All of them, so that a score does not depend on who else is scored.
-    items = np.setdiff1d(margins.bank.calibrated, np.flatnonzero(margins.bank.crossed))
+    unused = np.r_[np.flatnonzero(margins.bank.crossed), margins.row[~own]]
+    items = np.setdiff1d(margins.bank.calibrated, unused)
     scorer = LikelihoodScorer(margins.bank, weighted, items)
 
     def solve(answers: Answers, first: np.ndarray) -> tuple[Floats, Floats, Floats]:
         if not margins.is_shared:
             theta, error = scorer(answers)
         else:
-            answers = answers.by_slot(sample.design, margins)
+            runs = answers.by_slot(sample.design, margins).runs
+            answers = replace(answers, runs=[run.where(own[run.position]) for run in runs])
             theta, error = scorer(answers)
             if weighted:  # the bias that the weight removes grows with the variance
                 ratio = _shared_errors(answers, margins, theta) / error

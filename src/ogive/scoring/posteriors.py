@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.threads import Workers, pooling_property
 from ogive.data.covariates.terms import term_values
 from ogive.engine.likelihood import Expectation, whole_groups
@@ -21,6 +21,7 @@ from ogive.model.population.regression import LatentRegression, RegressedPopulat
 from ogive.model.real_time import group_visits
 from ogive.model.regressors import known_covariates
 from ogive.results.calibration import Calibration
+from ogive.results.loadings import own_items
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import Margins
 from ogive.scoring.prior import Prior, prior_of, prior_with
@@ -42,6 +43,14 @@ class Sample:
     def margins(self) -> Margins:
         """Those of the design's slots."""
         return Margins(self.calibration, self.bank, self.design.slot_axis, self.design.slot_item)
+
+    @cached_property
+    def own_slots(self) -> Flags:
+        """Those whose item counts in its scale's sum."""
+        design = self.design
+        return own_items(self.calibration)[
+            design.slot_item, design.axis_dimension[design.slot_axis]
+        ]
 
     @cached_property
     def bank(self) -> Bank:

@@ -19,6 +19,7 @@ from ogive.errors import InputError, listing
 from ogive.model.answer_scales import with_answer_scales
 from ogive.results.calibration import Calibration
 from ogive.results.columns import numbers, with_error
+from ogive.results.loadings import own_items
 from ogive.results.reporting_scale import constants_of, with_scaled
 from ogive.scoring.bank import Bank
 from ogive.scoring.levels import level_of
@@ -118,8 +119,9 @@ def conversion_table(
         for g, own in enumerate(calibration.groups)
         for at, axis in enumerate(own.axes)
     ]
+    counts = own_items(calibration)
     for row, (group, at, axis) in enumerate(axes):
-        form = np.array(axis.items)
+        form = np.array([item for item in axis.items if counts[item, axis.dimension]])
         if chosen is not None:
             scales = {a.dimension for a in calibration.groups[group].axes if a.wave == axis.wave}
             loads = ((i, set(bank.items[i].dimensions)) for i in chosen.tolist())

@@ -9,7 +9,7 @@ from ogive.findings import Finding
 from ogive.model.items.registry import BY_NAME
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import Row, in_one_group, is_close, main_cause, misfits, overall_fit
-from ogive.results.wording import table_of
+from ogive.results.wording import rotation_of, table_of
 
 _MOST_NAMED = 5
 
@@ -71,6 +71,8 @@ def _overall(fit: FittedModel, row: Row, has_cause: bool) -> Finding:
         cure = f"Try --model 2pl, which gives each item its own slope. {cure}"
     if has_cause:
         cure = "See to the other findings first."
+    if rotation_of(fit):  # reversing an item would change nothing
+        cure = "Try more --factors, or compare several numbers with `ogive explore`."
     return Finding.warning("model_misfit", f"The model does not fit ({_indices(row)}). {cure}")
 
 
@@ -86,7 +88,8 @@ def _dependence(fit: FittedModel, pairs: list[tuple[str, str]], row: Row | None)
         f": {named}. That overstates reliability. Give {one} and {other} a factor of their own "
         f"with --testlet {shlex.quote(testlets)}"
     )
-    if row and {one, other} == best:
+    text += " in the confirmatory fit" * bool(rotation_of(fit))
+    if row and {one, other} == best and not rotation_of(fit):
         text += (
             f", and RMSEA should fall from {row['rmsea']:.3f} to about {row['repair_rmsea']:.3f}"
         )
