@@ -26,6 +26,8 @@ DESIGNS = (  # the rotation, factors, items on each, and categories
     ("geomin", 2, 5, 4),
     ("varimax", 2, 5, 4),
     ("target", 2, 5, 4),
+    ("bifactor", 4, 5, 4),
+    ("bifactor", 3, 5, 4),
 )
 
 
@@ -38,6 +40,14 @@ def truth(rng, factors, each, categories, correlation):
     steps = np.linspace(1, -1, categories + 1)[1:-1] * 3 + rng.normal(0, 0.7, (len(main), 1))
     root = np.linalg.cholesky(correlation + (1 - correlation) * np.eye(factors))
     return slopes @ root, steps, main
+
+
+def bifactor_truth(rng, factors, each, categories):
+    """Three sets of items. With three factors, the last set has the general one alone."""
+    slopes, steps, main = truth(rng, 3, each, categories, 0.0)
+    general = rng.uniform(0.8, 2.2, len(main))
+    slopes, main = np.c_[general, 0.8 * slopes], np.c_[np.ones(len(main)), main]
+    return slopes[:, :factors], steps, main[:, :factors]
 
 
 def draw(rng, slopes, steps):
@@ -64,7 +74,8 @@ def count(seed, runs):
 
 def coverage(seed, runs, designs):
     for name, factors, each, categories in (DESIGNS[at] for at in designs):
-        slopes, steps, main = truth(np.random.default_rng(seed), factors, each, categories, 0.4)
+        stated = np.random.default_rng(seed), factors, each, categories
+        slopes, steps, main = bifactor_truth(*stated) if name == "bifactor" else truth(*stated, 0.4)
         plain = slopes / np.sqrt((slopes**2).sum(axis=1, keepdims=True) + LOGISTIC_NOISE)
         turn = ROTATIONS[name].best(plain, main, 0)
         true, among, covered = plain @ np.linalg.inv(turn).T, turn.T @ turn, defaultdict(list)
@@ -77,6 +88,10 @@ def coverage(seed, runs, designs):
             value, error = value.reshape(true.shape), error.reshape(true.shape)
             order = linear_sum_assignment(value.T @ true, maximize=True)[1]
             covered["loadings"] += [*(abs(value - true[:, order]) < 1.96 * error).flat]
+            warned = any(each.kind == "rival_rotation" for each in fit.facts.findings)
+            covered["warned of a rival solution"].append(warned)
+            if not warned:
+                covered["loadings without that warning"] += covered["loadings"][-true.size :]
             if ROTATIONS[name].is_oblique:
                 value, error = fit.correlations["correlation", "correlation_se"].to_numpy().T
                 wanted = among[np.ix_(order, order)][np.triu_indices(factors, 1)]

@@ -166,7 +166,12 @@ class Robustness:
         choice = getattr(options, option)
         if not affordable_refits(self._analysis, options):
             self._remark(f"To bound the time, there is no row for --{option} {choice}.")
-        elif again := refit(self._analysis, options, self._workers):
+            return
+        # Unlike a forced fit, auto soon gives up on effects that do not suit the data.
+        wants_effects = (option, choice) == ("repeats", "dependent")
+        tried = replace(options, repeats="auto") if wants_effects else options
+        again = refit(self._analysis, tried, self._workers)
+        if again and (has_dependent_repeats(again) or not wants_effects):
             yield Rows(option, self._effects.under(again.estimates, True), choice)
         else:
             self._remark(f"The fit with --{option} {choice} was refused or did not converge.")

@@ -80,6 +80,8 @@ def _overall(fit: FittedModel, row: Row, has_pairs: bool, has_reversed: bool) ->
     cure = "`ogive explore` shows whether the items measure more traits."
     if has_pairs or has_reversed:
         cure = "See to the other findings first."
+    if rotation_of(fit):  # reversing an item would change nothing
+        cure = "Try more --factors, or compare several numbers with `ogive explore`."
     text = f"The model does not fit ({_indices(row)}). {' '.join(cures) or cure}"
     return Finding.warning("model_misfit", text)
 
