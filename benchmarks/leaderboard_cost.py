@@ -1,8 +1,9 @@
-"""The time and memory of `ogive fit` on 12 models by 40,000 questions, with errors and no report.
+"""The time and memory of `ogive.fit` on 12 models by 40,000 questions, with errors.
 
-python benchmarks/leaderboard_cost.py [--seed N] [--against SOURCE]
+python benchmarks/leaderboard_cost.py [--seeds N ...] [--against SOURCE]
 
-SOURCE is the src folder of another version, whose 2PL is timed too.
+SOURCE is the src folder of another version, whose 2PL is timed too, without the tasks. Each time
+is that of a second fit in a new process, and memory is that process's peak.
 """
 
 import argparse
@@ -14,7 +15,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from leaderboard import Board, draw
-from measuring import cost_of
+from measuring import cost_of, table
+
+FIT = """
+import pathlib, time, ogive, polars
+data = polars.read_parquet("answers.parquet")
+for _ in range(2):
+    began = time.perf_counter()
+    ogive.fit(data, progress=False, **{}).items
+pathlib.Path("seconds").write_text(str(time.perf_counter() - began))
+"""
 
 
 def write_board(folder, rng, board):
@@ -23,27 +33,25 @@ def write_board(folder, rng, board):
     long = {"person": person, "item": pl.Series(names).gather(item), "response": answers.ravel()}
     pl.DataFrame(long).write_parquet(folder / "answers.parquet")
     tasks = sorted({name.partition("/")[0] for name in names})
-    table = {"item": [f"{task}/*" for task in tasks], "cluster": tasks}
-    pl.DataFrame(table).write_csv(folder / "tasks.csv")
+    clusters = {"item": [f"{task}/*" for task in tasks], "cluster": tasks}
+    pl.DataFrame(clusters).write_csv(folder / "tasks.csv")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--against", type=Path)
-    given, rng = parser.parse_args(), np.random.default_rng
-    runs = [(model, None, ["--item-table", "tasks.csv"]) for model in ("2pl", "3pl")]
-    runs += [("2pl", given.against.resolve(), [])] if given.against else []
+def row(seed, against):
+    runs = [({"model": model, "item_table": "tasks.csv"}, {}) for model in ("2pl", "3pl")]
+    runs += [({}, {"PYTHONPATH": str(against.resolve())})] if against else []
     with tempfile.TemporaryDirectory() as name:
-        for model, source, more in runs:
-            command = [sys.executable, "-m", "ogive", "fit", "answers.parquet", "--no-report"]
-            command += ["--model", model, "--out", f"{model}{bool(source)}", *more]
-            environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
-            for board in (Board(items=4000), Board()):  # the first only compiles the kernels
-                write_board(Path(name), rng(given.seed), board)
-                cost = cost_of(*command, cwd=name, env=environment)
-            print(f"{model}, {source or 'this version'}: {cost}", flush=True)
+        write_board(Path(name), np.random.default_rng(seed), Board())
+        yield str(seed)
+        for options, path in runs:
+            cost = cost_of(sys.executable, "-c", FIT.format(options), cwd=name, env=os.environ | path)
+            yield f"{float(Path(name, 'seconds').read_text()):.1f} s, {cost.gigabytes:.2f} GB"
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--against", type=Path)
+    given = parser.parse_args()
+    headings = ["seed", "2PL", "3PL", *["the other version's 2PL"] * bool(given.against)]
+    table(headings, ([*row(seed, given.against)] for seed in given.seeds), write=False)
