@@ -295,6 +295,10 @@ class Expectation:
     def point(self) -> Point:
         return self.tables.point
 
+    def at(self, point: Point) -> "Expectation":
+        """The same likelihood's, somewhere else."""
+        return self.tables.likelihood.evaluate(point)
+
     @property
     def loglik(self) -> float:
         linear = self.tables.likelihood.linear @ self.tables.point.item_values

@@ -103,6 +103,18 @@ class Quadrature:
             batch.memory[:, :, 3:] = by_variable[:, np.arange(sites)[:, None], links.variable]
 
 
+def outer_and_inner(links: Links, population: Population) -> tuple[Ints, Ints]:
+    """As in `Quadrature`. An inner axis is independent of the rest, and no site has two."""
+    axes, loads = links.axes, links.rows[:, :-1] != 0
+    moves = population.jacobian[axes : axes + axes**2].any(axis=1).reshape(axes, axes)
+    alone = (moves | (population.covariance != 0)).sum(axis=1) == 1
+    inner = np.where(links.rows[:, -1] != 0, axes, -1)
+    for axis in np.argsort(loads.sum(axis=0), kind="stable").tolist():
+        if axes > 2 and alone[axis] and (inner[loads[:, axis]] < 0).all():
+            inner[loads[:, axis]] = axis
+    return np.setdiff1d(np.arange(axes), inner), inner
+
+
 def quadrature_for(
     links: Links, population: Population, sharpness: float, cells: int
 ) -> Quadrature | None:
@@ -111,14 +123,8 @@ def quadrature_for(
     `sharpness` is the most that an item's predictor varies within a typical posterior, and
     `cells` counts the sites of all persons.
     """
-    axes, loads = links.axes, links.rows[:, :-1] != 0
-    moves = population.jacobian[axes : axes + axes**2].any(axis=1).reshape(axes, axes)
-    alone = (moves | (population.covariance != 0)).sum(axis=1) == 1
-    inner = np.where(links.rows[:, -1] != 0, axes, -1)
-    for axis in np.argsort(loads.sum(axis=0), kind="stable").tolist():
-        if axes > 2 and alone[axis] and (inner[loads[:, axis]] < 0).all():
-            inner[loads[:, axis]] = axis
-    outer, has_inner = np.setdiff1d(np.arange(axes), inner), bool((inner >= 0).any())
+    outer, inner = outer_and_inner(links, population)
+    axes, has_inner = links.axes, bool((inner >= 0).any())
     latent = population.family.latent
     if (latent and not latent.end) or len(outer) not in _MOST_POINTS:
         return None

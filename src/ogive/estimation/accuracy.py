@@ -24,7 +24,7 @@ KEPT_ALIKE = Finding.warning(
 
 def leaves_accuracy(position: Objective, start: Point) -> bool:
     """Whether on some axis the scores disagree with those under the equal slopes at `start`."""
-    design, likelihood = start.model.design, position.expectation.tables.likelihood
+    design = start.model.design
     distribution, records = position.prior.distribution, design.group_sizes[design.axis_group].sum()
     if not (
         distribution
@@ -35,6 +35,7 @@ def leaves_accuracy(position: Objective, start: Point) -> bool:
         and design.copies @ (design.answered * (taper(design) > 0)) >= _FEWEST_ANSWERS * records
     ):
         return False
+    likelihood = position.expectation.tables.likelihood
     fitted, plain = position.expectation.posteriors, likelihood.evaluate(start).posteriors
     for (theta, _, _), (accuracy, error, _) in zip(fitted.scores, plain.scores, strict=True):
         for own in np.dstack([theta**0, theta, accuracy, error]).swapaxes(0, 1):

@@ -23,7 +23,7 @@ from ogive.estimation.reporting import report_estimates
 from ogive.estimation.rotating import rotated
 from ogive.inference.standard_errors import needs_sandwich, standard_errors
 from ogive.model.build import with_repeat_effects, with_tied_intercepts
-from ogive.model.factor_start import factor_starts
+from ogive.model.factor_start import factor_starts, with_factored_loadings
 from ogive.model.loading_rank import refuse_unidentified
 from ogive.model.model import Point
 from ogive.model.start import starting_point, with_effects
@@ -98,7 +98,7 @@ def _start(job: Job) -> Point:
     if rivals:
         reached = (_climb(job, own, _briefly)[0] for own in (start, *rivals))
         return max(reached, key=lambda position: position.objective).expectation.point
-    return start
+    return start if model.factors else with_factored_loadings(start, job.workers)
 
 
 def _briefly(position: Objective) -> Iterator[tuple[Objective, float]]:

@@ -1,6 +1,7 @@
 """Climb a marginal likelihood to its maximum, holding any item that runs away."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from ogive.arrays import Flags
 from ogive.engine.likelihood import MarginalLikelihood
+from ogive.engine.planes import GridOutgrown, PlaneLikelihood, on_planes
 from ogive.errors import InputError, listing
 from ogive.estimation.direction import upright
 from ogive.estimation.estimates import Convergence
@@ -48,28 +50,43 @@ def maximise(
 ) -> tuple[Objective, Convergence]:
     """`slopes` says what those at `start` are."""
     if start.model.factors:  # slopes have no sign or distribution until they are rotated
-        return _from(job, likelihood, start, ascend, None)
+        return _by_cheapest(job, likelihood, start, ascend, None)
     drawn = item_distribution(start, parse_prior(job.options.prior), job.workers)
     if drawn and slopes == "kept alike":
         drawn = kept_alike(drawn)
     elif drawn and slopes == "equal" and drawn.draws_slopes:
         start = with_signs(likelihood, start)
-    position, convergence = _from(job, likelihood, start, ascend, drawn)
+    position, convergence = _by_cheapest(job, likelihood, start, ascend, drawn)
     if convergence.converged and (turned := upright(position.expectation.point)):
         held = position.prior.held
-        other, record = _from(job, likelihood, turned, ascend, drawn, held)
+        other, record = _by_cheapest(job, likelihood, turned, ascend, drawn, held)
         if record.converged and not upright(other.expectation.point):
             return other, replace(record, iterations=convergence.iterations + record.iterations)
     return position, convergence
 
 
-def _from(
+def _by_cheapest(
     job: Job,
     likelihood: MarginalLikelihood,
     start: Point,
     ascend: Ascent,
     drawn: ItemDistribution | None,
     held: Flags | None = None,
+) -> tuple[Objective, Convergence]:
+    """On one grid for all persons if that serves to the end, and else by the parts' integrators."""
+    if not drawn and (planes := on_planes(likelihood, start)):
+        with suppress(GridOutgrown):
+            return _from(job, planes, start, ascend, drawn, held)
+    return _from(job, likelihood, start, ascend, drawn, held)
+
+
+def _from(
+    job: Job,
+    likelihood: MarginalLikelihood | PlaneLikelihood,
+    start: Point,
+    ascend: Ascent,
+    drawn: ItemDistribution | None,
+    held: Flags | None,
 ) -> tuple[Objective, Convergence]:
     stated = parse_prior(job.options.prior)
     held = np.zeros(len(job.design.used), bool) if held is None else held

@@ -132,7 +132,7 @@ class Objective:
     def moved_to(self, new: Point) -> "Objective | None":
         if not (step_length := self.step_length(new)) <= 1:
             return None
-        expectation = self.expectation.tables.likelihood.evaluate(new)
+        expectation = self.expectation.at(new)
         if (travelled := self.travelled + 2 * step_length) > _STALE_PRECONDITIONER:
             return Objective(
                 expectation,

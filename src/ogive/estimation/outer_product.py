@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.engine.likelihood import Expectation
+from ogive.engine.planes import PlaneExpectation
 from ogive.estimation.preconditioner import item_covariance
 from ogive.estimation.reparameterisation import Reparameterisation
 from ogive.inference.full_covariance import invert_information, outer_information
@@ -20,7 +21,12 @@ _FEW_ANSWERS = 2.0  # information, in standard units
 class OuterProduct:
     def __init__(self, expectation: Expectation, prior: BlockMatrix) -> None:
         point, model = expectation.point, expectation.point.model
-        information = outer_information(expectation, prior)
+        if isinstance(expectation, PlaneExpectation):  # which never comes near a boundary
+            information = expectation.outer_product()
+            prior.add_to(information)
+            information = point.pull_back(point.pull_back(information).T)
+        else:
+            information = outer_information(expectation, prior)
         self.item_covariance = item_covariance(
             point, BlockMatrix.diagonal_of(model.items.blocks, information)
         )

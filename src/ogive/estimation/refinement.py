@@ -8,6 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive.arrays import Flags
+from ogive.engine.likelihood import Expectation
+from ogive.engine.planes import PlaneExpectation
 from ogive.engine.quadrature import Quadrature
 from ogive.estimation.estimates import Convergence
 from ogive.estimation.job import Job
@@ -24,6 +27,11 @@ def refined(
     job: Job, position: Objective, convergence: Convergence
 ) -> tuple[Objective, Convergence]:
     """The position as it was, where EP is close enough or quadrature is not affordable."""
+    if isinstance(exact := position.expectation, PlaneExpectation):
+        covered = np.ones(len(exact.point.populations), bool)
+        # Factors are propagated only once they are rotated.
+        plain = exact if exact.point.model.factors else exact.propagated
+        return _beside(position, exact, plain, covered), convergence
     rules = _rules(position)
     if not any(rules):
         return position, convergence
@@ -70,13 +78,23 @@ def _rules(position: Objective) -> list[Quadrature | None]:
 
 def _corrected(position: Objective, rules: list[Quadrature | None]) -> Objective:
     point, likelihood = position.expectation.point, position.expectation.tables.likelihood
-    exact, plain = likelihood.evaluate_exactly(point, rules), position.expectation
-    gradient, covered = np.zeros(point.model.size), np.array([*map(bool, rules)])
+    exact, covered = likelihood.evaluate_exactly(point, rules), np.array([*map(bool, rules)])
     if any(rule and rule.with_gradient for rule in rules):
-        plain = likelihood.evaluate(point, precise=True)
-        gradient = point.pull_back(exact.gradient - plain.gradient)
-    return Objective(
-        plain,
-        position.prior,
-        Correction(point.values, exact.loglik - plain.loglik, gradient, covered),
+        return _beside(position, exact, likelihood.evaluate(point, precise=True), covered)
+    return _beside(position, exact, position.expectation, covered, with_gradient=False)
+
+
+def _beside(
+    position: Objective,
+    exact: Expectation,
+    plain: Expectation,
+    covered: Flags,
+    with_gradient: bool = True,
+) -> Objective:
+    """EP's objective, with what it lacks of the exact one."""
+    point = exact.point
+    gradient = (
+        point.pull_back(exact.gradient - plain.gradient) if with_gradient else 0 * point.values
     )
+    correction = Correction(point.values, exact.loglik - plain.loglik, gradient, covered)
+    return Objective(plain, position.prior, correction)

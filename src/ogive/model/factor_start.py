@@ -1,4 +1,4 @@
-"""Starting values of an exploratory model: a factor analysis of the polychoric correlations."""
+"""Starting values of items on several factors: a factor analysis of the polychoric correlations."""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh, eigvalsh
@@ -8,6 +8,7 @@ from ogive.compute.threads import Workers
 from ogive.errors import InputError
 from ogive.model.averaging import LOGISTIC_NOISE
 from ogive.model.item_blocks import ItemBlock
+from ogive.model.item_strata import taper
 from ogive.model.items.partial_credit import PartialCredit
 from ogive.model.model import Model, Point
 from ogive.model.polychoric import Polychoric, polychoric
@@ -20,6 +21,7 @@ _LEAST_EIGENVALUE = 0.05  # a factor with no loadings would be a saddle
 _MOST_ROUNDS, _MOST_WORK = 200, 2e9  # rounds, and rounds × items³
 _STARTS, _MOST_KEPT, _MOST_SEARCHED = 20, 3, 300  # solutions, and items
 _ALIKE, _CLOSE = 0.1, 0.15  # in an implied correlation, and in the deviance of one person
+_PATTERN_ROUNDS, _PULL = 40, 0.02  # the pull towards equal loadings settles what data leave open
 _MOST_LOADINGS, _RIDGE, _FLAT = 4000, 1e-10, 1e-8  # of the check on booklets
 
 
@@ -31,20 +33,64 @@ def factor_starts(model: Model, workers: Workers) -> list[Point]:
 
 
 def _point(model: Model, found: Polychoric, loadings: Floats) -> Point:
-    design, items, values = model.design, model.items, np.zeros(model.items.size)
+    design = model.design
     # Quadrature is closer where its axes follow the clusters of items.
     loadings = loadings @ ROTATIONS["varimax"].best(loadings, 0 * loadings, 0, starts=1)
-    for block in items.blocks:
-        own = found.column[block.items]
-        order = np.array([design.responses.items[at].dimensions for at in block.items])
-        named = np.take_along_axis(loadings[own], order, axis=1)
-        values[block.index] = _parameters(block, named, found.counts[own, : block.steps + 1] + 0.5)
     moments = []
     for axes in design.group_axes:
         scale = design.axis_dimension[axes]
         same = _STABILITY * (scale[:, None] == scale) + (1 - _STABILITY) * np.eye(len(scale))
         moments.append((np.zeros(len(scale)), same))
-    return model.point(in_order(items, values), moments)
+    return model.point(_item_values(model, found, loadings, np.eye(loadings.shape[1])), moments)
+
+
+def with_factored_loadings(start: Point, workers: Workers) -> Point:
+    """A confirmatory model's start, with the loadings that fit the correlations by least squares.
+
+    It stays as it is unless all slopes are free and well measured, and many items have several.
+    """
+    model, design, items = start.model, start.model.design, start.model.items
+    if (
+        not model.sites.are_many
+        or model.sites.has_effects
+        or len(design.responses.waves) > 1
+        or design.used.sum() > _MOST_SEARCHED
+        or items.free < items.size
+        or taper(design).any()
+        or any(len(own.mean) < len(design.responses.dimensions) for own in start.populations)
+    ):
+        return start
+    found, among = polychoric(design, workers), start.populations[0].correlation
+    pattern = np.zeros((len(found.counts), len(among)), bool)
+    for at in np.flatnonzero(design.used):
+        pattern[found.column[at], list(design.responses.items[at].dimensions)] = True
+    known = found.known & ~np.eye(len(pattern), dtype=bool)
+    loadings = first = 0.7 * pattern / np.sqrt(pattern.sum(axis=1, keepdims=True))
+    for _ in range(_PATTERN_ROUNDS):
+        others = (
+            known[:, :, None] * (loadings @ among) * pattern[:, None]
+        )  # (items, items, factors)
+        normal = others.mT @ others + _PULL * np.eye(len(among))
+        pull = np.einsum("ijk,ij->ik", others, found.correlation) + _PULL * first
+        loadings = (loadings + np.linalg.solve(normal, pull[..., None])[..., 0]) / 2
+    common = (loadings @ among * loadings).sum(axis=1, keepdims=True)
+    loadings = loadings / np.sqrt((common / (1 - 2 * _LEAST_UNIQUE)).clip(1))
+    values = _item_values(model, found, loadings, among)
+    return model.at(np.r_[items.constrain(values), start.values[items.size :]])
+
+
+def _item_values(model: Model, found: Polychoric, loadings: Floats, among: Floats) -> Floats:
+    """From standardised loadings, on factors with these correlations."""
+    design, items, values = model.design, model.items, np.zeros(model.items.size)
+    common = (loadings @ among * loadings).sum(axis=1, keepdims=True)
+    for block in items.blocks:
+        own = found.column[block.items]
+        order = np.array([design.responses.items[at].dimensions for at in block.items])
+        named, counts = np.take_along_axis(loadings[own], order, axis=1), found.counts[own]
+        values[block.index] = _parameters(
+            block, named, common[own], counts[:, : block.steps + 1] + 0.5
+        )
+    return in_order(items, values)
 
 
 def _refuse_loose_booklets(found: Polychoric, count: int) -> None:
@@ -114,9 +160,8 @@ def _factored(found: Polychoric, count: int, unique: Floats) -> Floats:
     return np.asarray(loadings / np.sqrt((common / (1 - _LEAST_UNIQUE)).clip(1)))
 
 
-def _parameters(block: ItemBlock, loadings: Floats, counts: Floats) -> Floats:
-    """(n, width), from standardised loadings and each category's answers."""
-    common = (loadings**2).sum(axis=1, keepdims=True)
+def _parameters(block: ItemBlock, loadings: Floats, common: Floats, counts: Floats) -> Floats:
+    """(n, width), from standardised loadings, communalities and each category's answers."""
     predictors, values = block.family.start(counts), np.zeros(block.index.shape)
     if isinstance(block.family, PartialCredit):  # as if θ were normal given each answer
         share, score = counts / counts.sum(axis=1, keepdims=True), np.arange(block.steps + 1)
