@@ -12,16 +12,20 @@ from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import inlined, kernel
 from ogive.compute.lanes import LANES, exp, largest, load, maximum, splat, store, total
 from ogive.engine.batch import Batch, LinearResponse
+from ogive.engine.grid import Grid
 from ogive.engine.polynomials import DEGREES, Polynomials
 
 MOST_AXES = 3
 _SHEAR_BELOW = 0.25  # conditional variance × information; eight Hermite nodes then err by 1e-7
 _NEGLIGIBLE = 25.0  # log weights this far below the peak
+_FAINT = 1e-60  # an integral of scaled likelihoods, below which products may have underflowed
+_MOST_PAIRS = 1 << 16  # of nodes, for a table of the prior
 
 
 class Lattice:
     visits_absent_cells = True
     memory_per_site = 0
+    _tabulated: tuple[Grid, Floats] | None = None
 
     def resolution(self, correlation: Floats, information: Floats) -> tuple[Floats, Flags]:
         factor = np.linalg.cholesky(correlation)
@@ -37,11 +41,24 @@ class Lattice:
     def integrate(self, batch: Batch, persons: Ints, precise: bool) -> None:
         axes = batch.present.shape[1]
         moments = np.empty((len(persons), axes + axes**2))
-        _integrate(persons, *_geometry(batch), batch.weights, batch.loglik, moments)
+        prior, scaled = self._prior(batch.grid), np.empty(len(batch.grid.nodes))
+        _integrate(persons, *_geometry(batch), prior, scaled, batch.weights, batch.loglik, moments)
         inverse = np.asarray(np.linalg.inv(batch.grid.cholesky))
         batch.score[persons] = moments[:, :axes] @ inverse
         shortfall = (np.eye(axes).ravel() - moments[:, axes:]) @ _both_sides(inverse)
         batch.curvature[persons] = shortfall.reshape(-1, axes, axes)
+
+    def _prior(self, grid: Grid) -> Floats:
+        """On two plain axes, the prior's weights on their product, which spare an exponential at
+        each point. Otherwise empty."""
+        if (known := self._tabulated) is None or known[0] is not grid:
+            plan, prior = grid.plan, np.empty((0, 0))
+            if len(plan.count) == 2 and not plan.sheared.any() and plan.count.prod() <= _MOST_PAIRS:
+                (first, last), (slope, spread) = plan.by_axis(grid.nodes), grid.cholesky[1]
+                squares = first[:, None] ** 2 + ((last - slope * first[:, None]) / spread) ** 2
+                prior = np.exp(-squares.clip(max=600) / 2) * plan.spacing.prod()
+            known = self._tabulated = grid, prior
+        return known[1]
 
     def response(self, batch: Batch, polynomials: Polynomials) -> LinearResponse:
         persons, axes = batch.present.shape
@@ -145,6 +162,21 @@ def _log_constant(factor: Floats) -> float:
     return -math.log(constant)
 
 
+@inlined
+def _scale(start: Ints, low: Ints, high: Ints, log: Floats, scaled: Floats) -> float:
+    """`scaled` gets each axis's likelihood over its peak. Returns the sum of the log peaks."""
+    whole = 0.0
+    for axis in range(len(low)):
+        peaks = splat(-np.inf)
+        for node in range(start[axis] + low[axis], start[axis] + high[axis], LANES):
+            peaks = maximum(peaks, load(log, node))
+        peak = largest(peaks)
+        for node in range(start[axis] + low[axis], start[axis] + high[axis], LANES):
+            store(scaled, node, exp(maximum(load(log, node) - peak, splat(-200.0))))
+        whole += peak
+    return whole
+
+
 @kernel
 def _integrate(
     persons: Ints,
@@ -157,6 +189,8 @@ def _integrate(
     high: Ints,
     likelihood: Floats,
     runs: Floats,
+    prior: Floats,
+    scaled: Floats,
     weights: Floats,
     loglik: Floats,
     moments: Floats,
@@ -164,13 +198,14 @@ def _integrate(
     """`moments` gets each listed person's mean and covariance of e."""
     axes = len(factor)
     last, middle, constant = axes - 1, axes - 2, _log_constant(factor)
-    per_spread = 1 / factor[last, last]
-    for position, person in enumerate(persons):
+    per_spread, position, tabulated = 1 / factor[last, last], 0, len(prior) > 0
+    while position < len(persons):
+        person = persons[position]
         log, own = likelihood[person], weights[person]
         count = _list_runs(start, sheared, nodes, log_width, factor, low[person], high[person],
                            log, runs)  # fmt: skip
-        peak = -np.inf
-        for index in range(count):
+        peak = _scale(start, low[person], high[person], log, scaled) if tabulated else -np.inf
+        for index in range(0 if tabulated else count):
             run, peaks = runs[index], splat(-np.inf)
             for node in range(int(run[_BEGIN]), int(run[_END]), LANES):
                 e = (load(nodes, node) - run[_CENTRE]) * per_spread
@@ -185,18 +220,22 @@ def _integrate(
         sum_last = outer_last = middle_last = last_last = splat(0.0)
         for index in range(count):
             run = runs[index]
-            if run[_PEAK] < peak - _NEGLIGIBLE:
+            if not tabulated and run[_PEAK] < peak - _NEGLIGIBLE:
                 continue
-            centre, level = run[_CENTRE], run[_LOG_WEIGHT] - peak
+            centre, level, at = run[_CENTRE], run[_LOG_WEIGHT] - peak, np.uint64(run[_MIDDLE])
+            row = np.int64(at) * prior.shape[1] - start[last]
             masses = firsts = splat(0.0)
             for node in range(int(run[_BEGIN]), int(run[_END]), LANES):
                 e = (load(nodes, node) - centre) * per_spread
-                weight = exp(load(log, node) + load(log_width, node) - e * e * 0.5 + level)
+                if tabulated:
+                    weight = load(scaled, node) * load(prior, row + node) * scaled[at]
+                else:
+                    weight = exp(load(log, node) + load(log_width, node) - e * e * 0.5 + level)
                 store(own, node, load(own, node) + weight)
                 masses, firsts = masses + weight, firsts + weight * e
                 last_last = last_last + weight * e * e
             along, outer_e, middle_e = total(masses), run[_OUTER_E], run[_MIDDLE_E]
-            own[int(run[_MIDDLE])] += along
+            own[at] += along
             if middle:
                 own[int(run[_OUTER])] += along
                 sum_outer += along * outer_e
@@ -207,6 +246,9 @@ def _integrate(
             sum_middle += along * middle_e
             middle_middle += along * middle_e * middle_e
             sum_last, middle_last = sum_last + firsts, middle_last + firsts * middle_e
+        if tabulated and mass < _FAINT:
+            tabulated = False
+            continue
 
         share = 1 / mass
         for axis in range(axes):
@@ -224,6 +266,7 @@ def _integrate(
                 product = products[MOST_AXES * (skipped + row) + skipped + column]
                 centred = product - sums[skipped + row] * sums[skipped + column] * share
                 moments[position, axes * (1 + row) + column] = centred * share
+        position, tabulated = position + 1, len(prior) > 0
 
 
 @kernel
