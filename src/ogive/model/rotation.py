@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from ogive.arrays import Floats, Numbers
 
@@ -75,6 +74,8 @@ class Rotation:
         free = order[count if self.placed is None else self.placed :]
         if pattern.any():
             likeness = np.abs(pattern.T @ turned)[np.ix_(free, free)]
+            from scipy.optimize import linear_sum_assignment  # slow to import
+
             order[free] = free[linear_sum_assignment(likeness, maximize=True)[1]]
         else:
             explained = (turn.T @ turn @ turned.T @ turned).diagonal()
