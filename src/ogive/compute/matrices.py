@@ -1,10 +1,13 @@
 """Symmetric matrices, or stacks of them, that may not be quite positive definite."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from ogive.arrays import Floats
+
+_SMALL = 30
 
 
 def with_eigenvalues(matrix: Floats, change: Callable[[Floats], Floats]) -> Floats:
@@ -20,6 +23,15 @@ def floored(matrix: Floats, floor: float = 0.0) -> Floats:
 
 def positive(matrix: Floats, floor: float = 1e-9) -> Floats:
     """Return the matrix with its eigenvalues made positive, and no less than floor × largest."""
+    if matrix.ndim == 2 and len(matrix) > _SMALL:
+        if not floor and not (used := matrix.any(axis=0)).all():
+            own, changed = np.ix_(used, used), matrix.copy()
+            changed[own] = positive(matrix[own], floor)
+            return changed
+        with suppress(np.linalg.LinAlgError):  # a tenth of the cost shows that it is so already
+            least = floor * (np.abs(matrix).sum(axis=0).max() + 1)
+            np.linalg.cholesky(matrix - least * np.eye(len(matrix)))
+            return matrix
     return with_eigenvalues(matrix, lambda v: abs(v).clip(floor * (abs(v).max(initial=0) + 1)))
 
 

@@ -366,10 +366,9 @@ class Part:
             place = np.r_[np.arange(axes), pairs.stop + np.arange(len(covariates.axis))]
             for own in range(axes):
                 products = np.tensordot(curvature[:, own].T, self.missing.products, 1)
-                rows = (terms[:, axis == own].T @ products)[axis]
-                information[np.ix_(place[axis == own], place)] = np.einsum(
-                    "cid,dc->ic", rows, terms
-                )
+                for other, rows in enumerate(terms[:, axis == own].T @ products):
+                    block = np.ix_(place[axis == own], place[axis == other])
+                    information[block] = rows @ terms[:, axis == other]
         if count := len(self.moments[self._summed]):
             information[self._summed, self._summed] = self._tallied(sums)[2].reshape(count, count)
         return information

@@ -161,5 +161,6 @@ def _relations(columns: Floats, workers: Workers) -> Iterator[Floats]:
             yield relations[column] * (np.abs(relations[column]) > 1e-6)
             continue
         slopes = left[column] / left[column, column]
-        relations -= np.outer(slopes, relations[column])
-        left -= np.outer(slopes, left[column])
+        done, later = slice(column + 1), slice(column + 1, None)
+        relations[later, done] -= np.outer(slopes[later], relations[column, done])
+        left[later, later] -= np.outer(slopes[later], left[column, later])

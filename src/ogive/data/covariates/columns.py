@@ -77,7 +77,7 @@ def typed_column(table: Table, name: str, missing: MissingCodes) -> pl.Series:
     if missing.of(name):
         column = pl.select(pl.when(~missing.marks(column, name)).then(column)).to_series()
     if column.dtype.is_float():
-        return column.fill_nan(None)
+        return column.fill_nan(None) if np.isnan(column.to_numpy()).any() else column
     if column.dtype not in TEXT:
         return column.cast(pl.Int64) if untyped and column.dtype.is_integer() else column
     factor = factorise(column.cast(pl.String))

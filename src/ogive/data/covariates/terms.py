@@ -258,10 +258,11 @@ def _apply(steps: Steps, values: Floats) -> Floats:
 
 def _is_fixed(column: pl.Series, responses: Responses, workers: Workers) -> bool:
     """Say whether it never changes within a person, in data where it could have."""
-    frame = pl.DataFrame({"person": responses.record_person, "value": column}).drop_nulls()
-    persons = row_count(workers, frame["person"].unique())
-    if persons < row_count(workers, frame):
-        return row_count(workers, frame.unique()) == persons
+    if len(responses.waves) > 1:
+        frame = pl.DataFrame({"person": responses.record_person, "value": column}).drop_nulls()
+        persons = row_count(workers, frame["person"].unique())
+        if persons < row_count(workers, frame):
+            return row_count(workers, frame.unique()) == persons
     # With one value each, it was either asked once for all waves, or everybody came once.
     return responses.person_count < row_count(workers, column)
 
