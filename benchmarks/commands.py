@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from measuring import cost_of, table
-from workload_files import MODELS, SHARED, workload_file
+from workload_files import OPTIONS, SHARED, workload_file
 
 OGIVE = sys.executable, "-m", "ogive"
 
@@ -27,7 +27,7 @@ def rows(seed, scratch):
     def fit(name, *flags):
         path, out = (
             workload_file(name, seed),
-            ("--out", scratch / name, "--model", MODELS.get(name, "3pl")),
+            ("--out", scratch / name, "--model", OPTIONS.get(name, {}).get("model", "3pl")),
         )
         return row(
             f"`ogive fit {' '.join([f'{name}.csv', *flags])}`", *OGIVE, "fit", path, *out, *flags
@@ -38,6 +38,7 @@ def rows(seed, scratch):
     demo = *OGIVE, "demo", "--out", scratch / "demo"
     yield row("the first `ogive demo`, which compiles", *demo, runs=1, env=cold)
     yield row("a later `ogive demo`", *demo, env=cold)
+    yield fit("small")
     yield fit("small", "--no-report")
     yield row(
         "R mirt on the same file", SHARED / "peers" / "run", "mirt", workload_file("small", seed)

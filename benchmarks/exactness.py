@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 from measuring import table
 from workload_files import workload
 
@@ -25,10 +24,7 @@ HEADINGS = ("model", "log-likelihood less the exact one", "for each person", "fa
 
 def cases(seed):
     """Each with its name, its data, ogive's options and the plain quadrature's."""
-    frame = workload("bifactor", seed)[1]
-    names = frame.drop("person").columns
-    items = pl.DataFrame({"item": names, "dimension": [f"g+s{at // 6}" for at in range(30)]})
-    options = {"item_table": items, "model": "graded"}
+    _, frame, _, options = workload("bifactor", seed)
     yield "`bifactor`: 5,000 × 30 ratings, 5 specific factors", frame, options, {"outer": ["g"]}
     for waves in (2, 3):
         panel = generated.panel(seed, 600, waves, items=6, effect_sd=1.2)
@@ -42,7 +38,7 @@ def cases(seed):
 
 
 def row(name, data, options, grids):
-    fit = ogive.fit(data, drift="keep", progress=False, **options)
+    fit = ogive.fit(data, drift="keep", **{"progress": False} | options)
     exact = TwoTier(data, fit, **grids)
     gap = fit.loglik - exact.loglik(exact.values)
     farthest = np.abs(list(exact.distances().values())).max()
