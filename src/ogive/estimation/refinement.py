@@ -68,10 +68,11 @@ def _rules(position: Objective) -> list[Quadrature | None]:
     for number, part in enumerate(position.expectation.tables.likelihood.parts):
         is_plane = len(part.axes) <= 2 and not sites.has_effects
         rules.append(None)
-        if part.integrator.memory_per_site and (is_plane or not sites.are_axes):
+        is_refined = part.integrator.memory_per_site and (is_plane or not sites.are_axes)
+        if is_refined and (rule := part.quadrature(point)):
             gap = abs(position.expectation.posteriors.second_order[number])
             shifts = gap > _LEAST_SHIFT * sizes[part.group] ** 0.5
-            if gap > _LEAST_GAP and (is_plane or shifts) and (rule := part.quadrature(point)):
+            if gap > _LEAST_GAP and (is_plane or shifts):
                 rules[-1] = replace(rule, with_gradient=shifts)
     return rules
 
