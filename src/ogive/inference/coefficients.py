@@ -69,6 +69,12 @@ class DenseCoefficients:
             products[:, place[run]] += higher.T @ higher / 2
             half[place[run], : products.shape[1]] += products
 
+    def add_higher(self, place: Ints, half: Floats) -> None:
+        """The same for the degrees above 2 alone, and without the columns whose place is −1."""
+        for run, own in self._of_axes(slice(2, None)) if len(self.values) > 2 else ():
+            own, at = own[:, place[run] >= 0], place[run][place[run] >= 0]
+            half[at[:, None], at] += own.T @ own / 2
+
 
 @dataclass(frozen=True, eq=False)
 class SparseCoefficients:

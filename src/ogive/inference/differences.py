@@ -1,7 +1,7 @@
 """The information along a few directions, by differencing the gradient: a pass for each.
 
-It is exact for any model, and so covers what Louis's identity here does not: loadings of an item's
-own site, a shape, covariates with gaps, and items too steep for the polynomials.
+It is exact for any model, and so covers what Louis's identity here does not: a few items' loadings
+on sites of their own, a shape, covariates with gaps, and items too steep for the polynomials.
 """
 
 from collections.abc import Callable
@@ -104,9 +104,10 @@ def differences(
 def beyond_louis(maximum: Maximum) -> Flags:
     """(parameters,) those whose information needs differences whatever the data."""
     model = maximum.expectation.point.model
-    needed = np.full(model.size, model.sites.are_many)
-    needed[: model.items.size] |= model.items.is_further
-    needed[model.items.first[model.sites.own_slope]] = True
+    needed = np.full(model.size, model.design.has_real_time)
+    if not model.sites.are_many:
+        needed[: model.items.size] |= model.items.is_further
+        needed[model.items.first[model.sites.own_slope]] = True
     for family, span in zip(model.families, model.spans, strict=True):
         needed[span] |= family.latent is not None
         needed[span][family.gap] = True

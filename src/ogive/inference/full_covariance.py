@@ -11,8 +11,10 @@ from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
 from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores, ScoreEntries
+from ogive.engine.site_response import SiteResponse
+from ogive.inference.coefficients import DenseCoefficients
 from ogive.inference.differences import Maximum, beyond_louis, differences
-from ogive.inference.information import InformationPass, Share
+from ogive.inference.information import InformationPass, Share, has_site_alone, normal_information
 from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
@@ -22,11 +24,12 @@ from ogive.model.model import Model
 _FLAT = 1e-9  # an eigenvalue of the information, once its diagonal is 1
 _TOLERATED = 0.01  # the variance left over, times the parameter's own, over an item
 _MOST_DIFFERENCED, _ALWAYS_AFFORDABLE = 300_000_000, 20  # answers × passes, and passes
-# With many sites, differencing takes a pass for each parameter. Past this many parameters × persons
-# × sites the outer product of scores stands in, provided that persons far outnumber parameters.
+# With many sites, a person costs the square of the parameters many times over. Past this many
+# parameters × answers the outer product of scores stands in, provided that persons far outnumber parameters.
 _MOST_CELLS, _PERSONS_PER_PARAMETER = 3e8, 10
 _STIFF = 100.0
 _THREADED = 500  # parameters
+_SITE_VALUES = 1 << 20  # in a batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +60,7 @@ class _MissingInformation:
             if jacobian.size:
                 border += terms.coefficients.transposed_times(terms.cross())
                 population += terms.moment_information()
-            self.entries += share.entries(terms) if sandwich else []
+            self.entries += share.entries(terms.batch) if sandwich else []
         self._border, self._population = border @ jacobian, jacobian.T @ population @ jacobian
         for own_sums in (self._half, self._border, self._population) * (share.sign < 0):
             own_sums *= -1
@@ -71,6 +74,28 @@ class _MissingInformation:
             half[np.ix_(parameters, parameters)] -= self._half
         np.subtract.at(half[:, span], self.share.scores.parameter, self._border)
         half[span, span] += self._population / 2
+
+
+class _MissingOnSites:
+    """The same where sites are many, loadings included."""
+
+    def __init__(self, share: Share, sandwich: bool, model: Model) -> None:
+        self.share, jacobian = share, share.jacobian
+        self.entries: list[ScoreEntries] = []
+        response = SiteResponse(model, share.part.sites, share.scores, jacobian)
+        self._parameters = np.r_[response.parameters, share.span.start : share.span.stop]
+        self._half, group = np.zeros((response.size,) * 2), slice(len(response.parameters), None)
+        room = response.features * (response.size + len(jacobian))
+        for batch, polynomials, coefficients in share.projected(max(_SITE_VALUES // room, 4)):
+            assert isinstance(coefficients, DenseCoefficients)
+            response.add(batch, polynomials, coefficients.values, self._half)
+            coefficients.add_higher(response.place, self._half)
+            if jacobian.size:
+                self._half[group, group] -= jacobian.T @ normal_information(batch) @ jacobian / 2
+            self.entries += share.entries(batch) if sandwich else []
+
+    def take_from(self, half: Floats) -> None:
+        half[np.ix_(self._parameters, self._parameters)] -= self.share.sign * self._half
 
 
 def uses_outer_product(model: Model) -> bool:
@@ -92,7 +117,7 @@ def inverse_information(
     model, needed = point.model, beyond_louis(maximum)
     prior = maximum.prior.information(point.item_values, exact=True)
     information, beyond = np.zeros((model.size,) * 2), np.zeros(model.items.size)
-    if not model.sites.are_many:
+    if not (uses_outer_product(model) or model.design.has_real_time):
         information, beyond = observed_information(InformationPass(expectation), prior, scores)
         if model.has_end_class:  # the populations' rows and columns are differenced below
             information -= PersonScores(expectation).outer_product(between_classes=True)
@@ -122,9 +147,8 @@ def inverse_information(
     ):
         inverse = invert_information(model, information, held)
     item = model.items.item
-    doubt = np.bincount(
-        item, np.abs(beyond) * ~needed[: len(item)] * inverse.diagonal()[: len(item)]
-    )[item]
+    is_exact = needed[: len(item)] | has_site_alone(model)[item]
+    doubt = np.bincount(item, np.abs(beyond) * ~is_exact * inverse.diagonal()[: len(item)])[item]
     affordable = max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
     if len(doubtful := np.argsort(-doubt)[: min(affordable, (doubt > _TOLERATED).sum())]):
         steep = differences(maximum, np.isin(np.arange(model.size), doubtful), progress)
@@ -161,15 +185,18 @@ def observed_information(
     """By Louis's identity, with the variance of each item parameter's score that it leaves over."""
     half, band = np.zeros((visit.model.size,) * 2), visit.empty_band()
 
-    def add(missing: _MissingInformation) -> None:
+    def missing_in(share: Share) -> _MissingInformation | _MissingOnSites:
+        if visit.model.sites.are_many:
+            return _MissingOnSites(share, scores is not None, visit.model)
+        return _MissingInformation(share, scores is not None)
+
+    def add(missing: _MissingInformation | _MissingOnSites) -> None:
         missing.take_from(half)
         missing.share.add_band(band)
         if scores:
             scores.add(missing.entries)
 
-    half, band = visit.sum_over_persons(
-        lambda share: _MissingInformation(share, scores is not None), add, (half, band)
-    )
+    half, band = visit.sum_over_persons(missing_in, add, (half, band))
     information = half + half.T
     direct, beyond = visit.direct_information(band)
     (direct + prior).add_to(information)

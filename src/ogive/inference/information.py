@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Flags, Floats
 from ogive.compute.lanes import LANES
 from ogive.engine.answer_scores import AnswerScores
 from ogive.engine.batch import Batch, LinearResponse
@@ -14,10 +14,11 @@ from ogive.engine.curves import Chunk
 from ogive.engine.likelihood import Expectation, Tables
 from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.engine.person_scores import PersonScores, ScoreEntries
-from ogive.engine.polynomials import DEGREES
+from ogive.engine.polynomials import DEGREES, Polynomials
 from ogive.inference.coefficients import Coefficients
 from ogive.inference.projections import project
 from ogive.model.block_matrix import BlockMatrix
+from ogive.model.model import Model
 
 Result = TypeVar("Result")
 Sums = TypeVar("Sums")
@@ -44,22 +45,25 @@ class Terms:
     def moment_information(self) -> Floats:
         if self.response.information is not None:
             return self.response.information
-        if self.batch.grid.row is not None:
-            return _under_regression(self.batch) - self.response.excess
-        score, weight = self.batch.score, self.batch.weight
-        persons, axes = score.shape
-        curvature = self.batch.curvature.reshape(persons, -1)
-        weighted = curvature.T * weight
-        outer = (score[:, :, None] * score[:, None, :]).reshape(persons, -1)
-        means = weighted.sum(axis=1).reshape(axes, axes)
-        mixed = (weighted @ score).reshape(axes, -1)
-        spreads = (weighted @ (outer - curvature / 2)).reshape((axes,) * 4).swapaxes(1, 2)
-        normal = np.block([[means, mixed], [mixed.T, spreads.reshape(axes**2, -1)]])
-        return np.asarray(normal - self.response.excess)
+        return np.asarray(normal_information(self.batch) - self.response.excess)
+
+
+def normal_information(batch: Batch) -> Floats:
+    """The information in the part's moments, were each person's posterior normal."""
+    if batch.grid.row is not None:
+        return _under_regression(batch)
+    score, weight = batch.score, batch.weight
+    persons, axes = score.shape
+    curvature = batch.curvature.reshape(persons, -1)
+    weighted = curvature.T * weight
+    outer = (score[:, :, None] * score[:, None, :]).reshape(persons, -1)
+    means = weighted.sum(axis=1).reshape(axes, axes)
+    mixed = (weighted @ score).reshape(axes, -1)
+    spreads = (weighted @ (outer - curvature / 2)).reshape((axes,) * 4).swapaxes(1, 2)
+    return np.block([[means, mixed], [mixed.T, spreads.reshape(axes**2, -1)]])
 
 
 def _under_regression(batch: Batch) -> Floats:
-    """The information in the part's moments, were each person's posterior normal."""
     grid, weight, (persons, axes) = batch.grid, batch.weight, batch.score.shape
     # With curvature C and score s, a change (m, S) has the information
     # (m + Ss)ᵀC(m + Ss) − tr(CSCS) / 2.
@@ -80,7 +84,7 @@ class Share:
     def __init__(
         self, visit: "InformationPass", part: Part, table: PatternTable, blocks: list[PersonBlock]
     ) -> None:
-        self._part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
+        self.part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
         self.scores: AnswerScores = visit.scores.of_answers[part]
         self._persons, self.sign = visit.scores, part.sign
         self.span = visit.model.spans[part.group]  # where its group has its parameters
@@ -93,22 +97,28 @@ class Share:
         self._filled = answers.mean() / design.group_sizes[part.group]
 
     def terms(self, with_band: bool = True) -> Iterator[Terms]:
-        part, degrees = self._part, self._degrees
-        band = self._band if with_band else np.empty((0, 0, LANES))
-        columns, axes = len(self.scores.parameter), len(part.sites)
+        degrees, columns, axes = self._degrees, len(self.scores.parameter), len(self.part.sites)
         dense = columns < _DENSE_COLUMNS * axes or self._filled > _DENSE_SHARE
         room = degrees * columns * (1 if dense else self._filled) + 8 * axes**3
         size = int(np.clip(_BATCH_VALUES / room, 32, 1000 if dense else 3000))
-        for block in self._blocks:
-            for batch in part.batches(block, self._table, True, size):
-                polynomials = batch.polynomials(min(degrees + 1, DEGREES))
-                response = part.integrator.response(batch, polynomials)
-                coupling = np.ascontiguousarray(response.coupling[:, :, :degrees, :, :degrees])
-                coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
-                yield Terms(batch, coefficients, coupling, response)
+        for batch, polynomials, coefficients in self.projected(size, dense, with_band):
+            response = self.part.integrator.response(batch, polynomials)
+            coupling = np.ascontiguousarray(response.coupling[:, :, :degrees, :, :degrees])
+            yield Terms(batch, coefficients, coupling, response)
 
-    def entries(self, terms: Terms) -> list[ScoreEntries]:
-        return self._persons.entries(self._part, terms.batch)
+    def projected(
+        self, size: int, dense: bool = True, with_band: bool = True
+    ) -> Iterator[tuple[Batch, Polynomials, Coefficients]]:
+        """Batches of at most `size` persons, with their answers' scores."""
+        band, degrees = self._band if with_band else np.empty((0, 0, LANES)), self._degrees
+        for block in self._blocks:
+            for batch in self.part.batches(block, self._table, True, size):
+                polynomials = batch.polynomials(min(degrees + 1, DEGREES))
+                coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
+                yield batch, polynomials, coefficients
+
+    def entries(self, batch: Batch) -> list[ScoreEntries]:
+        return self._persons.entries(self.part, batch)
 
     def add_band(self, band: Floats) -> None:
         """Once its terms are done: the products of each answer's own constant terms, and of the
@@ -172,7 +182,11 @@ class InformationPass:
         by_chunk = zip(*tables.workers.map(of_chunk, tasks), strict=True)
         curvature, squares = (tables.by_item(list(each)) for each in by_chunk)
         beyond = squares - self._blocks(band.sum(axis=2))
-        return curvature - beyond, beyond
+        direct, items = curvature - beyond, self.model.items
+        for block, matrices in zip(items.blocks, direct.matrices, strict=True):
+            is_idle = self.model.sites.own_slope[block.items]  # the table's slope is no parameter
+            matrices[is_idle, 0] = matrices[is_idle, :, 0] = 0.0
+        return direct, beyond
 
     def _blocks(self, band: Floats) -> BlockMatrix:
         items = self.model.items
@@ -186,6 +200,11 @@ class InformationPass:
         return [population.hessian_term(gradient) for population, gradient in pairs]
 
 
+def has_site_alone(model: Model) -> Flags:
+    """(items,) No other answer shares the higher degrees of their scores, so none is neglected."""
+    return np.asarray(model.sites.own_slope & model.sites.are_many)
+
+
 def _degrees_needed(tables: Tables) -> int:
     """Each degree carries less than the last, by about the posterior variance of a predictor."""
     design, slots = tables.point.model.sites.design, tables.likelihood.slots
@@ -196,5 +215,6 @@ def _degrees_needed(tables: Tables) -> int:
     )
     slopes = tables.point.curve_values[tables.point.model.items.first[item]]
     variance = tables.slot_noise * slopes**2 * (design.categories[item] - 1)
+    variance[has_site_alone(tables.point.model)[item]] = 0.0
     ratio = (np.bincount(axis, variance * answers) / np.bincount(axis, answers).clip(1)).max()
     return next((k for k in range(2, DEGREES) if ratio**k < _NEGLECTED), DEGREES)

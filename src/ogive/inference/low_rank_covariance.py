@@ -124,7 +124,7 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats
         own, entries = np.zeros((len(share.jacobian),) * 2), []
         for terms in share.terms():
             own += terms.moment_information()
-            entries += share.entries(terms) if scores else []
+            entries += share.entries(terms.batch) if scores else []
         return share, share.sign * share.jacobian.T @ own @ share.jacobian, entries
 
     size = visit.model.items.size
