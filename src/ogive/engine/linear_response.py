@@ -11,6 +11,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.engine.batch import Batch, LinearResponse
 from ogive.engine.cumulants import standard_moments
+from ogive.model.population.random_growth import GrowingPopulation
 
 
 def linear_response(batch: Batch) -> LinearResponse:
@@ -45,7 +46,8 @@ def linear_response(batch: Batch) -> LinearResponse:
     # A covariance moves on both sides of its diagonal at once, which halves the dearest product.
     own = np.arange(moves.shape[2])
     mirror = own.copy()
-    mirror[axes : axes + axes**2] = own[axes : axes + axes**2].reshape(axes, axes).T.ravel()
+    if not isinstance(batch.grid.population, GrowingPopulation):  # which has few moments anyway
+        mirror[axes : axes + axes**2] = own[axes : axes + axes**2].reshape(axes, axes).T.ravel()
     kept, place = np.unique(np.minimum(own, mirror), return_inverse=True)
     doubled = moves.take(kept, axis=2) + moves.take(mirror[kept], axis=2)
     extra = (batch.weight[:, None, None] / 4 * (skew @ amplified)) @ doubled

@@ -59,7 +59,8 @@ class SiteResponse:
         """
         links, (mean, covariance) = batch.grid.links, batch.posterior_moments()
         assert links is not None
-        root, (persons, axes), items = np.linalg.cholesky(covariance), mean.shape, self.parameters
+        root = np.asarray(np.linalg.cholesky(covariance), float)
+        (persons, axes), items = mean.shape, self.parameters
         variables = np.zeros((persons, axes + 1, axes + 2))
         variables[:, :axes, 0], variables[:, :axes, 1:-1] = mean, root
         moments, width = self._moment_scores(batch, root), LANES * -(-self._pairs.shape[1] // LANES)
@@ -117,7 +118,7 @@ def _eliminate(system: Floats, scores: Floats, own: Ints, feature: int) -> float
     No rows stands for all of them.
     """
     row = system[feature]
-    pivot = 1 - row[feature]
+    pivot = float(1 - row[feature])
     row[feature:] = 0.0
     for other in range(feature):
         target, share = system[other], row[other] / pivot
@@ -178,7 +179,13 @@ def _respond(
     rooted: Floats,  # (n, features, parameters) V once eliminated, over the root of each pivot
     half: Floats,
 ) -> None:
-    features, one, standard, slope, changes = rooted.shape[1], affine[0], affine[1], affine[2], affine[3:]
+    features, one, standard, slope, changes = (
+        rooted.shape[1],
+        affine[0],
+        affine[1],
+        affine[2],
+        affine[3:],
+    )
     one[0], items = 1.0, len(scores) - moments.shape[2]
     for person in range(len(present)):
         terms, variables, root = all_terms[person], all_variables[person], math.sqrt(weight[person])

@@ -10,7 +10,7 @@ result is block diagonal plus two ranks for each axis.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.sparse import block_diag, csr_array
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.matrices import positive
@@ -40,10 +40,10 @@ class Preconditioner:
             known, prior = known.between(jacobian_of_items), prior.between(jacobian_of_items)
             cross = (jacobian_of_items.transposed @ cross.T).T
         self.item_covariance = item_covariance(point, known + prior)
-        own += 1e-9 * np.eye(len(own)) * (1 + own.max())
-        self.equivalent_moves, core = np.linalg.inv(own) @ cross, -own  # (ranks, item parameters)
+        ridge = 1e-9 * (1 + own.max())
+        self.equivalent_moves, weighted = np.empty((2, *cross.shape))  # (ranks, item parameters)
         self._groups = []
-        for group, information in enumerate(_moment_information(expectation)):
+        for group, information in enumerate(moment_information(expectation)):
             population, axes = point.populations[group], model.design.group_axes[group]
             gradient, schools = expectation.moment_gradients[group], expectation.tables.schools
             if schools and population.family.is_nested:
@@ -63,11 +63,16 @@ class Preconditioner:
             span = slice(2 * axes.start, 2 * axes.stop)
             self._groups.append(_Group(model.spans[group], span, inverse, inverse @ coupling))
             left = equivalent.T @ information @ equivalent - coupling.T @ inverse @ coupling
-            core[span, span] += left + 1e-7 * np.diag(-core[span, span].diagonal())
+            known_theta = own[span, : len(left)] + ridge * np.eye(len(left))
+            self.equivalent_moves[span] = np.linalg.inv(known_theta) @ cross[span]
+            core = left - known_theta + 1e-7 * np.diag(known_theta.diagonal())
+            weighted[span] = core.T @ self.equivalent_moves[span]
 
         # Woodbury's identity takes in those ranks, and any of the prior's.
-        left = np.hstack([self.equivalent_moves.T @ core, *(left for left, _ in prior.terms)])
+        left = np.hstack([weighted.T, *(left for left, _ in prior.terms)])
         right = np.hstack([self.equivalent_moves.T, *(right for _, right in prior.terms)])
+        if left.shape[1] > len(left):  # as with many groups
+            left, right = left @ right.T, np.eye(len(left))
         self.modes, carried = self.item_covariance @ right, self.item_covariance @ left
         self._corrections = carried @ np.linalg.inv(np.eye(left.shape[1]) + right.T @ carried)
 
@@ -109,10 +114,10 @@ def _item_information(
     expectation: Expectation, observed: bool = False
 ) -> tuple[BlockMatrix, Floats, Floats]:
     """Information under known θ: of items, between them and each axis's shift and stretch
-    (ranks, item parameters), and of those alone (ranks, ranks)."""
+    (ranks, item parameters), and of those alone (ranks, a group's ranks)."""
     point, tables, model = expectation.point, expectation.tables, expectation.point.model
     by_chunk, ranks = expectation.slot_information(observed), 2 * len(point.mean)
-    cross, own = np.zeros((ranks, model.items.size)), np.zeros((ranks, ranks))
+    cross, own = np.zeros((ranks, model.items.size)), np.zeros((ranks, 2 * model.design.most_axes))
     first_axis = np.searchsorted(model.design.axis_group, model.sites.design.axis_group)
     for number, chunk in enumerate(tables.layout.chunks):
         block, (item, site) = chunk.block, tables.slots_of(chunk)
@@ -130,6 +135,7 @@ def _item_information(
             (2 * axis[:, :, None] + [0, 1]).reshape(len(axis), -1),
             by_chunk[number] @ equivalents,
         )
+        within = rank - 2 * first_axis[site, None]
         np.add.at(
             cross.ravel(),
             (rank[:, None] * cross.shape[1] + index[:, :, None]).ravel(),
@@ -137,7 +143,7 @@ def _item_information(
         )
         np.add.at(
             own.ravel(),
-            (rank[:, :, None] * ranks + rank[:, None]).ravel(),
+            (rank[:, :, None] * own.shape[1] + within[:, None]).ravel(),
             (equivalents.mT @ along).ravel(),
         )
     return tables.by_item(by_chunk), cross, own
@@ -150,8 +156,9 @@ def _in_loadings(
 
     Each axis is its regression on the site, which acts as a slope, plus a residual.
     """
-    whole = block_diag(*(population.covariance for population in point.populations))
-    mean, covariance = point.mean[axis], whole[axis[:, :, None], axis[:, None, :]]
+    whole = csr_array(block_diag([population.covariance for population in point.populations]))
+    one, other = np.broadcast_arrays(axis[:, :, None], axis[:, None, :])
+    mean, covariance = point.mean[axis], whole[one.ravel(), other.ravel()].reshape(one.shape)
     shared = (covariance @ loadings[:, :, None])[..., 0]
     slopes = shared / ((shared * loadings).sum(axis=1, keepdims=True) + 1e-12)
     to_site = np.tile(np.eye(block.curve_width, block.width), (len(item), 1, 1))
@@ -166,7 +173,7 @@ def _in_loadings(
     return np.asarray(restated)
 
 
-def _moment_information(expectation: Expectation) -> list[Floats]:
+def moment_information(expectation: Expectation) -> list[Floats]:
     """For each group, the information in its standard moments."""
     informations = [np.zeros((len(g), len(g))) for g in expectation.moment_gradients]
     for part, sums in zip(expectation.tables.likelihood.parts, expectation.sums, strict=True):

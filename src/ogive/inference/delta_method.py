@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ogive.arrays import Floats
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.freedom import Freedom
 from ogive.inference.full_covariance import ParameterCovariance
+from ogive.inference.group_covariance import Covariance, carried
 from ogive.model.item_values import ItemRows, ItemValues, reporting_jacobian
 from ogive.model.model import Point
 
@@ -21,7 +23,7 @@ class SamplingCovariance:
     """Of the reported values. A row is 0 for what is fixed, and NaN for what is at a boundary."""
 
     items: Sequence[ItemRows]  # each item's own block
-    groups: Floats  # over the rows of each GroupEstimates in turn
+    groups: Covariance  # over the rows of each GroupEstimates in turn
     # Over the rows of those blocks and then the groups'. None where only the blocks are known.
     whole: Callable[[], Floats] | None = None
     freedom: Freedom | None = None  # of the groups' rows. None where all have the design's.
@@ -40,16 +42,19 @@ def root(variance: Floats) -> Floats:
 def delta_method(
     point: Point,
     covariance: ParameterCovariance,
-    by_groups: Floats,
+    by_groups: Any,
     covariates: tuple[CovariateSampling, Floats] | None = None,
     freedom: Freedom | None = None,
 ) -> SamplingCovariance:
-    """`by_groups` has the derivatives of the groups' rows in their parameters. Under a regression,
-    `covariates` has those in the sampled moments too, whose error is independent and adds."""
+    """`by_groups`, dense or sparse, has the derivatives of the groups' rows in their parameters.
+
+    Under a regression, `covariates` has those in the sampled moments too, whose error is
+    independent and adds.
+    """
     table = point.model.items
     jacobians = [reporting_jacobian(point, block) for block in table.blocks]
     blocks = [j @ own @ j.mT for j, own in zip(jacobians, covariance.items.matrices, strict=True)]
-    groups = by_groups @ covariance.population @ by_groups.T
+    groups = carried(covariance.population, by_groups)
     added = None
     if covariates:
         sampling, moves = covariates
@@ -58,7 +63,7 @@ def delta_method(
         among_frames = frames @ sampling.covariance @ frames.T
         for own, block in zip(blocks, table.blocks, strict=True):
             own += by_frame[block.index] @ among_frames @ by_frame[block.index].mT
-        groups += moves @ sampling.covariance @ moves.T
+        groups = np.asarray(groups) + moves @ sampling.covariance @ moves.T
         added = by_frame, frames, moves, sampling.covariance
     rows = [ItemRows(k.items, k.names, own) for k, own in zip(table.blocks, blocks, strict=True)]
     freedom = freedom and freedom.carried(by_groups.__matmul__)
@@ -70,12 +75,12 @@ def delta_method(
 
 
 def _whole(
-    matrix: Floats,
+    covariance: Covariance,
     by_items: Callable[[Floats], Floats],
-    by_groups: Floats,
+    by_groups: Any,
     added: tuple[Floats, ...] | None,
 ) -> Floats:
-    size = len(matrix) - by_groups.shape[1]
+    matrix, size = np.asarray(covariance), len(covariance) - by_groups.shape[1]
     for _ in range(2):
         matrix = np.vstack([by_items(matrix[:size]), by_groups @ matrix[size:]]).T
     if added:

@@ -1,7 +1,8 @@
 """The information along a few directions, by differencing the gradient: a pass for each.
 
 It is exact for any model, and so covers what Louis's identity here does not: a few items' loadings
-on sites of their own, a shape, covariates with gaps, and items too steep for the polynomials.
+on sites of their own, a shape, covariates with gaps, very many visits, and items too steep for the
+polynomials.
 """
 
 from collections.abc import Callable
@@ -15,10 +16,12 @@ from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_prior import ItemPrior
+from ogive.model.model import Model
 from ogive.model.population.regression import RegressedPopulation
 
 _CENTRAL_STEP, _FORWARD_STEP = 2e-3, 2e-4
 _MOST_CENTRAL = 3_000_000  # answers × directions. Small data have the flattest likelihoods.
+_PASSES_WORTH = 12  # squared axes, for each parameter
 
 
 class Maximum(Protocol):
@@ -52,8 +55,10 @@ class Differences:
         return lambda v: times(v) + half @ (directions.T @ v) + directions @ (half.T @ v)
 
     def mend(self, information: Floats) -> Floats:
-        half = self._half(information @ self.directions) @ self.directions.T
-        return np.asarray(information + half + half.T)
+        """It may have only its first rows, if the directions lie within those."""
+        own = self.directions[: len(information)]
+        half = self._half(information.T @ own)
+        return np.asarray(information + own @ half.T + half[: len(own)] @ self.directions.T)
 
     def _half(self, before: Floats) -> Floats:
         gap = self.images - before
@@ -101,10 +106,16 @@ def differences(
     return Differences(directions, images)
 
 
+def is_all_differenced(model: Model) -> bool:
+    """Under real time a pass is linear in the visits, and Louis's identity cubic."""
+    is_long = model.design.most_axes**2 > _PASSES_WORTH * model.size
+    return model.design.has_real_time and (is_long or any(own.gaps for own in model.families))
+
+
 def beyond_louis(maximum: Maximum) -> Flags:
     """(parameters,) those whose information needs differences whatever the data."""
     model = maximum.expectation.point.model
-    needed = np.full(model.size, model.design.has_real_time)
+    needed = np.full(model.size, is_all_differenced(model))
     if not model.sites.are_many:
         needed[: model.items.size] |= model.items.is_further
         needed[model.items.first[model.sites.own_slope]] = True

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
 from ogive.engine.likelihood import Expectation
-from ogive.engine.person_scores import PersonScores, ScoreEntries
-from ogive.engine.site_response import SiteResponse
-from ogive.inference.coefficients import DenseCoefficients
-from ogive.inference.differences import Maximum, beyond_louis, differences
-from ogive.inference.information import InformationPass, Share, has_site_alone, normal_information
+from ogive.engine.person_scores import PersonScores
+from ogive.inference.differences import Maximum, beyond_louis, differences, is_all_differenced
+from ogive.inference.group_covariance import BlocksPlusLowRank, Covariance
+from ogive.inference.information import InformationPass, has_site_alone
+from ogive.inference.missing_information import MissingInformation, missing_information
 from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
@@ -25,77 +26,23 @@ _FLAT = 1e-9  # an eigenvalue of the information, once its diagonal is 1
 _TOLERATED = 0.01  # the variance left over, times the parameter's own, over an item
 _MOST_DIFFERENCED, _ALWAYS_AFFORDABLE = 300_000_000, 20  # answers × passes, and passes
 # With many sites, a person costs the square of the parameters many times over. Past this many
-# parameters × answers the outer product of scores stands in, provided that persons far outnumber parameters.
+# parameters × answers the outer product of scores stands in, provided that persons far outnumber
+# parameters.
 _MOST_CELLS, _PERSONS_PER_PARAMETER = 3e8, 10
 _STIFF = 100.0
 _THREADED = 500  # parameters
-_SITE_VALUES = 1 << 20  # in a batch
+_MANY_IN_GROUPS = 500  # parameters
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterCovariance:
     items: BlockMatrix
-    population: Floats  # over all groups' parameters
-    whole: Floats | None = None
+    population: Covariance  # over all groups' parameters
+    whole: Covariance | None = None
     # Of a sandwich J⁻¹KJ⁻¹: J⁻¹, and tr(J⁻¹K).
     naive: Floats | None = None
     effective_parameters: float | None = None
     bread: Floats | None = None  # the groups' rows of J⁻¹
-
-
-class _MissingInformation:
-    """One share's, as a dense matrix over its item parameters and a border with its group's."""
-
-    def __init__(self, share: Share, sandwich: bool) -> None:
-        self.share = share
-        self.entries: list[ScoreEntries] = []
-        own, first, rank = np.unique(share.scores.parameter, True, True)
-        order = np.argsort(first)
-        self._parameters, place = own[order], np.argsort(order)[rank]
-        jacobian, moments = share.jacobian, len(share.jacobian)
-        self._half = np.zeros((len(own),) * 2)
-        border, population = np.zeros((len(place), moments)), np.zeros((moments, moments))
-        for terms in share.terms():
-            terms.coefficients.add_covariance(terms.coupling, place, self._half)
-            if jacobian.size:
-                border += terms.coefficients.transposed_times(terms.cross())
-                population += terms.moment_information()
-            self.entries += share.entries(terms.batch) if sandwich else []
-        self._border, self._population = border @ jacobian, jacobian.T @ population @ jacobian
-        for own_sums in (self._half, self._border, self._population) * (share.sign < 0):
-            own_sums *= -1
-
-    def take_from(self, half: Floats) -> None:
-        """`half` plus its transpose will be the information."""
-        parameters, span = self._parameters, self.share.span
-        if (parameters == np.arange(len(parameters))).all():
-            half[: len(parameters), : len(parameters)] -= self._half
-        else:
-            half[np.ix_(parameters, parameters)] -= self._half
-        np.subtract.at(half[:, span], self.share.scores.parameter, self._border)
-        half[span, span] += self._population / 2
-
-
-class _MissingOnSites:
-    """The same where sites are many, loadings included."""
-
-    def __init__(self, share: Share, sandwich: bool, model: Model) -> None:
-        self.share, jacobian = share, share.jacobian
-        self.entries: list[ScoreEntries] = []
-        response = SiteResponse(model, share.part.sites, share.scores, jacobian)
-        self._parameters = np.r_[response.parameters, share.span.start : share.span.stop]
-        self._half, group = np.zeros((response.size,) * 2), slice(len(response.parameters), None)
-        room = response.features * (response.size + len(jacobian))
-        for batch, polynomials, coefficients in share.projected(max(_SITE_VALUES // room, 4)):
-            assert isinstance(coefficients, DenseCoefficients)
-            response.add(batch, polynomials, coefficients.values, self._half)
-            coefficients.add_higher(response.place, self._half)
-            if jacobian.size:
-                self._half[group, group] -= jacobian.T @ normal_information(batch) @ jacobian / 2
-            self.entries += share.entries(batch) if sandwich else []
-
-    def take_from(self, half: Floats) -> None:
-        half[np.ix_(self._parameters, self._parameters)] -= self.share.sign * self._half
 
 
 def uses_outer_product(model: Model) -> bool:
@@ -105,9 +52,19 @@ def uses_outer_product(model: Model) -> bool:
     return many and responses.person_count > _PERSONS_PER_PARAMETER * model.size
 
 
+def dense_size(maximum: Maximum, sandwich: bool) -> int:
+    """How many parameters need a whole matrix: all, or the items' where each of many groups can be
+    eliminated on its own."""
+    model = maximum.expectation.point.model
+    are_tied = sandwich or model.factors or model.design.responses.schools
+    if model.size - model.items.size <= _MANY_IN_GROUPS or are_tied or uses_outer_product(model):
+        return model.size
+    return model.size if beyond_louis(maximum)[model.items.size :].any() else model.items.size
+
+
 def inverse_information(
     maximum: Maximum, scores: UnitScores | None, progress: Callable[[str], None]
-) -> Floats:
+) -> Covariance:
     """The inverse of minus the Hessian of the log posterior, over the engine's parameters.
 
     Also fills `scores`. A steep item's score is nearly a step, which no polynomial follows. Where
@@ -116,9 +73,11 @@ def inverse_information(
     expectation, point = maximum.expectation, maximum.expectation.point
     model, needed = point.model, beyond_louis(maximum)
     prior = maximum.prior.information(point.item_values, exact=True)
-    information, beyond = np.zeros((model.size,) * 2), np.zeros(model.items.size)
-    if not (uses_outer_product(model) or model.design.has_real_time):
-        information, beyond = observed_information(InformationPass(expectation), prior, scores)
+    size, beyond = dense_size(maximum, bool(scores)), np.zeros(model.items.size)
+    information, groups = np.zeros((size, model.size)), list[Floats]()
+    if not (uses_outer_product(model) or is_all_differenced(model)):
+        visit = InformationPass(expectation)
+        information, beyond, groups = observed_information(visit, prior, scores, size)
         if model.has_end_class:  # the populations' rows and columns are differenced below
             information -= PersonScores(expectation).outer_product(between_classes=True)
     elif scores:
@@ -130,7 +89,7 @@ def inverse_information(
     if uses_outer_product(model):
         information, needed = outer_information(expectation, prior), np.zeros_like(needed)
     elif point.item_jacobian:
-        information = point.pull_back(point.pull_back(information).T)
+        information = point.pull_back(point.pull_back(information).T).T
         pull = maximum.engine_gradient
         model.items.matrix(
             [-k.hessian_term(point.values[k.index], pull[k.index]) for k in model.items.blocks]
@@ -139,24 +98,32 @@ def inverse_information(
         information = differences(maximum, needed, progress).mend(information)
 
     held = FactorAxes(point).rotated() if model.factors else None
-    # BLAS's threads change the rounding, so they are kept for matrices that need them.
-    with (
-        expectation.tables.likelihood.workers.threaded_blas()
-        if model.size > _THREADED
-        else nullcontext()
-    ):
-        inverse = invert_information(model, information, held)
+
+    def inverted(information: Floats) -> Covariance:
+        # BLAS's threads change the rounding, so they are kept for matrices that need them.
+        workers = expectation.tables.likelihood.workers
+        with workers.threaded_blas() if size > _THREADED else nullcontext():
+            if groups:
+                return _invert_by_groups(model, information, groups)
+            return invert_information(model, information, held)
+
+    inverse = inverted(information)
     item = model.items.item
     is_exact = needed[: len(item)] | has_site_alone(model)[item]
     doubt = np.bincount(item, np.abs(beyond) * ~is_exact * inverse.diagonal()[: len(item)])[item]
     affordable = max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
     if len(doubtful := np.argsort(-doubt)[: min(affordable, (doubt > _TOLERATED).sum())]):
         steep = differences(maximum, np.isin(np.arange(model.size), doubtful), progress)
-        inverse = invert_information(model, steep.mend(information), held)
-    if jacobian := point.item_jacobian:
-        for _ in range(2):
-            inverse = np.vstack([jacobian @ inverse[: len(item)], inverse[len(item) :]]).T
-    return inverse
+        inverse = inverted(steep.mend(information))
+    if not (jacobian := point.item_jacobian):
+        return inverse
+
+    def for_engine(rows: Floats) -> Floats:
+        return np.vstack([jacobian @ rows[: len(item)], rows[len(item) :]])
+
+    if isinstance(inverse, BlocksPlusLowRank):
+        return replace(inverse, left=for_engine(inverse.left), right=for_engine(inverse.right))
+    return for_engine(for_engine(inverse).T)
 
 
 def outer_information(expectation: Expectation, prior: BlockMatrix) -> Floats:
@@ -180,31 +147,43 @@ def outer_information(expectation: Expectation, prior: BlockMatrix) -> Floats:
 
 
 def observed_information(
-    visit: InformationPass, prior: BlockMatrix, scores: UnitScores | None
-) -> tuple[Floats, Floats]:
-    """By Louis's identity, with the variance of each item parameter's score that it leaves over."""
-    half, band = np.zeros((visit.model.size,) * 2), visit.empty_band()
+    visit: InformationPass, prior: BlockMatrix, scores: UnitScores | None, size: int | None = None
+) -> tuple[Floats, Floats, list[Floats]]:
+    """By Louis's identity, with the variance of each item parameter's score that it leaves over.
 
-    def missing_in(share: Share) -> _MissingInformation | _MissingOnSites:
-        if visit.model.sites.are_many:
-            return _MissingOnSites(share, scores is not None, visit.model)
-        return _MissingInformation(share, scores is not None)
+    It has the first `size` rows. If those are only the items', each group's own block comes last.
+    """
+    model, size = visit.model, size or visit.model.size
+    half, band = np.zeros((size, model.size)), visit.empty_band()
+    own = tuple(np.zeros((family.size,) * 2) for family in model.families)
 
-    def add(missing: _MissingInformation | _MissingOnSites) -> None:
-        missing.take_from(half)
+    def add(missing: MissingInformation) -> None:
+        missing.take_from(half, own[missing.share.part.group])
         missing.share.add_band(band)
         if scores:
             scores.add(missing.entries)
 
-    half, band = visit.sum_over_persons(missing_in, add, (half, band))
-    information = half + half.T
+    information, band, own = visit.sum_over_persons(
+        lambda share: missing_information(model, share, bool(scores)), add, (half, band, own)
+    )
+    information[:, :size] += information[:, :size].T
     direct, beyond = visit.direct_information(band)
     (direct + prior).add_to(information)
-    for span, bend in zip(visit.model.spans, visit.hessian_terms(), strict=True):
-        information[span, span] -= bend
+    groups = [(k + k.T) / 2 - bend for k, bend in zip(own, visit.hessian_terms(), strict=True)]
+    for span in model.spans if size == model.size else ():
+        information[span, span] += groups.pop(0)
     if schools := visit.expectation.tables.schools:
         information -= school_hessian(visit.expectation, schools)
-    return information, np.concatenate([m.diagonal(0, 1, 2) for m in beyond.matrices], axis=None)
+    left_over = np.concatenate([m.diagonal(0, 1, 2) for m in beyond.matrices], axis=None)
+    return information, left_over, groups
+
+
+def _invert_by_groups(model: Model, rows: Floats, groups: list[Floats]) -> BlocksPlusLowRank:
+    """From the items' rows of the information, and each group's own block."""
+    size, blocks = len(rows), [np.linalg.inv(positive(own)) for own in groups]
+    own = sparse.csr_array(sparse.block_diag([sparse.csr_array((size, size)), *blocks]))
+    moves = np.eye(model.size, size) - own @ rows.T  # of everything, as the items move
+    return BlocksPlusLowRank(own, moves @ invert_information(model, rows @ moves), moves)
 
 
 def invert_information(model: Model, information: Floats, held: Floats | None = None) -> Floats:
@@ -220,7 +199,7 @@ def invert_information(model: Model, information: Floats, held: Floats | None = 
         moved = inverse @ held.T
         return np.asarray(inverse - moved @ np.linalg.solve(held @ moved, moved.T))
     items = model.items
-    free = np.append(items.moves, np.ones(model.size - items.size, bool))
+    free = np.append(items.moves, np.ones(len(information) - items.size, bool))
     tied = free[: items.size].sum() > items.free  # some constraint involves two parameters
     if tied:
         information = _project(model, information)
@@ -228,7 +207,7 @@ def invert_information(model: Model, information: Floats, held: Floats | None = 
             [np.tile(np.eye(k.width), (len(k.items), 1, 1)) for k in items.blocks]
         )
         (identity - items.projector).add_to(information)
-    for span in model.spans:
+    for span in model.spans if len(information) == model.size else ():
         # A singular covariance has directions that change nothing. They only need a positive size.
         information[span, span] = positive(information[span, span])
     if not free.all():
@@ -236,7 +215,7 @@ def invert_information(model: Model, information: Floats, held: Floats | None = 
 
     inverse = _symmetric_inverse(information)
     if not free.all():
-        inverse, compact = np.zeros((model.size,) * 2), inverse
+        inverse, compact = np.zeros((len(free),) * 2), inverse
         inverse[np.ix_(free, free)] = compact
     return _project(model, inverse) if tied else inverse
 
@@ -248,7 +227,7 @@ def full_covariance(
     point, model = maximum.expectation.point, maximum.expectation.point.model
     covariance, naive, effective = inverse_information(maximum, scores, progress), None, None
     if scores:
-        meat = scores.cross_product()
+        covariance, meat = np.asarray(covariance), scores.cross_product()
         maximum.prior.information(point.item_values).scaled(model.times_counted).add_to(meat)
         for span, own in zip(model.spans, point.populations, strict=True):
             meat[span, span] += own.log_prior[2]

@@ -1,7 +1,7 @@
 """The observed information, by Louis's identity: what known θ would give, less what is missing."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,10 +15,12 @@ from ogive.engine.likelihood import Expectation, Tables
 from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.engine.person_scores import PersonScores, ScoreEntries
 from ogive.engine.polynomials import DEGREES, Polynomials
+from ogive.engine.visit_part import VisitBatch
 from ogive.inference.coefficients import Coefficients
 from ogive.inference.projections import project
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.model import Model
+from ogive.model.population.random_growth import GrowingPopulation
 
 Result = TypeVar("Result")
 Sums = TypeVar("Sums")
@@ -72,10 +74,25 @@ def _under_regression(batch: Batch) -> Floats:
     weighted = weight[:, None, None] * batch.curvature
     information = np.tensordot(moves, weighted @ moves, ([0, 1], [0, 1]))
 
+    if isinstance(own := grid.population, GrowingPopulation):
+        assert grid.row is not None
+        products = batch.curvature[:, None] @ own.covariance_moves(grid.row[batch.persons])
+        squares = np.tensordot(
+            weight[:, None, None, None] * products, products, ([0, 2, 3], [0, 3, 2])
+        )
+        information[-len(squares) :, -len(squares) :] -= squares / 2
+        return information
     pairs = slice(axes, axes + axes**2)
     squares = np.einsum("nij,nkl->ikjl", weighted, batch.curvature, optimize=True)
     information[pairs, pairs] -= squares.reshape(axes**2, -1) / 2
     return information
+
+
+def _with_curvature(batch: Batch) -> Batch:
+    if not isinstance(batch, VisitBatch):
+        return batch
+    own = {field.name: getattr(batch, field.name) for field in fields(Batch)}
+    return replace(Batch(**own), curvature=batch.whole_curvature())
 
 
 class Share:
@@ -112,7 +129,7 @@ class Share:
         """Batches of at most `size` persons, with their answers' scores."""
         band, degrees = self._band if with_band else np.empty((0, 0, LANES)), self._degrees
         for block in self._blocks:
-            for batch in self.part.batches(block, self._table, True, size):
+            for batch in map(_with_curvature, self.part.batches(block, self._table, True, size)):
                 polynomials = batch.polynomials(min(degrees + 1, DEGREES))
                 coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
                 yield batch, polynomials, coefficients

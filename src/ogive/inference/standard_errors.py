@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from ogive.data.responses import Responses
 from ogive.inference.differences import Maximum
 from ogive.inference.freedom import Freedom
-from ogive.inference.full_covariance import ParameterCovariance, full_covariance, uses_outer_product
+from ogive.inference.full_covariance import (
+    ParameterCovariance,
+    dense_size,
+    full_covariance,
+    uses_outer_product,
+)
 from ogive.inference.leverage import cluster_leverage
 from ogive.inference.low_rank_covariance import low_rank_covariance
 from ogive.inference.strata import design_freedom
@@ -34,9 +39,8 @@ def standard_errors(
     sandwich = sandwich or needs_sandwich(responses)
     filled = min(responses.answer_count / responses.person_count / len(responses.items), 1)
     # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
-    whole = model.size <= MOST_FOR_FULL_MATRIX and (
-        sandwich or model.size * filled <= _MOST_FOR_EACH_PERSON
-    )
+    size = dense_size(maximum, sandwich)
+    whole = size <= MOST_FOR_FULL_MATRIX and (sandwich or size * filled <= _MOST_FOR_EACH_PERSON)
     whole |= model.sites.are_many or not (model.sites.are_axes and model.items.is_linear)
     whole |= bool(responses.schools) or model.has_end_class
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)

@@ -1,5 +1,6 @@
 """The sandwich's meat: weighted scores, summed within each independent sampling unit."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,11 @@ MOST_DENSE_VALUES = 1 << 26
 _DENSE_SHARE = 0.05  # of a matrix that is filled, above which BLAS is quicker
 
 
+def units_are_persons(responses: Responses) -> bool:
+    """Then a unit's row has only that person's own entries."""
+    return responses.cluster is None and responses.stratum is None and not responses.replicates
+
+
 class UnitScores:
     """A matrix (units, parameters), where a unit is a replicate, a cluster or else a person.
 
@@ -30,9 +36,11 @@ class UnitScores:
         workers: Workers = ALONE,
         keeps_rows: bool = True,
         rescale: Callable[[Floats], Floats] | None = None,
+        entries: float = math.inf,
     ) -> None:
         """Unless it `keeps_rows`, only `cross_product` may be used, and each person's entries must
-        come in one call of `add`. `rescale` takes the bias out of the clusters' scores."""
+        come in one call of `add`. `rescale` takes the bias out of the clusters' scores. `entries`
+        is how many there will be, on all shards."""
         cluster, self._workers = responses.cluster, workers
         self._unit = np.arange(len(responses.persons)) if cluster is None else cluster
         self.units = responses.person_count if cluster is None else responses.cluster_count
@@ -46,6 +54,8 @@ class UnitScores:
         folds = not (keeps_rows or self._spans_shards or self._strata)
         self._product = np.zeros((parameters, parameters)) if folds else None
         small = not folds and self.units * parameters <= MOST_DENSE_VALUES
+        if units_are_persons(responses) and entries < _DENSE_SHARE * self.units * parameters:
+            small = False
         self._dense = np.zeros(self._shape) if small else None
         self._entries: list[ScoreEntries] = []
         self._rescale = rescale

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -92,7 +93,8 @@ class BlockMatrix:
             dense[: len(left), : len(left)] += left @ right.T
 
     @staticmethod
-    def diagonal_of(blocks: list[ItemBlock], dense: Floats) -> "BlockMatrix":
+    def diagonal_of(blocks: list[ItemBlock], dense: Any) -> "BlockMatrix":
+        """Of anything that arrays of rows and columns can index."""
         return BlockMatrix(
             blocks, [dense[k.index[:, :, None], k.index[:, None, :]] for k in blocks]
         )

@@ -6,9 +6,11 @@ A pair's tables are summed over the groups and waves in which it was answered.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from ogive.arrays import Floats, Ints
+from ogive.compute.jit import kernel
 from ogive.diagnostics.overall.nodes import DEGREES, Integration
 from ogive.diagnostics.overall.variables import Variables, answered_slots
 from ogive.scoring.posteriors import Sample
@@ -67,17 +69,29 @@ def pair_tests(sample: Sample, pairs: Ints) -> PairTests:
 
 
 def _counts(variables: Variables, pairs: Ints, most: int) -> Floats:
-    """(P, K, K), from a bit for each person in each category."""
-    answers = variables.answers
-    bits = np.zeros((len(answers), most, -(-answers.shape[1] // 64)), np.uint64)
-    for category in range(most):
-        packed = np.packbits(answers == category, axis=1)
-        bits.view(np.uint8)[:, category, : packed.shape[1]] = packed
+    """(P, K, K) in one wave, from a bit for each person in each category."""
+    design, responses = variables.design, variables.design.responses
+    records = design.record_of[design.group_persons[variables.group], variables.wave[0]]
+    row = np.full(len(design.used), -1)
+    row[variables.item] = np.arange(len(variables))
+    bits = np.zeros((len(variables), most, -(-len(records) // 64)), np.uint64)
+    _set_bits(records, responses.start, responses.item, responses.category, row, bits)
     chunks = np.array_split(
         pairs, 1 + pairs.shape[1] * most * bits[0].size // _CHUNK_VALUES, axis=1
     )
     both = (bits[one, :, None] & bits[other, None] for one, other in chunks)
     return np.concatenate([np.bitwise_count(own).sum(axis=3, dtype=np.int32) for own in both])
+
+
+@kernel
+def _set_bits(
+    records: Ints, start: Ints, item: Ints, category: Ints, row: Ints, bits: NDArray[np.uint64]
+) -> None:
+    for person, record in enumerate(records):
+        bit = np.uint64(1) << np.uint64(person % 64)
+        for answer in range(start[record], start[record + 1] if record >= 0 else 0):
+            if row[item[answer]] >= 0:
+                bits[row[item[answer]], category[answer], person // 64] |= bit
 
 
 def _shares(variables: Variables, pairs: Ints, most: int, integration: Integration) -> Floats:

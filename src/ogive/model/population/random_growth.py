@@ -182,6 +182,17 @@ class GrowingPopulation(Population):
         covariance = self.family.on_axes(self.growth, self.padded_residual, times)
         return np.asarray(covariance / np.outer(self.sd, self.sd))
 
+    def covariance_moves(self, rows: Ints) -> Floats:
+        """(n, 5S², T, T) of standard priors, in each entry of the growth and then the residual."""
+        count = len(self.residual)
+        growth, residual = np.hsplit(np.eye(5 * count**2), [4 * count**2])
+        growth, residual = (
+            growth.reshape(-1, 2 * count, 2 * count),
+            residual.reshape(-1, count, count),
+        )
+        moves = self.family.on_axes(growth, residual, self.family.visits.times[rows][:, None])
+        return np.asarray(moves / np.outer(self.sd, self.sd))
+
     @cached_property
     def correlation(self) -> Floats:
         """What a typical posterior takes for it: the prior at the mean times, in standard units."""

@@ -49,7 +49,7 @@ class Unstructured:
         tangent = gradient.copy()
         for row in self._unit_rows:
             tangent[row, row] -= gradient[row] @ factor @ factor[row]  # the Lagrange multiplier
-        return np.asarray(2 * tangent[np.ix_(self._row, self._row)] * (direction @ direction.T))
+        return np.asarray(2 * tangent[self._row][:, self._row] * (direction @ direction.T))
 
     def _factor(self, parameters: Floats) -> tuple[Floats, Floats]:
         """F, and for each parameter the derivative (size, T) of the row that it moves."""
