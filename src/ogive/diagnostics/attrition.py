@@ -99,7 +99,7 @@ class Attrition:
             if gone.any():
                 share, influence = self._mean(group, np.c_[gone, theta], last >= 0)
                 covariance, count = self._covariance(group, influence), gone.shape[1]
-                weights = effects.weights[:, axes]
+                weights = effects.weights[:, axes].toarray()
                 falls = weights * effects.unit[:, None]
                 by_share, by_theta = np.hsplit(falls @ covariance[:count], 2)
                 moments = (by_share * falls).sum(axis=1), (by_theta * weights).sum(axis=1)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.remarks import NotApplicable
@@ -30,7 +31,8 @@ class Values:
 @dataclass(frozen=True, eq=False)
 class Effects:
     keys: pl.DataFrame  # `other_group` is empty for growth; real time adds the two times
-    weights: Floats  # (effects, axes)
+    weights: csr_array  # (effects, axes)
+    axes: Ints  # (effects, 4) those of the group's two waves, and then the other group's
     scale: Ints
     unit: Floats  # the reference's first SD on that scale
     is_headline: Flags  # it runs from the first wave to the last
@@ -48,17 +50,20 @@ class Effects:
         """The estimates must have the same axes."""
         mean = np.concatenate([group.mean for group in estimates.groups])
         if estimates.covariance is None:
-            return Values(self.weights @ mean, np.full(len(self.weights), np.nan), refitted)
+            return Values(self.weights @ mean, np.full(len(self.axes), np.nan), refitted)
         kinds = [
             k for own in estimates.groups for k, count in own.rows.items() for _ in range(count)
         ]
-        rows = np.flatnonzero(np.array(kinds) == "mean")
-        variance = self.variances(estimates.covariance.groups[np.ix_(rows, rows)])
+        rows = np.flatnonzero(np.array(kinds) == "mean")[self.axes]
+        covariance, signs = estimates.covariance.groups, _signs(self.is_contrast)
+        among = covariance[rows[:, :, None], rows[:, None]]
+        variance = np.einsum("ei,eij,ej->e", signs, among, signs).clip(0)
         error = np.where(np.isnan(self.degrees), np.nan, np.sqrt(variance))
         return Values(self.weights @ mean, error, refitted)
 
-    def variances(self, of_means: Floats) -> Floats:
-        return np.asarray(((self.weights @ of_means) * self.weights).sum(axis=1).clip(0))
+
+def _signs(is_contrast: Flags) -> Floats:
+    return np.where(is_contrast[:, None], [-1.0, 1.0, 1.0, -1.0], [-1.0, 1.0, 0.0, 0.0])
 
 
 def effects_of(analysis: Analysis) -> Effects:
@@ -74,18 +79,18 @@ def effects_of(analysis: Analysis) -> Effects:
     keys = shown.select(*KEYS, "^(from|to)_time$")
     labels = zip(*axis_labels(design, np.arange(len(design.axis_group))), strict=True)
     axis = {label: at for at, label in enumerate(labels)}
-    weights, ends = np.zeros((len(keys), len(axis))), np.zeros((len(keys), 2), int)
+    ends = np.zeros((len(keys), 4), int)
     for row, (group, other, scale, *waves) in enumerate(keys.select(KEYS).rows()):
-        ends[row] = [axis[group, scale, wave] for wave in waves]
-        weights[row, ends[row]] = -1, 1
-        if other is not None:
-            weights[row, [axis[other, scale, wave] for wave in waves]] = 1, -1
+        both = group, group if other is None else other
+        ends[row] = [axis[own, scale, wave] for own in both for wave in waves]
+    signs, effect = _signs(keys["other_group"].is_not_null().to_numpy()), np.arange(len(keys))
+    weights = csr_array((signs.ravel(), (effect.repeat(4), ends.ravel())), (len(keys), len(axis)))
     span = pl.col("span") == pl.col("span").max().over(KEYS[:3])
     is_headline = keys.with_columns(span=ends[:, 1] - ends[:, 0]).select(span)["span"].to_numpy()
     scale = design.axis_dimension[ends[:, 0]]
     unit = np.sqrt(np.fmax(tables.yardstick(scale).values, 1e-9))
     degrees = shown["df"].to_numpy() if "df" in shown else np.full(len(keys), np.inf)
-    effects = Effects(keys, weights, scale, unit, is_headline, degrees)
+    effects = Effects(keys, weights, ends, scale, unit, is_headline, degrees)
     return effects.where(~(design.specific_axes[ends[:, 0]] & (analysis.options.method == "ml")))
 
 

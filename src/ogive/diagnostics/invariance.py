@@ -18,18 +18,17 @@ from ogive.diagnostics.dif_sizes import Departure, DifSizes
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.efficient_scores import (
     EfficientScore,
-    ItemContrasts,
-    RemainingLink,
-    inverse,
-    item_contrasts,
-    link_directions,
-    link_information,
+    Moves,
+    efficient_scores,
+    moves_on_release,
     own_products,
 )
-from ogive.diagnostics.majority import Majority, is_bearable
+from ogive.diagnostics.item_contrasts import ItemContrasts, item_contrasts
+from ogive.diagnostics.link import Link
+from ogive.diagnostics.majority import Majority
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.score_test import ScoreTest, score_test
-from ogive.diagnostics.slot_scores import SlotScores
+from ogive.diagnostics.slot_scores import TOO_LARGE, SlotScores
 from ogive.model.design import Design
 from ogive.model.identification import Identification
 from ogive.model.model import Point
@@ -98,12 +97,14 @@ class Invariance:
         self, point: Point, scores: SlotScores, identification: Identification, role: str
     ) -> None:
         """`role` is wave, group or form."""
+        if role == "group" and scores.is_large:  # a test costs the cube of its layers
+            raise NotApplicable(TOO_LARGE)
         self._point, self._scores, self._role = point, scores, role
         self._reference = identification.reference
         design = self._design = point.model.design
         self._layers = _axis_layers(design, role)
         free = ~np.c_[identification.zero_mean, identification.unit_sd].ravel()
-        self._ranks = len(free) + point.model.items.shared.shape[1]
+        ranks = len(free) + point.model.items.shared.shape[1]
         self._items = [
             item_contrasts(point, scores, item, self._layers, free)
             for item in np.flatnonzero(design.used).tolist()
@@ -119,6 +120,7 @@ class Invariance:
         if not self._tested:
             layers = "groups" if role == "group" else "waves"
             raise NotApplicable(f"No item has enough varied answers in two {layers}.")
+        self._link = Link(scores, self._items, len(design.axis_group), ranks)
         self._products = own_products(scores, self._tested)
 
     @property
@@ -147,11 +149,8 @@ class Invariance:
         return found
 
     def _round(self, released: frozenset[int]) -> Round:
-        link = RemainingLink(self._scores, self._items, released, self._ranks)
-        verdicts = [
-            self._verdict(each, link.efficient_score(each, products))
-            for each, products in zip(self._tested, self._products, strict=True)
-        ]
+        found = efficient_scores(self._link, released, self._tested, self._products)
+        verdicts = list(map(self._verdict, self._tested, found))
         tests = list(zip(*(verdict.tests for verdict in verdicts), strict=True))
         p = np.array([[t.p if t else np.nan for t in row] for row in tests])
         gaps = np.array([[t.largest_gap() if t else [np.nan] * 4 for t in row] for row in tests])
@@ -190,11 +189,10 @@ class Invariance:
         numbered = design.axis_dimension * (layer.max() + 1) + layer
         slots = {each.item: self._scores.slots[each.item] for each in self._items}
         joined = {item: np.unique(numbered[design.slot_axis[own]]) for item, own in slots.items()}
-        return Majority(self._items, self._ranks, joined)
+        return Majority(self._link, joined)
 
     def leaves_majority(self, items: Collection[int]) -> bool:
-        costs = [self._majority.cost(each) for each in self._tested if each.item in items]
-        return not costs or is_bearable(np.sum(costs, axis=0))
+        return self._majority.bears([each.item for each in self._tested if each.item in items])
 
     @pooling_property
     def purified(self) -> Round:
@@ -213,13 +211,10 @@ class Invariance:
         return self.leaves_majority([each.item for each in found.flagged()])
 
     def _purify(self, first: ItemContrasts | None) -> Round:
-        latest, released, spent = self.as_fitted, set[int](), np.zeros(())
+        latest, released = self.as_fitted, set[int]()
         for _ in range(min(_MOST_ROUNDS, _MOST_TESTS // len(self._tested))):
             for each in [first] if first and not released else latest.flagged():
-                if each.item not in released and is_bearable(
-                    cost := spent + self._majority.cost(each)
-                ):
-                    spent = cost
+                if each.item not in released and self._majority.bears([*released, each.item]):
                     released.add(each.item)
                 if len(released - latest.released) > len(self._tested) // 25:
                     break
@@ -235,18 +230,8 @@ class Invariance:
         flags = self.purified.flags[1::2].sum(axis=0)
         return {each.item for each in compress(self._tested, flags)}
 
-    def moves(self, released: Collection[int]) -> tuple[Floats, Floats, Floats]:
-        """How the axes' means move, in one Newton step, if these items are released: the move, its
-        covariance, and a projection on the directions that the link no longer determines."""
-        scores, means = self._scores, slice(0, 2 * len(self._design.axis_group), 2)
-        steps, seen = [], []
-        for items in (released, ()):
-            information = link_information(self._items, items, self._ranks)
-            directions = link_directions(scores, self._items, items, self._ranks)
-            steps.append(directions @ inverse(information)[:, means])
-            seen.append((information @ inverse(information))[means, means])
-        units = scores.units @ (step := steps[0] - steps[1])
-        return scores.total @ step, scores.over_units(units.T @ units), seen[1] - seen[0]
+    def moves(self, released: Collection[int]) -> Moves:
+        return moves_on_release(self._link, released, len(self._design.axis_group))
 
     def sizes(self, sample: Sample) -> DifSizes:
         """Like the two tables below, it is for the roles wave and group."""

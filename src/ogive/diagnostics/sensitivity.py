@@ -109,10 +109,10 @@ class Sensitivity:
             return self._determined(self._refitted(items) or unknown)
         if len(items) == 1:
             return self.alone[items[0]]
-        move, covariance, lost = self.test.moves(items)
-        is_lost = self.effects.variances(lost) > 1e-6
-        weights = self.effects.weights * np.where(is_lost, np.nan, 1.0)[:, None]
-        found = self._determined(self._moved(weights @ move, weights, covariance))
+        moves, weights = self.test.moves(items), self.effects.weights
+        after, before = (((weights @ own) ** 2).sum(axis=1) for own in moves.unseen)
+        factor = weights @ moves.factor * np.where(after - before > 1e-6, np.nan, 1.0)[:, None]
+        found = self._determined(self._moved(factor @ moves.sums, factor, moves.covariance))
         if self._affordable and self._size(found) > _LARGE_MOVE:
             return self._determined(self._refitted(items) or unknown)
         return found

@@ -16,13 +16,14 @@ from ogive.engine.answer_scores import answer_scores
 from ogive.engine.likelihood import Expectation
 from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.engine.person_scores import ScoreEntries
-from ogive.inference.unit_scores import UnitScores
+from ogive.inference.unit_scores import UnitScores, units_are_persons
 from ogive.model.design import Design
 from ogive.model.model import Model
 
 _MOST_VALUES = 200_000_000
 _MATRICES_PER_ITEM = 10
 _BATCH_ANSWERS = 1 << 15
+TOO_LARGE = "The tests would need too much memory. Fit fewer groups or waves."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class SlotScores:
     degrees_of_freedom: int
     centred: bool  # the rows are deviations already, as replicates are
     over_units: Callable[[Any], Any]  # completes sums over the rows of `units`, on all shards
+    is_large: bool  # too large for a matrix over each item's columns, or over the link's ranks
     joint: list[Floats] | None = None  # for each item, where information ties its slots together
 
 
@@ -62,11 +64,12 @@ class SlotColumns:
         bounds = np.searchsorted(design.slot_item[order], np.arange(len(design.used) + 1))
         values = (
             2 * len(design.axis_group) * max(self.size, design.responses.person_count),  # the link
-            int(self.width @ design.answered),  # the persons' scores
             _MATRICES_PER_ITEM * int((np.diff(edges[bounds]) ** 2).sum()),
         )
-        if max(values) > _MOST_VALUES:
-            raise NotApplicable("The tests would need too much memory. Fit fewer groups or waves.")
+        self.entries, self._is_large = int(self.width @ design.answered), max(values) > _MOST_VALUES
+        stays_sparse = model.sites.are_axes and units_are_persons(design.responses)
+        if self.entries > _MOST_VALUES or (self._is_large and not stays_sparse):
+            raise NotApplicable(TOO_LARGE)
         self.slots: list[Ints] = np.split(order, bounds[1:-1])
         self.columns = list(map(slice, edges[bounds[:-1]], edges[bounds[1:]]))
 
@@ -87,6 +90,7 @@ class SlotColumns:
             units.degrees_of_freedom,
             units.is_centred,
             units.over_units,
+            self._is_large,
         )
 
 
@@ -114,7 +118,9 @@ def slot_scores(expectation: Expectation) -> SlotScores:
             found.append(ScoreEntries(person, place[own.column], own.value * weight))
         return found
 
-    units = UnitScores(design.responses, layout.size, tables.likelihood.workers)
+    units = UnitScores(
+        design.responses, layout.size, tables.likelihood.workers, entries=layout.entries
+    )
     for found in tables.likelihood.workers.map(entries, tables.blocks):
         units.add(found)
     return layout.scores(total, information, units)

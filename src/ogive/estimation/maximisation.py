@@ -11,9 +11,9 @@ from ogive.engine.likelihood import MarginalLikelihood
 from ogive.errors import InputError, listing
 from ogive.estimation.direction import upright
 from ogive.estimation.estimates import Convergence
+from ogive.estimation.group_steps import climb_by_groups
 from ogive.estimation.job import Job
-from ogive.estimation.objective import Objective, Reparameterised
-from ogive.estimation.optimiser import climb
+from ogive.estimation.objective import Objective
 from ogive.estimation.random_items import Renewal
 from ogive.estimation.slope_signs import with_signs
 from ogive.model.item_distribution import ItemDistribution, item_distribution
@@ -36,7 +36,7 @@ Slopes = Literal["equal", "fitted", "kept alike"]
 
 
 def quasi_newton(position: Objective) -> Iterator[tuple[Objective, float]]:
-    return ((restated.inner, distance) for restated, distance in climb(Reparameterised(position)))
+    return climb_by_groups(position)
 
 
 def maximise(

@@ -22,14 +22,17 @@ class Reparameterisation:
         self._own, self._groups = slice(self._items.size), slice(self._items.size, None)
         self._stretch, self._shift = _restatement(point)
         self._slope = point.values[self._items.slope]
-        # Of each axis's mean and variance in the groups' parameters.
-        self._moments = np.zeros((2, len(point.mean), point.model.size - self._items.size))
+        # Of each axis's mean and variance in its group's parameters, and where those lie.
+        widest = max(family.size for family in point.model.families)
+        self._moments = np.zeros((2, len(point.mean), widest))
+        self._columns = np.zeros(self._moments.shape[1:], int)
         places = zip(point.model.design.group_axes, point.model.spans, strict=True)
         for population, (axes, span) in zip(point.populations, places, strict=True):
             own = np.arange(len(population.mean))
-            columns = slice(span.start - self._items.size, span.stop - self._items.size)
+            columns = np.arange(span.start, span.stop)
             rows = np.array([own, len(own) * (1 + own) + own])
-            self._moments[:, axes, columns] = population.jacobian[rows]
+            self._moments[:, axes, : len(columns)] = population.jacobian[rows]
+            self._columns[axes, : len(columns)] = columns
 
     def coordinates(self) -> Floats:
         values = self._point.values
@@ -47,7 +50,7 @@ class Reparameterisation:
     def step(self, step: Floats) -> Floats:
         """From a small step in the parameters to one in the coordinates."""
         items, respondents = self._items, self._point.model.respondents
-        mean, variance = self._moments @ step[self._groups]
+        mean, variance = (self._moments * step[self._columns]).sum(axis=2)
         centre = respondents.average(mean)[items.item] * items.shifts
         spread = respondents.average(variance, EVEN_SHARE)[items.item] / (2 * self._stretch)
         own = self._stretch * step[self._own] + self._shift * step[items.slope]
@@ -78,8 +81,12 @@ class Reparameterisation:
             np.bincount(items.item, pull * share, len(items.block_of)).astype(np.float64)
             for share in (items.shifts, items.stretches / (2 * self._stretch))
         )
-        by_mean = respondents.transposed(centre) @ self._moments[0]
-        return np.asarray(by_mean + respondents.transposed(variance, EVEN_SHARE) @ self._moments[1])
+        by_axis = np.array(
+            [respondents.transposed(centre), respondents.transposed(variance, EVEN_SHARE)]
+        )
+        terms = (by_axis[:, :, None] * self._moments).sum(axis=0)
+        whole = np.bincount(self._columns.ravel(), terms.ravel(), self._point.model.size)
+        return np.asarray(whole[self._groups], float)
 
 
 def _restatement(point: Point) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.sparse import block_diag, csr_array
 
 from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
@@ -130,7 +130,7 @@ def report_estimates(
     return replace(
         estimates,
         covariance=delta_method(
-            point, errors.parameters, block_diag(*jacobians), covariates, errors.freedom
+            point, errors.parameters, csr_array(block_diag(jacobians)), covariates, errors.freedom
         ),
         se_method=errors.method,
         degrees_of_freedom=min([errors.degrees_of_freedom, *between_freedom(job.design).tolist()]),

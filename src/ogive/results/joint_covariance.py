@@ -8,10 +8,12 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from ogive.arrays import Floats, Ints
 from ogive.errors import InputError, listing
 from ogive.inference.delta_method import MOST_FOR_WHOLE, SamplingCovariance
+from ogive.inference.group_covariance import Covariance, carried
 from ogive.results.population_tables import Linearised, PopulationTables
 
 MOST_SAVED = 1000  # parameters in one block, which then takes 5 MB
@@ -103,22 +105,32 @@ class LazyCovariance:
     def bounded(self) -> JointCovariance:
         """Packed, with no block above MOST_SAVED: whole, or else within each item and among the
         populations, or else within each group, or else the variances."""
-        found = self.whole if len(self._free) <= MOST_SAVED else self._arranged(None)
+        by_group = (self._free["kind"] != "item").sum() > MOST_SAVED
+        found = self.whole if len(self._free) <= MOST_SAVED else self._arranged(None, by_group)
         block, group = found.block, self._free["group"].rank("dense").fill_null(0).to_numpy()
         for finer in (group.astype(int), np.arange(len(block))):
             is_large = np.bincount(block)[block] > MOST_SAVED
             block = np.where(is_large, block.max(initial=0) + 1 + finer, block)
         return found.within(np.unique(block, return_inverse=True)[1])
 
-    def _arranged(self, whole: Callable[[], Floats] | None) -> JointCovariance:
+    def _arranged(
+        self, whole: Callable[[], Floats] | None, by_group: bool = False
+    ) -> JointCovariance:
         items, free = self.sampling.items, self._free
         names = [(at, name) for k in items for at in k.items.tolist() for name in k.names]
         first, quantities = len(names), self.population.parameters()
-        if whole:
-            matrices = [_carried(whole(), first, quantities)[None]]
+        covariance = _carried(
+            whole() if whole else self.sampling.groups, first * bool(whole), quantities
+        )
+        place = np.arange(len(covariance))  # of each quantity among the groups' rows below
+        if by_group:
+            own = free.filter(pl.col("kind") != "item").group_by("group", maintain_order=True)
+            runs = [each["position"].to_numpy() for _, each in own]
+            place[np.concatenate(runs)] = np.arange(sum(map(len, runs)))
+            matrices = [covariance[np.ix_(run, run)][None] for run in runs]
         else:
-            groups = _carried(self.sampling.groups, 0, quantities)
-            matrices = [*(k.values for k in items), groups[None]]
+            matrices = [np.asarray(covariance)[None]]
+        matrices = matrices if whole else [*(k.values for k in items), *matrices]
         # For each row of those matrices: its block, where it begins, and its place in the block.
         sizes = np.concatenate([np.full(len(m), m.shape[1]) for m in matrices])
         block = np.arange(len(sizes)).repeat(sizes)
@@ -127,23 +139,21 @@ class LazyCovariance:
 
         row_of = {name: row for row, name in enumerate(names)}
         rows = [
-            row_of[at, "b1" if name == "b" else name] if kind == "item" else first + at
+            row_of[at, "b1" if name == "b" else name] if kind == "item" else first + place[at]
             for kind, name, at in free.select("kind", "name", "position").rows()
         ]
         values = np.concatenate(matrices, axis=None)
         return JointCovariance(block[rows], row[rows], column[rows], values)
 
 
-def _carried(matrix: Floats, first: int, quantities: list[Linearised]) -> Floats:
+def _carried(matrix: Covariance, first: int, quantities: list[Linearised]) -> Covariance:
     """The covariance with the groups' rows, from `first` on, turned into those quantities."""
-    for _ in range(2):
-        groups = matrix[first:]
-        rows = [
-            sum(groups[at] * np.reshape(slope, (-1, 1)) for at, slope in each.terms)
-            for each in quantities
-        ]
-        matrix = np.vstack([matrix[:first], *rows]).T
-    return matrix
+    entries, count = [np.broadcast_arrays(1.0, np.arange(first), np.arange(first))], first
+    for each in quantities:
+        rows = np.arange(count, count := count + len(each.values))
+        entries += [np.broadcast_arrays(slope, rows, first + at) for at, slope in each.terms]
+    slopes, *places = map(np.concatenate, zip(*entries, strict=True))
+    return carried(matrix, sparse.csr_array((slopes, tuple(places)), (count, len(matrix))))
 
 
 def covariance_table(
