@@ -11,12 +11,14 @@ import numpy as np
 
 from ogive.estimation.objective import Objective
 from ogive.estimation.preconditioner import item_covariance, observed_in_items
+from ogive.inference.full_covariance import ParameterCovariance
+from ogive.inference.standard_errors import needs_sandwich
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_distribution import ItemDistribution
 from ogive.model.item_prior import ItemPrior
 from ogive.model.item_spreads import with_spreads
 from ogive.model.item_strata import taper
-from ogive.model.item_uncertainty import RandomItems
+from ogive.model.item_uncertainty import RandomItems, Shrinkage
 
 _MOST_ROUNDS, _MOST_STEPS = 10, 4
 _LONGEST, _SETTLED = 1.0, 0.15  # changes in the log of a variance, over a round
@@ -96,6 +98,24 @@ def random_items(position: Objective) -> RandomItems | None:
     absent = 1 - np.bincount(design.slot_item, shares, len(design.used))
     rows = np.vstack([point.uncertainty.values, absent]).T.tolist()
     return RandomItems(tuple(map(tuple, rows)), float(distribution.shrinkage))
+
+
+def shrinkage(position: Objective, covariance: ParameterCovariance) -> Shrinkage | None:
+    """Only where features are to explain the items that were drawn."""
+    point, distribution = position.expectation.point, position.prior.distribution
+    responses = point.model.design.responses
+    if not (distribution and responses.features):
+        return None
+    sampled = distribution.location_variances(point, covariance.items, covariance.among_items)
+    # How far an item is shrunk depends on the information, whatever a sandwich says of its error.
+    if covariance.naive is not None:
+        blocks = BlockMatrix.diagonal_of(point.model.items.blocks, covariance.naive)
+        covariance = replace(covariance, items=blocks, whole=covariance.naive)
+    elif needs_sandwich(responses):
+        whole = position.covariance_given_scores()[0]
+        covariance = replace(covariance, items=whole.diagonal(), low_rank=whole)
+    posterior = distribution.location_variances(point, covariance.items, covariance.among_items)
+    return distribution.location_shrinkage(point, posterior, sampled)
 
 
 def averaged_over_fits(each: list[RandomItems | None]) -> RandomItems | None:

@@ -2,10 +2,11 @@
 
 An item's features are its slope, its location, the contrasts of its steps and its other parameters.
 Each is normal around the mean of its stratum: the slope on a log scale, and the location with any
-trends of the design. The means are read off the items at every evaluation, so that no shift or
-stretch of θ changes the density: the persons alone set the scale.
+trends of the design and any terms of --item-regress. The means are read off the items at every
+evaluation, so that no shift or stretch of θ changes the density: the persons alone set the scale.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -17,9 +18,10 @@ from scipy.sparse import csr_array, diags_array, hstack
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.threads import Workers
 from ogive.model.block_matrix import BlockMatrix
+from ogive.model.item_features import feature_trends
 from ogive.model.item_strata import item_strata, numbered, taper
 from ogive.model.item_trends import item_trends
-from ogive.model.item_uncertainty import ItemUncertainty
+from ogive.model.item_uncertainty import ItemUncertainty, Shrinkage
 from ogive.model.model import Model, Point
 from ogive.model.stated_prior import StatedPrior
 
@@ -28,6 +30,7 @@ TYPICAL_SD = np.array([0.3, 1.5, 0.7, 0.4, 0.5, 0.7, 0.5])
 OUTLIER_SD = 1.0  # of a slope, as a share of the mean
 _NEAR_ZERO = 0.1  # of the mean slope. Below it the log turns linear, so that a slope can cross 0
 _MEAN_RANGE = 0.3, 4.0  # of slopes, for each SD of θ. Beyond it a prior holds the mean back
+_LEAST_SEEN = 0.02  # the answers' share of a location's precision
 MOST_VARIANCE, MOST_STRETCH = 4.0, 0.25  # of a predictor at its pivot, and of log a
 
 
@@ -191,6 +194,38 @@ class ItemDistribution:
         rise = by_base * (self.basis @ found.means)[self._base]
         return Departures(found.values / seen, variance / seen, seen, found.ratio, rise)
 
+    def location_variances(
+        self, point: Point, blocks: BlockMatrix, times: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Of the locations' residuals, from the covariance of the engine's parameters: each item's
+        block, and the whole as a product. The error that the means share is no part of them."""
+        found, (slope, location) = self._residuals(point.item_values), self._pairs.T
+        by_location, by_slope, by_mean, by_mean_slope = found.first[:, location, None]
+        matrices = blocks.between(self._features.transposed).matrices
+        paired, own = np.concatenate([m[:, :2, :2] for m in matrices]), np.c_[by_slope, by_location]
+        of_slopes, basis = (self.basis[rows].toarray() for rows in (slope, location))
+        with_means = self._features @ times(self._features.transposed @ self._to_means.T.toarray())
+        by_means = by_mean * basis + by_mean_slope * of_slopes
+        shared = 2 * (by_slope * with_means[slope] + by_location * with_means[location])
+        shared += by_means @ (self._to_means @ with_means)
+        variance = np.einsum("ni,nij,nj->n", own, paired, own) + (shared * by_means).sum(axis=1)
+        basis = basis[:, basis.any(axis=0)]
+        variance /= (1 - (basis**2 / (basis**2).sum(axis=0)).sum(axis=1)).clip(0.05)
+        return np.asarray(variance * self.model.items.moves[location])
+
+    def location_shrinkage(self, point: Point, posterior: Floats, sampled: Floats) -> Shrinkage:
+        """From `location_variances` under the information, and under any sandwich."""
+        location = self._pairs[:, 1]
+        item, precision = self.model.items.item[location], self._precision[location]
+        seen = (1 - posterior * precision).clip(_LEAST_SEEN)
+        residual = self.sign[item] * self._residuals(point.item_values).values[location]
+        basis = self.basis[location].toarray()
+        basis = basis[:, basis.any(axis=0)]
+        rows = np.zeros((len(self.sign), 3 + basis.shape[1]))
+        rows[item] = np.c_[residual, precision, posterior / seen, basis]
+        excess = precision @ (sampled - posterior) / (precision @ (posterior * seen) + 1e-100)
+        return Shrinkage(rows[:, 0], rows[:, 1], rows[:, 2], rows[:, 3:], float(1 + excess))
+
     def at(self, point: Point) -> Self:
         """With the directions of the items that stand alone, and the unit, as they are there."""
         alone = taper(self.model.design) == 0
@@ -251,7 +286,7 @@ def item_distribution(
     place = np.arange(items.size) - items.slope
     within = np.where(kind > LOCATION, items.block_of[items.item], item_strata(design)[items.item])
     stratum, sign = numbered([place, scale, within]), np.copysign(1.0, start.slopes)
-    trends = item_trends(design, taper(design) > 0, workers)
+    trends = np.c_[item_trends(design, taper(design) > 0, workers), feature_trends(design)]
     basis = _basis(stratum, np.flatnonzero(kind == LOCATION), trends, model)
     # Any of an item's loadings on several traits may be near 0, or negative.
     is_trait = np.bincount(design.axis_dimension, ~design.specific_axes) > 0

@@ -52,6 +52,17 @@ class RandomItems:
         return ItemUncertainty(self.table[:-1], predictive)
 
 
+@dataclass(frozen=True, eq=False)
+class Shrinkage:
+    """How the items' distribution moved each item's location. Stated in predictors, like those."""
+
+    residual: Floats  # (items,) the mean intercept, less what the distribution expects
+    precision: Floats  # of the distribution; 0 for an item that stands alone
+    noise: Floats  # the residual's variance, given the item's answers alone
+    basis: Floats  # (items, K) along which the distribution's mean is free
+    design_effect: float  # the factor by which weights and clusters raise the noise
+
+
 def predictor_variance(predictor: Floats, uncertainty: Floats) -> Floats:
     """`predictor` is the mean over an item's steps, and `uncertainty` (6, points)."""
     pivot, least, stretch = uncertainty[:3]
