@@ -6,9 +6,11 @@ from typing import Any, Concatenate, ParamSpec, cast
 
 from ogive.compute.threads import start_workers
 from ogive.data.tables.frames import is_pandas
+from ogive.data.tables.role_values import with_role_columns
 from ogive.errors import InputError
 from ogive.estimation.setup import check_options
 from ogive.front import Fit
+from ogive.keywords import suggesting
 from ogive.options import Options
 from ogive.pipeline import fit_data
 from ogive.progress import progress_display
@@ -42,9 +44,11 @@ def fit(data: Any, options: Options) -> Fit:
     """Calibrate items, estimate growth and score persons.
 
     `data` is a file, a pandas, Polars or Arrow frame, or an array. It has a row per person, per
-    person and wave, or per response. The keywords are the options of `ogive fit --help`.
+    person and wave, or per response. The keywords are the options of `ogive fit --help`. One that
+    names a column also takes its values, as in group=df.gender.
     Raises InputError, naming the cause and the cure, for input that cannot be fitted.
     """
+    data, options = with_role_columns(data, options)
     check_options(options)
     with progress_display(options.progress) as progress:
         if options.scheduler is not None:
@@ -55,6 +59,7 @@ def fit(data: Any, options: Options) -> Fit:
             return Fit._of(fit_data(data, options, workers, progress))
 
 
+@suggesting
 def load(
     folder: Any,
     *,

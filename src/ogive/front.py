@@ -11,10 +11,12 @@ import polars as pl
 from ogive.compute.forks import refuse_dead_threads
 from ogive.data.responses import Responses
 from ogive.data.tables.frames import is_pandas, like_input
+from ogive.data.tables.role_values import with_role_columns
 from ogive.errors import InputError
 from ogive.findings import Finding, texts
 from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import NO_ANSWERS, FittedModel
+from ogive.results.item_regression import ITEM_REGRESSION_TABLES, NO_FEATURES, predict_difficulty
 from ogive.results.joint_covariance import covariance_table
 from ogive.results.lazy_tables import Diagnostics
 from ogive.results.person_differences import difference_table
@@ -71,6 +73,21 @@ class Fit(FittedModel):
     def regression(self) -> Any:
         """A coefficient for each term of --regress, in each group, scale and wave."""
         return self.table("regression")
+
+    @cached_property
+    def item_regression(self) -> Any:
+        """A coefficient for each term of --item-regress, on each scale. Positive is harder."""
+        return self.table("item_regression")
+
+    @cached_property
+    def item_predictions(self) -> Any:
+        """Under --item-regress: each item's difficulty, that predicted, and the residual."""
+        return self.table("item_predictions")
+
+    def predict_difficulty(self, items: Any) -> Any:
+        """From a table of new items' features: each difficulty, with a 95% prediction interval."""
+        index = items.index if is_pandas(items) else None
+        return like_input(predict_difficulty(self, items), self._answers_in_pandas(items), index)
 
     @cached_property
     def paths(self) -> Any:
@@ -226,6 +243,8 @@ class Fit(FittedModel):
             return like_rows(table, responses, self.pandas)
         if name not in self.tables and self.is_bank:
             raise InputError(f"No table {name}. {NO_ANSWERS}")
+        if name not in self.tables and name in ITEM_REGRESSION_TABLES:
+            raise InputError(NO_FEATURES)
         if name not in self.tables:
             names = ", ".join(dict.fromkeys([*self.tables, "findings", *DIAGNOSTICS]))
             cure = " It needs a fit with --cuts." * (name in CUT_TABLES)
@@ -253,6 +272,7 @@ class Fit(FittedModel):
         from ogive.scoring.draw_rows import row_per_person
         from ogive.scoring.score import score
 
+        data, options = with_role_columns(data, options)
         if options.scheduler is not None:
             from ogive.cluster.jobs import score_on_cluster
 
@@ -267,7 +287,9 @@ class Fit(FittedModel):
         """Draw θ from each person's joint posterior. The result has `table` and `pool`."""
         from ogive.scoring.score import plausible_values
 
-        draws = plausible_values(self, data, ScoreOptions(plausible=count, **options))
+        draws = plausible_values(
+            self, *with_role_columns(data, ScoreOptions(plausible=count, **options))
+        )
         return replace(draws, pandas=self._answers_in_pandas(data))
 
     def _answers_in_pandas(self, data: Any) -> bool:

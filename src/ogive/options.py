@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from ogive.data.numbers import cut_scores, mean_and_sd
-from ogive.data.options import ReadOptions, option
+from ogive.data.options import ReadOptions, model_name, option
 from ogive.errors import InputError
 
 MOST_FACTORS = 15
@@ -110,6 +110,7 @@ class Options(ClusterOptions, ReadOptions):
     warmup: int = option(250, "Cycles that each chain discards first.", "N")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", model_name(self.model))
         if self.scores not in (None, "eap", "map"):
             raise InputError(f"--scores cannot use {self.scores!r}. Use eap or map.")
         check_meaningful(self.meaningful)

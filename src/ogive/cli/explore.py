@@ -10,7 +10,7 @@ from ogive.cli.support import AnswerFiles, with_options
 from ogive.options import Options
 
 _OWN = "model rotation regress prior reference_group repeats max_iterations threads progress seed"
-_REFUSED = {"scheduler", "testlet"}
+_REFUSED = {"scheduler", "testlet", "item_regress"}
 
 
 @with_options(Options, without=set(Options.__annotations__) - set(_OWN.split()) | _REFUSED)

@@ -20,7 +20,11 @@ from ogive.cli.study import study
 from ogive.cli.support import refusing
 
 app = typer.Typer(
-    cls=Program, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=Program,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 for command in (

@@ -8,8 +8,10 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from ogive.cli.help import HelpByTask
 
-class Program(TyperGroup):
+
+class Program(HelpByTask, TyperGroup):
     def main(self, *arguments: Any, **settings: Any) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, TextIOWrapper):  # a pipe on Windows has the ANSI code page
@@ -20,7 +22,7 @@ class Program(TyperGroup):
         return super().main(*arguments, **settings)
 
 
-class FileCommand(TyperCommand):
+class FileCommand(HelpByTask, TyperCommand):
     """Expands wildcards in its arguments, which are all files, but not in its options' values."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ogive.cli.shell import FileCommand, Program
 from ogive.cli.support import refusing
 from ogive.errors import InputError
 from ogive.new_files import FileSet
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from ogive.cli.studies.running import Study
 
-study = typer.Typer(no_args_is_help=True, help="Run a paper's simulation study.")
+study = typer.Typer(cls=Program, no_args_is_help=True, help="Run a paper's simulation study.")
 
 Out = Annotated[Path, typer.Option(help="Write the tables and figures here.", metavar="FOLDER")]
 Replicas = Annotated[int, typer.Option(help="Data sets for each design.", metavar="N", min=2)]
@@ -34,7 +35,7 @@ _SHOWN = {
 }
 
 
-@study.command()
+@study.command(cls=FileCommand)
 @refusing
 def cadem(
     out: Out = Path("study"), replicas: Replicas = 50, seed: Seed = 0, threads: Threads = None
@@ -48,7 +49,7 @@ def cadem(
     typer.echo(f"Tables and figures are in {out}")
 
 
-@study.command()
+@study.command(cls=FileCommand)
 @refusing
 def pairwise(
     out: Out = Path("study"),

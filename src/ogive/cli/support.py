@@ -24,9 +24,7 @@ def with_options(declared: type, without: Collection[str] = ()) -> Callable[[Com
 
     def decorate(command: Command) -> Command:
         own = [p for p in signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        added = [
-            _parameter(field, declared) for field in fields(declared) if field.name not in without
-        ]
+        added = [_parameter(field) for field in fields(declared) if field.name not in without]
         vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *added])
         command.__annotations__ = {each.name: each.annotation for each in [*own, *added]}
         return command
@@ -34,18 +32,14 @@ def with_options(declared: type, without: Collection[str] = ()) -> Callable[[Com
     return decorate
 
 
-def _parameter(field: Field[Any], declared: type) -> Parameter:
+def _parameter(field: Field[Any]) -> Parameter:
     flag = field.name.replace("_", "-")
     kind = field.type if field.type in (bool, int, float, int | None, float | None) else str | None
-    owner = next(
-        c for c in reversed(declared.__mro__) if field.name in vars(c).get("__annotations__", {})
-    )
     option = typer.Option(
         f"--{flag}/--no-{flag}" if field.default is True else f"--{flag}",
         help=field.metadata["help"],
         metavar=field.metadata["metavar"],
         show_default=field.default is not None and kind is not bool,
-        rich_help_panel="Data" if owner.__name__ == "ReadOptions" else "Model",
     )
     annotation = Annotated[kind, option]  # type: ignore[valid-type]
     return Parameter(
@@ -67,8 +61,10 @@ def refusing(command: Command) -> Command:
 
 
 def print_csv(table: Any) -> None:
-    """A terminal sees control characters spelled out. A file or a pipe gets the labels exactly."""
+    """A terminal sees no empty key columns, and control characters spelled out. A file or a pipe
+    gets every column, and the labels exactly."""
     from ogive.data.labels import escape_formulas
+    from ogive.data.tables.printing import empty_keys
 
-    text = escape_formulas(table).write_csv()
+    text = escape_formulas(table.drop(empty_keys(table) * sys.stdout.isatty())).write_csv()
     typer.echo(printable(text) if sys.stdout.isatty() else text.encode(), nl=False)

@@ -1,9 +1,15 @@
 """The options that say how to read a table of answers. Imports nothing heavy: --help uses it."""
 # ruff: noqa: RUF009  (option() returns a dataclass field)
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from ogive.keywords import Keywords
+
+_USUAL_MODELS = {"grm": "graded", "gradedresponse": "graded", "partialcredit": "pcm",
+                 "ratingscale": "rsm", "nrm": "nominal"}  # fmt: skip
 
 
 def option(default: Any, description: str, metavar: str | None = None) -> Any:
@@ -11,8 +17,14 @@ def option(default: Any, description: str, metavar: str | None = None) -> Any:
     return field(default=default, metadata={"help": description, "metavar": metavar})
 
 
+def model_name(usual: object) -> str:
+    """Ours, for a name in any case, such as GRM, 2-PL or 3PLM."""
+    name = re.sub(r"[\s_-]|(?<=pl)m$", "", str(usual).lower())
+    return _USUAL_MODELS.get(name, name)
+
+
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions:
+class ReadOptions(Keywords):
     person: str | None = option(None, "The column that names persons.", "COLUMN")
     wave: str | None = option(None, "The column that names waves.", "COLUMN")
     item: str | None = option(None, "The column that names items, in a row per response.", "COLUMN")
@@ -47,6 +59,9 @@ class ReadOptions:
         None, "Codes that mean no answer.", "CODES"
     )
     item_table: Any = option(None, "A row per item: its model, dimension or fixed values.", "FILE")
+    item_regress: str | None = option(
+        None, "Explain difficulties by the items' features, as in 'format + words'.", "FORMULA"
+    )
     categories: str | Sequence[object] | None = option(
         None, "Every item's possible answers, lowest first.", "LABELS"
     )
