@@ -12,7 +12,7 @@ import ogive
 SOURCE = Path(ogive.__file__).parent
 # Those on one line may not import each other either.
 LAYERS = [
-    "arrays errors findings progress",
+    "arrays errors findings keywords progress",
     "compute new_files",
     "data",
     "options",

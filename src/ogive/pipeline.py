@@ -16,6 +16,7 @@ from ogive.estimation.setup import design_for, identified
 from ogive.options import Options
 from ogive.results.assembly import assemble
 from ogive.results.fitted_model import Analysis, FittedModel
+from ogive.results.item_regression import with_item_regression
 from ogive.results.reporting_scale import carried_constants, with_reporting, with_scaled_tables
 from ogive.scoring.clustered_errors import with_clustered_errors
 from ogive.scoring.completion import (
@@ -63,6 +64,6 @@ def fit_data(
     sample = fitted_sample(job, estimates)
     estimates = with_chosen_scores(options, estimates, sample)
     analysis = Analysis(options, job.design, job.identification, estimates)
-    fit = assemble(analysis, sample.calibration, workers, is_pandas(data))
+    fit = with_item_regression(assemble(analysis, sample.calibration, workers, is_pandas(data)))
     fit = with_reporting(with_clustered_errors(fit, sample), options.scale, options.cuts, carried)
     return with_scaled_tables(with_cut_scores(with_person_probabilities(fit, workers), workers))

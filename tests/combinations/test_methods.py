@@ -29,6 +29,7 @@ USES = {
     "more than 3 waves × scales": ({"waves": 4}, {}),
     "exploratory factors": ({}, {"factors": 2, "model": "2pl", "prior": "weak"}),
     "covariates": ({}, {"regress": "z"}),
+    "features of items": ({}, {"item_regress": "x", "se": True, **table(x=[1, 4, 2, 5, 3, 6])}),
     "equal baselines": ({}, {"group": "arm", "equal_baselines": "arm"}),
     "random effects of schools": ({}, {"nested": "school"}),
     "covariance structures": ({}, {"structure": "ar1"}),

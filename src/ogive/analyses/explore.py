@@ -33,6 +33,7 @@ from ogive.model.exploratory import most_factors
 from ogive.new_files import FileSet, Writer
 from ogive.options import MOST_FACTORS, Options
 from ogive.results.loading_table import SALIENT, is_salient, loading_matrix
+from ogive.results.notebook import Displayed
 from ogive.results.saved_fit import write_table
 from ogive.results.summary import account, table_cells
 from ogive.results.wording import counted, table_of
@@ -46,7 +47,7 @@ _OF_ONE_TRAIT = ("reversed_item", "weak_item", "no_common_trait")  # findings th
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Exploration:
+class Exploration(Displayed):
     """Exploratory fits with different numbers of factors, and the number to go on with."""
 
     fits: Mapping[int, Fit]

@@ -14,6 +14,7 @@ from ogive.analyses.partial_invariance import Search, search
 from ogive.compute.threads import start_workers
 from ogive.data.labels import escape_formulas
 from ogive.data.tables.frames import like_input
+from ogive.data.tables.role_values import with_role_columns
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.findings import slope_findings
 from ogive.errors import listing
@@ -22,6 +23,7 @@ from ogive.front import Fit
 from ogive.new_files import write_new
 from ogive.options import Options
 from ogive.progress import progress_display
+from ogive.results.notebook import Displayed
 from ogive.results.overall_fit import is_close, misfits, overall_fit
 from ogive.results.summary import account, table_cells
 from ogive.results.wording import main_rows
@@ -34,7 +36,7 @@ FILES = ("invariance", "partial", "released", "means")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MeasurementInvariance:
+class MeasurementInvariance(Displayed):
     """The tables are pandas frames if pandas came in."""
 
     across: str
@@ -102,7 +104,7 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
     `across` is groups, waves or both, and by default whichever the data have. `data` and the other
     keywords are those of `ogive.fit`. Every anchor is kept, whatever `drift` says.
     """
-    settings = Options(**options)
+    data, settings = with_role_columns(data, Options(**options))
     with progress_display(settings.progress) as progress, start_workers(settings.threads) as pool:
         models = Models(data, settings, across, pool, progress)
         metric, configural = models.metric, models.configural

@@ -22,6 +22,7 @@ from ogive.data.coding.testlets import with_testlets
 from ogive.data.covariates.columns import read_covariates
 from ogive.data.covariates.patterns import condition_columns
 from ogive.data.design_columns import read_design_columns
+from ogive.data.item_features import feature_columns, read_item_features
 from ogive.data.labels import split_option
 from ogive.data.limits import check_limit, within_memory
 from ogive.data.options import ReadOptions
@@ -59,7 +60,8 @@ def read_responses(
 ) -> Responses:
     """Return the scored and checked answers. `covariates` names columns to carry per record, and
     `condition` more of them, by names or globs."""
-    table = load_answers(source, options, workers, [*covariates, *split_option(condition)])
+    named = [*covariates, *split_option(condition), *feature_columns(options)]
+    table = load_answers(source, options, workers, named)
     background = condition_columns(table, condition, options, covariates)
     # What the codes of hundreds of columns mean would drown the other notes.
     labels = {name: own for name, own in table.value_labels.items() if name not in background}
@@ -98,7 +100,8 @@ def read_table(
     for_all_items = replace(options, missing=missing.bare)
     if known is None:
         missing.refuse_idle([*table.columns, *(cells.names if roles.item else ())])
-        declared = declare(cells.names, for_all_items, roles.item is None and table.one_layout)
+        in_order, features = roles.item is None and table.one_layout, feature_columns(options)
+        declared = declare(cells.names, for_all_items, in_order, features)
         declared = with_testlets(declared, cells.names, options.testlet)
     else:
         cells = _match_known(table, cells, known, options)
@@ -175,11 +178,13 @@ def read_table(
     )
     if scoring:
         return review_new_data(responses, raw, table)
+    carried += [name for name in features if roles.item and name.casefold() in table.folded]
     usage = (*unused_columns(table, roles, cells.names, carried), *weight_notes(responses, workers))
     responses = replace(responses, usage=usage)
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]
     responses = review(responses, raw, category_counts(plan), np.array(vouched), table)
+    responses = replace(responses, features=read_item_features(table, roles, options, responses))
     return release(responses, options.free, workers, declared.copies)
 
 

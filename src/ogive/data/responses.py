@@ -1,6 +1,6 @@
 """The one form that every input takes before it is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,6 +92,20 @@ class Item:
         return self.release.item if self.release else self.name
 
 
+@dataclass(frozen=True, eq=False)
+class ItemFeatures:
+    """The terms of --item-regress, for the items of the data and any others of the item table."""
+
+    coding: Any  # a TermCoding
+    items: tuple[str, ...]
+    scales: tuple[str | None, ...]  # the first of each
+    values: Floats  # (items, terms) NaN where it is not known, for an item without answers
+
+    def of(self, items: Sequence[Item]) -> Floats:
+        row = {name: at for at, name in enumerate(self.items)}
+        return self.values[[row[item.source] for item in items]]
+
+
 @dataclass(frozen=True)
 class Responses:
     """Scored answers, stored sparsely.
@@ -138,6 +152,7 @@ class Responses:
     design_columns: pl.DataFrame = field(default_factory=pl.DataFrame)  # as given; a row per record
     inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
     reversed_items: frozenset[str] = frozenset()
+    features: ItemFeatures | None = None
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
 
     @property

@@ -11,7 +11,7 @@ from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
 from ogive.model.design import Design
-from ogive.model.item_uncertainty import RandomItems
+from ogive.model.item_uncertainty import RandomItems, Shrinkage
 from ogive.model.item_values import ItemValues
 from ogive.model.population.known_regression import KnownRegression
 
@@ -98,6 +98,7 @@ class Estimates:
     priors: Mapping[str, str] = field(default_factory=dict)
     held: frozenset[int] = frozenset()  # the items that the weak prior holds unasked
     random_items: RandomItems | None = None
+    shrinkage: Shrinkage | None = None  # of those items, under --item-regress
     expectation: Expectation | None = None  # the last E-step, until it has been screened for drift
     with_all_anchors: "Estimates | None" = None  # if --drift auto released some
     design: Design | None = (

@@ -65,6 +65,7 @@ def identical_items(job: Job) -> IdenticalItems | None:
         or job.workers.shard
         or needs_sandwich(responses)
         or responses.schools
+        or responses.features
         or design.has_real_time
         or any(i.fixed or i.ties or i.release or len(i.dimensions) > 1 for i in responses.items)
     ):

@@ -82,13 +82,13 @@ class Preconditioner:
         return np.concatenate([items, *groups])
 
     def covariance(self) -> tuple[BlockMatrix, Floats]:
-        """Its inverse's blocks for the items, and its whole block for the groups."""
+        """Its inverse among the items, and among the groups."""
         groups = sum(len(group.inverse) for group in self._groups)
         columns = [
             self.solve(np.eye(1, self._size + groups, self._size + at)[0]) for at in range(groups)
         ]
         among = np.reshape([column[self._size :] for column in columns], (groups, groups))
-        items = self.item_covariance.plus(-self._corrections, self.modes).diagonal()
+        items = self.item_covariance.plus(-self._corrections, self.modes)
         return items, (among + among.T) / 2
 
 

@@ -17,7 +17,7 @@ from ogive.estimation.estimates import Convergence, Estimates, GroupEstimates
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
 from ogive.estimation.population_report import singular_residuals
-from ogive.estimation.random_items import random_items
+from ogive.estimation.random_items import random_items, shrinkage
 from ogive.estimation.school_report import level_boundaries, school_estimates
 from ogive.estimation.straightness import curved_paths
 from ogive.estimation.visit_report import VisitReport, group_reports
@@ -133,6 +133,7 @@ def report_estimates(
             point, errors.parameters, block_diag(*jacobians), covariates, errors.freedom
         ),
         se_method=errors.method,
+        shrinkage=shrinkage(position, errors.parameters),
         degrees_of_freedom=min([errors.degrees_of_freedom, *between_freedom(job.design).tolist()]),
         findings=(*estimates.findings, *_undetermined(point, errors)),
         effective_parameters=errors.parameters.effective_parameters,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import parse_formula
+from ogive.data.item_features import item_formula
 from ogive.data.responses import Responses
 from ogive.errors import InputError
 from ogive.estimation.all_groups import for_all_groups, names_all_groups
@@ -19,6 +20,7 @@ from ogive.model.anchors import with_anchors_families
 from ogive.model.design import Design, build_design
 from ogive.model.exploratory import check_factors, on_all_factors, refuse_unexplorable
 from ogive.model.identification import Identification, identify, standard_population
+from ogive.model.item_features import refuse_unexplainable
 from ogive.model.items.registry import MODELS
 from ogive.model.regressors import with_regressors
 from ogive.model.rotation import ROTATIONS
@@ -40,6 +42,11 @@ def check_options(options: Options) -> None:
     check_factors(options)
     parse_prior(options.prior)
     parse_formula(options.regress, options.time)
+    if item_formula(options) and parse_prior(options.prior).b:
+        raise InputError(
+            "--item-regress cannot be used with a --prior on b, which would pull the features' "
+            "effects toward 0. Leave that out."
+        )
     refuse_unsupported_options(options)
 
 
@@ -64,6 +71,7 @@ def identified(
 ) -> tuple[Design, Identification]:
     """The design with its covariates, and what sets its scales. Refuses what cannot be fitted."""
     refuse_unsupported_design(design, options)
+    refuse_unexplainable(design)
     if options.is_exploratory:
         refuse_unexplorable(design)
     is_all = names_all_groups(options, design)

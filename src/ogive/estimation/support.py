@@ -57,6 +57,7 @@ FEATURES = (
     ),
     Feature("exploratory factors", ("ml",), in_design=lambda _, options: options.is_exploratory),
     Feature("covariates", ("ml",), ("regress", "condition", "time", "common")),
+    Feature("features of items", ("ml", "exact"), ("item_regress",)),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("random effects of schools", ("ml",), ("nested",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
@@ -135,6 +136,9 @@ CLASHES = (
     ("--structure", _FACTORS, _CONFIRM),
     ("--latent", _FACTORS, _CONFIRM),
     ("--testlet", "--factors", _CONFIRM),
+    ("--item-regress", _FACTORS, _CONFIRM),
+    ("--item-regress", "--no-se", "It weighs each item by its error, so leave --no-se out."),
+    ("--item-regress", "--scheduler", "Fit on one machine, with a sample of the persons."),
 )
 
 
@@ -168,7 +172,7 @@ def _refuse_clashes(options: Options, design: Design | None) -> None:
     def is_used(name: str) -> bool:
         if in_design := tests.get(name):
             return bool(design and in_design(design, options))
-        return _is_given(options, name.removeprefix("--"))
+        return _is_given(options, name.removeprefix("--").removeprefix("no-").replace("-", "_"))
 
     for one, other, cure in CLASHES:
         if is_used(one) and is_used(other):

@@ -18,6 +18,7 @@ from ogive.findings import Finding
 from ogive.forms.equivalents import Equivalents
 from ogive.forms.form import Form
 from ogive.forms.sittings import Sitting, handed_over, opened, scales_of, sittings
+from ogive.keywords import suggesting
 from ogive.linking.link import Linking
 from ogive.linking.record import POPULATION, RECORD, Gradient, LinkedScale, read_record
 from ogive.model.answer_scales import with_answer_scales
@@ -30,6 +31,7 @@ from ogive.scoring.sum_scores import MOST_POINTS, raw_coding
 Names = str | Sequence[str]
 
 
+@suggesting
 def equate(
     source: Any,
     form: Names,

@@ -5,12 +5,13 @@ from numbers import Integral
 
 from ogive.data.options import option
 from ogive.errors import InputError
+from ogive.keywords import Keywords
 
 MOST_ITEMS = 2000
 
 
 @dataclass(frozen=True, kw_only=True)
-class SelectOptions:
+class SelectOptions(Keywords):
     cuts: object = option(
         None,
         "Be precise at these scores, on any reporting scale. Default: for everybody.",

@@ -10,6 +10,7 @@ from ogive.arrays import Floats
 from ogive.inference.covariate_sampling import CovariateSampling
 from ogive.inference.freedom import Freedom
 from ogive.inference.full_covariance import ParameterCovariance
+from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_values import ItemRows, ItemValues, reporting_jacobian
 from ogive.model.model import Point
 
@@ -25,6 +26,7 @@ class SamplingCovariance:
     # Over the rows of those blocks and then the groups'. None where only the blocks are known.
     whole: Callable[[], Floats] | None = None
     freedom: Freedom | None = None  # of the groups' rows. None where all have the design's.
+    among_items: Callable[[Floats], Floats] | None = None  # their product, in place of `whole`
 
     def item_errors(self, values: ItemValues) -> ItemValues:
         """The standard errors of these values."""
@@ -63,10 +65,25 @@ def delta_method(
     rows = [ItemRows(k.items, k.names, own) for k, own in zip(table.blocks, blocks, strict=True)]
     freedom = freedom and freedom.carried(by_groups.__matmul__)
     if covariance.whole is None or len(covariance.whole) > MOST_FOR_WHOLE:
-        return SamplingCovariance(rows, groups, None, freedom)
+        by_rows = table.matrix([np.nan_to_num(each) for each in jacobians])
+        among_items = partial(_among_items, covariance, by_rows, added)
+        return SamplingCovariance(rows, groups, None, freedom, among_items)
     by_items = table.matrix(jacobians).__matmul__
     whole = partial(_whole, covariance.whole, by_items, by_groups, added)
     return SamplingCovariance(rows, groups, whole, freedom)
+
+
+def _among_items(
+    covariance: ParameterCovariance,
+    by_rows: BlockMatrix,
+    added: tuple[Floats, ...] | None,
+    vectors: Floats,
+) -> Floats:
+    product = by_rows @ covariance.among_items(by_rows.transposed @ vectors)
+    if added:
+        by_frame, frames, _, sampled = added
+        product += by_frame @ (frames @ sampled @ frames.T @ (by_frame.T @ vectors))
+    return product
 
 
 def _whole(

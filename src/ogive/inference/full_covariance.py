@@ -38,6 +38,13 @@ class ParameterCovariance:
     naive: Floats | None = None
     effective_parameters: float | None = None
     bread: Floats | None = None  # the groups' rows of J⁻¹
+    low_rank: BlockMatrix | None = None  # among the items, where `whole` is too large
+
+    def among_items(self, vectors: Floats) -> Floats:
+        """Multiply the items' covariance into (item parameters, n)."""
+        if self.whole is None:
+            return (self.low_rank or self.items) @ vectors
+        return self.whole[: len(vectors), : len(vectors)] @ vectors
 
 
 class _MissingInformation:

@@ -34,7 +34,8 @@ def low_rank_covariance(
     tables, model = maximum.expectation.tables, maximum.expectation.point.model
     is_sharp = tables.slot_noise.max() < _ALL_BUT_KNOWN * tables.point.sd.min() ** 2
     if (is_sharp and not scores) or not model.items.free + model.size - model.items.size:
-        return ParameterCovariance(*maximum.covariance_given_scores())
+        whole, among_groups = maximum.covariance_given_scores()
+        return ParameterCovariance(whole.diagonal(), among_groups, low_rank=whole)
     visit, item_prior, modes = InformationPass(maximum.expectation), maximum.prior, maximum.modes
     items, values = visit.model.items, visit.expectation.point.item_values
     band, population = _diagonal(visit, scores)
@@ -110,7 +111,9 @@ def low_rank_covariance(
     own, groups = slice(items.size), slice(items.size, None)
     whole = blocks.plus(left[own], right[own]).plus(right[own], left[own])
     half = left[groups] @ right[groups].T
-    return ParameterCovariance(whole.diagonal(), among_groups + half + half.T, bread=bread)
+    return ParameterCovariance(
+        whole.diagonal(), among_groups + half + half.T, bread=bread, low_rank=whole
+    )
 
 
 def _inverse_root(matrices: Floats) -> Floats:

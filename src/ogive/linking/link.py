@@ -16,6 +16,7 @@ from ogive.data.tables.roles import matching
 from ogive.data.tables.sources import is_path
 from ogive.errors import InputError, listing
 from ogive.findings import Finding, texts
+from ogive.keywords import suggesting
 from ogive.linking.chain import LinkChain, LinkOptions
 from ogive.linking.constants import BY_MOMENTS, METHODS
 from ogive.linking.linked_items import item_tables
@@ -23,6 +24,7 @@ from ogive.linking.record import RECORD, LinkRecord
 from ogive.linking.sources import Source, load_sources
 from ogive.linking.tables import chain_tables, stack
 from ogive.new_files import write_new
+from ogive.results.notebook import Displayed
 from ogive.results.reporting_scale import (
     CONSTANT_COLUMNS,
     Constants,
@@ -35,7 +37,7 @@ from ogive.results.summary import account, table_cells
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Linking:
+class Linking(Displayed):
     """Calibrations on the first one's scale. The last three tables need fits, not item tables."""
 
     method: str
@@ -90,6 +92,7 @@ class Linking:
         return account([heading], sections, self.notes)
 
 
+@suggesting
 def link(
     calibrations: Any,
     *,

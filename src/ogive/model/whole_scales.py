@@ -42,7 +42,8 @@ def with_whole_scales(design: Design, model: str, workers: Workers) -> Design:
                 items[at] = Item(**{**vars(item), "categories": scale, "note": ""})
     categories = np.array([len(item.categories) for item in items])
     short = few & ((design.totals > 0).sum(axis=1) < categories)
-    if short.sum() < max(_FEWEST, _LEAST_SHARE * design.used.sum()):
+    # Even a few of the easiest and hardest items count in a regression on their features.
+    if short.sum() < (1 if responses.features else max(_FEWEST, _LEAST_SHARE * design.used.sum())):
         return design
     category = recoded[responses.item, responses.category]
     responses = replace(responses, items=tuple(items), category=category)

@@ -60,6 +60,7 @@ def sections(fit: FittedModel) -> list[Section]:
         "precision": ("Precision", _precision),
         "fit": ("Overall fit", _overall_fit),
         "items": ("Items", _items),
+        "features": ("Item features", _item_features),
         "drift": ("Drift", _drift),
         "dif": ("DIF", _dif),
         "dependence": ("Dependence", _dependence),
@@ -280,6 +281,18 @@ def _items(fit: FittedModel) -> Iterator[Block]:
         )
         top = {item.name: len(item.categories) - 1 for item in fit.calibration.items}
         yield Gallery([(name, top[name], *rest) for name, *rest in points.rows()])
+
+
+def _item_features(fit: FittedModel) -> Iterator[Block]:
+    captions = {
+        "item_regression": "What each feature adds to an item's difficulty, with 95% intervals.",
+        "item_term_tests": "Tests that all the coefficients of a feature are 0.",
+        "item_variance": "The SD of the difficulties, that of the residuals with its 95% interval, "
+        "and the share of the variance that the features explain.",
+        "item_predictions": "Each item's difficulty, and that predicted for a new item with its "
+        "features, with a 95% interval. z is the residual over its SD.",
+    }
+    return (_table(fit, name, caption) for name, caption in captions.items())
 
 
 def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:

@@ -13,6 +13,7 @@ from ogive.errors import InputError
 from ogive.estimation.estimates import Estimates
 from ogive.estimation.school_report import SchoolEstimates
 from ogive.inference.heterogeneity import ClusterEffects
+from ogive.inference.item_regression import ItemRegression
 from ogive.model.design import Design
 from ogive.model.item_uncertainty import RandomItems
 from ogive.model.population.known_regression import KnownRegression
@@ -76,6 +77,7 @@ class Calibration:
     reporting: tuple[tuple[float, float], ...] = ()  # for each dimension, origin + unit × θ
     cuts: tuple[float, ...] = ()  # on that scale
     uncoded: tuple[int, ...] = ()  # a table's items whose answers may begin at 0 or at 1
+    item_regression: ItemRegression | None = None
 
     def theta_cuts(self, dimensions: ArrayLike) -> Floats:
         """(n, cuts) in θ, on each of these dimensions."""

@@ -14,6 +14,7 @@ from ogive.data.tables.frames import like_input
 from ogive.errors import InputError, listing
 from ogive.results.fitted_model import Facts, FittedModel
 from ogive.results.nesting import Nesting, restrictions
+from ogive.results.notebook import Displayed
 from ogive.results.saved_fit import load_fit
 from ogive.results.summary import account, table_cells
 
@@ -54,7 +55,7 @@ class RatioTest:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     criteria: pl.DataFrame
     composite: str | None
     test: RatioTest | None  # of the smaller model against the larger, where there are two

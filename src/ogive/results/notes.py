@@ -41,11 +41,12 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
             if is_long
             else f"fewer than {ENOUGH_ANSWERS} answers"
         )
+        goal = "what the features predict" if design.responses.features else "the items' average"
         yield Finding.note(
             "random_items",
             f"{some if drawn > 1 else 'One item has'} {few}"
-            f"{', so they are' if drawn > 1 else ', so it is'} drawn towards the items' "
-            "average, as far as the data call for. The scores' errors allow for the error in the "
+            f"{', so they are' if drawn > 1 else ', so it is'} drawn towards {goal}"
+            ", as far as the data call for. The scores' errors allow for the error in the "
             "items. --prior none gives plain maximum likelihood.",
         )
     for note in dict.fromkeys(estimates.item_notes.values()):

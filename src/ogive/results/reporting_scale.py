@@ -29,6 +29,9 @@ _IN_THETA = {
     "growth": ((), ("change", "linking_error", "low", "high")),
     "contrasts": ((), ("difference", "low", "high")),
     "regression": ((), ("coefficient",)),
+    "item_regression": ((), ("coefficient", "low", "high")),
+    "item_variance": ((), ("total_sd", "residual_sd", "low", "high")),
+    "item_predictions": (("difficulty", "predicted", "low", "high"), ("residual",)),
     "paths": (("mean", "low", "high"), ()),
     "unit_scores": ((), ("effect", "change")),
     "percentiles": (("theta", "low", "high"), ()),
@@ -84,8 +87,8 @@ def with_scaled(name: str, table: pl.DataFrame, constants: Constants) -> pl.Data
     for column in table.select(pl.col(pl.Float64)).columns:
         if column.removesuffix("_se") in (*places, *distances):
             added[scaled_name(column)] = pl.col(column) * unit + origin * (column in places)
-    if name == "regression":
-        added["scaled_coefficient"] += origin * (pl.col("term") == "Intercept")
+    for column in map(scaled_name, distances * name.endswith("regression")):
+        added[column] += origin * (pl.col("term") == "Intercept")
     return table.with_columns(**added)
 
 

@@ -18,7 +18,7 @@ def like_rows(table: pl.DataFrame, responses: Responses | None, pandas: bool) ->
     if not pandas or "person" not in table:
         return like_input(table, pandas)
     if responses is None:  # one label for all, so that pandas refuses to match rows by position
-        return like_input(table, pandas).set_axis(np.full(len(table), -1))
+        return like_input(table, pandas, np.full(len(table), -1))
     if (rows := responses.frame_rows) is None:
         return like_input(table, pandas)
     import pandas as pd
@@ -50,4 +50,4 @@ def like_rows(table: pl.DataFrame, responses: Responses | None, pandas: bool) ->
         labels = index.append(spare)
     # A name that is also a column's would make groupby and merge refuse.
     names = [None] * index.nlevels if set(index.names) & set(table.columns) else index.names
-    return like_input(table, pandas).set_axis(labels[row].set_names(names))
+    return like_input(table, pandas, labels[row].set_names(names))

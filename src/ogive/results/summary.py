@@ -1,6 +1,5 @@
 """The short account of a fit that print, the terminal and notebooks show."""
 
-import html
 import re
 import textwrap
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from ogive.errors import printable
 from ogive.findings import Finding
 from ogive.results.fitted_model import FittedModel
 from ogive.results.loading_table import loading_matrix
+from ogive.results.notebook import Account, as_html
 from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.regression_tables import path_rows
 from ogive.results.reporting_scale import as_reported, change_words, level_names, scale_words
@@ -46,22 +46,12 @@ def account(headlines: list[str], sections: list[tuple[str, Cells]], notes: tupl
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         rows = ("  ".join(map(str.rjust, row, widths)) for row in cells)
         lines += ["", title, *(f"  {row}".rstrip() for row in rows)]
-    return printable("\n".join(lines)) + _bullets("Notes", notes)
+    text = printable("\n".join(lines)) + _bullets("Notes", notes)
+    return Account.of(text, as_html(headlines, sections, {"Notes": notes}))
 
 
 def summary_html(fit: FittedModel, findings: Sequence[Finding]) -> str:
-    def tagged(tag: str, texts: list[str] | tuple[str, ...]) -> str:
-        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-    parts = [tagged("p", headlines(fit))]
-    for title, (headings, *rows) in _sections(fit):
-        body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
-        parts.append(
-            f"<table><caption>{title}</caption><tr>{tagged('th', headings)}</tr>{body}</table>"
-        )
-    for title, notes in _by_severity(findings).items():
-        parts.append(f"<p>{title}</p><ul>{tagged('li', notes)}</ul>")
-    return "".join(parts)
+    return as_html(headlines(fit), _sections(fit), _by_severity(findings))
 
 
 def findings_table(findings: Sequence[Finding]) -> pl.DataFrame:
@@ -150,6 +140,8 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
             tables["Regression"] = fit.tables["regression"].filter(pl.col("term").is_in(shown))
     if (tests := fit.tables.get("term_tests")) is not None and (tests["df"] > 1).any():
         tables["Joint tests of terms"] = tests
+    if fit.calibration.item_regression:
+        tables |= _item_features(fit)
     if nested := fit.calibration.nested:
         unsaid = "low", "high", "change_low", "change_high", "change_share"
         title = "Variance at each level" + ", given the covariates" * bool(fit.calibration.coding)
@@ -159,6 +151,20 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     ):
         tables["Covariance structure"] = fit.tables["structure"]
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
+
+
+def _item_features(fit: FittedModel) -> dict[str, pl.DataFrame]:
+    tests, items = fit.tables["item_term_tests"], fit.tables["item_predictions"]
+    return {
+        "Difficulty by item features (positive is harder)": fit.tables["item_regression"].drop(
+            "df"
+        ),
+        "Joint tests of features": tests.filter((pl.col("df") > 1).any()),
+        "SD of the difficulties, and of their residuals (95% interval)": fit.tables[
+            "item_variance"
+        ],
+        "Predicted difficulty of items without answers": items.filter(n=0).drop("n"),
+    }
 
 
 def _levels_across(table: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:

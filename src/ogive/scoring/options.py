@@ -12,7 +12,7 @@ from ogive.options import ClusterOptions, check_meaningful
 # A fit settles how answers are scored, and scores use no sampling design.
 SETTLED = ("key", "item_table", "categories", "reverse", "testlet", "free", "one_population",
            "replicate_weights", "replicate_method", "replicate_multiplier",
-           "jackknife_zone", "jackknife_half")  # fmt: skip
+           "jackknife_zone", "jackknife_half", "item_regress")  # fmt: skip
 
 
 def _is_default(value: object, default: object) -> bool:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, fields
 
-from ogive.data.options import option
+from ogive.data.options import model_name, option
 from ogive.errors import InputError
+from ogive.keywords import Keywords
 
 _RANGES = {
     "persons": (1, 10**8),
@@ -24,7 +25,7 @@ _RANGES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimulationOptions:
+class SimulationOptions(Keywords):
     persons: int | None = option(None, "Persons in all. Default: 1,000, or as in the fit.", "N")
     items: int = option(20, "Items on each scale in each wave.", "N")
     model: str = option("2pl", "The item model, as in ogive fit.", "NAME")
@@ -44,6 +45,7 @@ class SimulationOptions:
     seed: int = option(0, "Seed for the random numbers.", "N")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", model_name(self.model))
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:

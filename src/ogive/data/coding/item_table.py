@@ -15,7 +15,7 @@ from ogive.data.coding.release import CopyRow
 from ogive.data.coding.schemes import Coding
 from ogive.data.labels import answer_label, is_number, split_labels
 from ogive.data.limits import check_limit
-from ogive.data.options import ReadOptions
+from ogive.data.options import ReadOptions, model_name
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.data.tables.roles import matching
 from ogive.data.tables.sources import load_side_table, rows_by_item
@@ -67,7 +67,13 @@ def declare_known(
     return Declarations([Declaration(coding) for coding in codings], tuple(dimensions))
 
 
-def declare(names: Sequence[str], options: ReadOptions, in_column_order: bool) -> Declarations:
+def is_parameter(heading: str) -> bool:
+    return bool(_PARAMETER.fullmatch(heading))
+
+
+def declare(
+    names: Sequence[str], options: ReadOptions, in_column_order: bool, features: Sequence[str] = ()
+) -> Declarations:
     """Combine the item table with --key, --missing, --categories and --reverse."""
     shared = Coding(
         missing=split_labels(options.missing), categories=split_labels(options.categories)
@@ -76,7 +82,7 @@ def declare(names: Sequence[str], options: ReadOptions, in_column_order: bool) -
     declared = Declarations([Declaration(shared)] * len(names), (None,))
     if options.item_table is not None:
         declared = _read_item_table(
-            load_side_table(options.item_table, "item table"), names, shared
+            load_side_table(options.item_table, "item table"), names, shared, features
         )
 
     keys = {} if options.key is None else read_key(options.key, names, in_column_order)
@@ -114,7 +120,7 @@ def declare_rows(table: Table, categories: object) -> Declarations:
     """Each row of an item table as an item, where no data say which items there are."""
     shared = Coding(categories=split_labels(categories))
     _check_categories(shared.categories, "--categories")
-    return _read_item_table(table, list(rows_by_item(table)), shared)
+    return _read_item_table(table, list(rows_by_item(table)), shared, ())
 
 
 def with_ordered_types(declared: Declarations, columns: Sequence[pl.DataType]) -> Declarations:
@@ -145,9 +151,11 @@ def _check_categories(categories: Sequence[str], place: str) -> None:
         )
 
 
-def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Declarations:
+def _read_item_table(
+    table: Table, names: Sequence[str], shared: Coding, features: Sequence[str]
+) -> Declarations:
     rows = rows_by_item(table)
-    headings = [column.casefold() for column in table.frame.columns]
+    headings = [name for name in table.folded if name not in map(str.casefold, features)]
     if foreign := [heading for heading in headings if heading in _OF_OTHER_PROGRAMS]:
         raise table.error(
             f"columns {listing(foreign)} are another program's parameters. "
@@ -178,7 +186,7 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
             f"none of its items ({listing(absent)}) is in the data ({listing(names)}). "
             "Spell the names the same way in both."
         )
-    if absent:
+    if absent and not features:  # with features, their difficulties are predicted
         text = f"{table.name} lists items that are not in the data: {listing(absent)}."
         findings.append(Finding.note("absent_items", text, absent))
 
@@ -305,6 +313,6 @@ def _declaration(
         answer_scale=split_labels(cells.get("answer_scale")),
     )
     _check_categories(coding.categories, table.place(row))
-    model = cells.get("model", "").lower() or None
+    model = model_name(cells.get("model", "")) or None
     cluster = answer_label(cells.get("cluster")) or None
     return Declaration(coding, model, dimensions, fixed, listed=True, ties=ties, cluster=cluster)

@@ -105,6 +105,15 @@ def learn_coding(
     for name in (each.column for term in formula for each in term if not each.categorical):
         if name in responses.covariate_doubts:
             raise InputError(responses.covariate_doubts[name])
+    terms, levels = formula_terms(formula, frame, workers)
+    fixed = tuple(name for name in columns if _is_fixed(frame[name], responses, workers))
+    return TermCoding(terms, tuple(columns), levels, fixed, time)
+
+
+def formula_terms(
+    formula: Formula, frame: pl.DataFrame, workers: Workers = ALONE
+) -> tuple[tuple[Term, ...], dict[str, tuple[str, ...]]]:
+    """With the levels of the categorical columns."""
     levels = {
         variable.column: _levels(frame[variable.column], workers)
         for term in formula
@@ -129,8 +138,7 @@ def learn_coding(
         for chosen in product(*choices):
             names, factors = zip(*chosen, strict=True)
             terms.append(Term(":".join(names), factors, tuple(each.label for each in term)))
-    fixed = tuple(name for name in columns if _is_fixed(frame[name], responses, workers))
-    return TermCoding(tuple(terms), tuple(columns), levels, fixed, time)
+    return tuple(terms), levels
 
 
 def term_values(coding: TermCoding, responses: Responses) -> Floats:
@@ -209,7 +217,7 @@ def _quantities(
     plain = TermFactor(variable.column, _settled(variable, column, workers))
     if not variable.spline:
         return [(variable.label, plain)]
-    values = plain.of(_numbers(column.drop_nulls()), {})
+    values = plain.of(numbers_in(column.drop_nulls()), {})
     knots = knots_for(variable.label, values, variable.spline, workers)
     return [
         (f"{variable.label}[{number}]", replace(plain, knots=knots, spline=number))
@@ -217,7 +225,7 @@ def _quantities(
     ]
 
 
-def _numbers(column: pl.Series) -> Floats:
+def numbers_in(column: pl.Series) -> Floats:
     if column.dtype.is_temporal() or column.dtype.is_nested():
         raise InputError(f"The covariate {column.name} must hold numbers, such as ages in days.")
     text = column if holds_numbers(column) else column.cast(pl.String)
@@ -231,7 +239,7 @@ def _numbers(column: pl.Series) -> Floats:
 
 
 def _settled(variable: Variable, column: pl.Series, workers: Workers) -> Steps:
-    values = _numbers(column.drop_nulls())
+    values = numbers_in(column.drop_nulls())
     steps: list[tuple[Operation, float]] = []
     for operation, number in variable.steps:
         if operation not in ("center", "scale"):
@@ -280,7 +288,7 @@ def _lay_out(
             )
         column = texts.cast(pl.Enum(levels)).to_physical()
     values = np.full(answering.shape, np.nan)
-    values[responses.record_person, responses.record_wave] = _numbers(column)
+    values[responses.record_person, responses.record_wave] = numbers_in(column)
     if name in coding.fixed:
         own = np.fmax.reduce(values, axis=1, keepdims=True)
         if (changed := values < own).any():

@@ -12,6 +12,7 @@ import polars as pl
 
 from ogive.data.limits import FEWER_PERSONS, check_limit, check_size
 from ogive.data.tables.frame_rows import FrameRows
+from ogive.data.tables.printing import Results, empty_keys
 from ogive.data.tables.table import Table
 from ogive.errors import InputError, listing
 
@@ -24,13 +25,16 @@ def is_pandas(source: object) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
-def like_input(frame: pl.DataFrame, pandas: bool) -> Any:
-    """Return a table as a pandas frame if pandas came in."""
+def like_input(frame: pl.DataFrame, pandas: bool, index: Any = None) -> Any:
+    """Return a table as a pandas frame, with this index, if pandas came in."""
     if not pandas:
-        return frame
+        return Results(frame.get_columns()) if empty_keys(frame) else frame
     import pandas as pd
 
-    return pd.DataFrame({column.name: column.to_numpy(writable=True) for column in frame})
+    from ogive.data.tables import pandas_printing
+
+    kind = pandas_printing.Results if empty_keys(frame) else pd.DataFrame
+    return kind({column.name: column.to_numpy(writable=True) for column in frame}, index)
 
 
 def check_distinct_names(names: Sequence[str], place: str, kind: str = "column") -> None:
@@ -54,14 +58,14 @@ def from_pandas(source: Any, name: str) -> Table:
     for at, dtype in enumerate(source.dtypes):
         alike.setdefault(dtype if _is_plain_number(dtype) else str(at), []).append(at)
     parts = [
-        _from_pandas_column(names[own[0]], source.iloc[:, own[0]]).to_frame()
+        from_pandas_column(names[own[0]], source.iloc[:, own[0]]).to_frame()
         if len(own) == 1
         else _from_matrix(source.iloc[:, own].to_numpy(), [names[at] for at in own])
         for own in alike.values()
     ]
     frame = pl.concat(parts, how="horizontal")[names] if parts else pl.DataFrame()
     usable_index = source.index.nlevels == 1 and source.index.is_unique
-    row_labels = _from_pandas_column("person", source.index.to_series()) if usable_index else None
+    row_labels = from_pandas_column("person", source.index.to_series()) if usable_index else None
     return replace(Table.of(frame, name), row_labels=row_labels, frame_rows=rows)
 
 
@@ -69,7 +73,7 @@ def _is_plain_number(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _from_pandas_column(name: str, column: Any) -> pl.Series:
+def from_pandas_column(name: str, column: Any) -> pl.Series:
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
     if _is_plain_number(column.dtype):

@@ -17,6 +17,7 @@ _OWN_NAMES = {
     "item": ("item",),
     "response": ("response", "resp"),
 }
+LAYOUT_NAMES = {name for names in _OWN_NAMES.values() for name in names}
 _ONLY_WHEN_ASKED = ("group", "weight", "cluster")
 
 

@@ -13,6 +13,7 @@ from ogive.data.covariates.formula import formula_columns, parse_formula
 from ogive.data.read import read_responses
 from ogive.data.responses import Responses
 from ogive.data.tables.frames import is_pandas, like_input
+from ogive.data.tables.role_values import with_role_columns
 from ogive.diagnostics.checking.classical import item_statistics
 from ogive.diagnostics.checking.design_tables import anchors, presence
 from ogive.diagnostics.checking.text import table_lines
@@ -21,6 +22,8 @@ from ogive.estimation.setup import check_options, design_for, identified
 from ogive.findings import Finding, texts
 from ogive.model.identification import linked_axes
 from ogive.options import Options
+from ogive.results.notebook import as_html
+from ogive.results.summary import table_cells
 
 _BULLET = TextWrapper(
     100,
@@ -80,13 +83,25 @@ class Check:
         verdict = "" if self.refusal is None else f"\n\nA fit would be refused. {self.refusal}"
         return self.text() + printable(verdict)
 
+    def _repr_html_(self) -> str:
+        titles = {
+            "waves": "Persons with answers",
+            "anchors": "Shared between waves",
+            "items": "Items",
+        }
+        tables = ((titles[name], table) for name, table in self.tables.items() if len(table))
+        sections = [(title, table_cells(table, 60)) for title, table in tables]
+        refused = [self.refusal] if self.refusal else []
+        lists = {"Findings": self.findings, "A fit would be refused": refused}
+        return as_html([self.text().partition("\n")[0], *self._usage], sections, lists)
+
 
 def check(source: Any, **options: Any) -> Check:
     """Describe answers and what is doubtful in them. Takes the sources and options of `fit`.
 
     Data that cannot be read without a guess raise InputError, as they do in `fit`.
     """
-    settings = Options(**options)
+    source, settings = with_role_columns(source, Options(**options))
     check_options(settings)
     formula = parse_formula(settings.regress, settings.time)
     covariates = formula_columns(formula, settings.time)

@@ -14,6 +14,7 @@ from ogive.data.formats.by_suffix import opening
 from ogive.data.formats.fixed_width import cut_lines
 from ogive.data.formats.text import read_text
 from ogive.data.labels import split_labels
+from ogive.data.options import model_name
 from ogive.data.tables.table import Table
 from ogive.errors import InputError
 from ogive.linking.exchange.parameters import (
@@ -98,7 +99,7 @@ def _steps(row: Row, padded: bool) -> list[float]:
 
 
 def _read(row: Row, steps: list[float], constant: float) -> Parameters:
-    if not _MODEL.fullmatch(asked := row.cells.get("model", "").lower()):
+    if not _MODEL.fullmatch(asked := model_name(row.cells.get("model", ""))):
         raise row.error(f"has the model {asked}. Use {', '.join(MODELS)}, or leave the item out.")
     slope, location = row.number("slope"), row.number("threshold", "location")
     if slope is None or location is None:

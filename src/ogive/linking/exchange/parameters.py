@@ -9,6 +9,7 @@ import polars as pl
 
 from ogive.data.coding.item_table import SCALE_COLUMNS
 from ogive.data.labels import answer_label, is_number, natural_key
+from ogive.data.options import model_name
 from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.table import Table
 from ogive.errors import InputError
@@ -85,7 +86,7 @@ def from_item_table(row: Row) -> Parameters | None:
     if not thresholds:
         return None
     a, c, repeat_sd = row.number("a"), row.number("c") or 0.0, row.number(REPEAT_SD) or 0.0
-    if (asked := row.cells.get("model", "")) and asked.lower() not in MODELS:
+    if (asked := row.cells.get("model", "")) and model_name(asked) not in MODELS:
         raise row.error(f"has the model {asked}. Use {', '.join(MODELS)}.")
     model = model_of(row, len(thresholds), c)
     if a is None and model not in UNIT_SLOPE:
@@ -102,7 +103,7 @@ def from_item_table(row: Row) -> Parameters | None:
 
 def model_of(row: Row, thresholds: int, c: float) -> str:
     """Name the row's model as a fit would. The asymptote decides between 2pl and 3pl."""
-    asked = row.cells.get("model", "").lower()
+    asked = model_name(row.cells.get("model", ""))
     model = item_model(asked if asked in MODELS else "2pl", row.cells["item"], thresholds + 1)
     if model.common_slope and thresholds > 1:  # ties do not travel
         return "gpcm"
