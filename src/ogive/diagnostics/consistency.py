@@ -35,7 +35,10 @@ def consistency(sample: Sample) -> dict[str, Floats]:
     columns = {"alpha": _alpha(design, lengths, own), "omega": shares[0]}
     if np.isfinite(shares[1]).any():
         columns |= {"omega_hierarchical": shares[1], "ecv": shares[2]}
-    return columns
+    # The options of nominal items make no sum.
+    is_nominal = np.array([item.is_nominal for item in known.items])[design.slot_item]
+    has_sum = np.bincount(design.slot_axis, is_nominal & own) == 0
+    return {name: np.where(has_sum, values, np.nan) for name, values in columns.items()}
 
 
 def _omegas(

@@ -12,6 +12,7 @@ import polars as pl
 from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.discoveries import LEVEL
 from ogive.diagnostics.score_test import ScoreTest
+from ogive.model.design import Design
 from ogive.results.columns import axis_labels, numbers, with_error
 from ogive.scoring.posteriors import Sample
 
@@ -37,10 +38,24 @@ class Departure:
         return np.asarray(np.kron(np.eye(2), difference)[:, : len(self.joint.estimate)])
 
 
+def _points(design: Design) -> Floats:
+    """(items, most categories) A nominal item has a point for its key, or else has no score."""
+    points = np.minimum(
+        np.arange(design.totals.shape[1], dtype=float), design.categories[:, None] - 1
+    )
+    for own, item in zip(points, design.responses.items, strict=True):
+        if item.is_nominal:
+            own[:] = 0.0 if item.key else np.nan
+            own[: len(item.categories)] += item.is_right(item.categories)
+    return np.asarray(points)
+
+
 class DifSizes:
     def __init__(self, sample: Sample, departures: list[Departure]) -> None:
         design = self._design = sample.design
         self._departures, self._margins = departures, sample.margins
+        self._points = _points(design)
+        self._top = self._points.max(axis=1)
         axes = range(len(design.axis_group))
         self._theta, self._mass = np.stack([sample.marginal(a, _NODES, _REACH) for a in axes], 1)
         self._centre = sample.expectation.point.respondent_moments[0]
@@ -61,8 +76,9 @@ class DifSizes:
         theta = self._theta[self._design.slot_axis[slots]]
         step = moves[:, :1] + moves[:, 1:] * self._offsets(slots)
         chance = np.exp(bank.log_probabilities(row, theta + step / bank.slope[row, None]))
-        scores = np.arange(chance.shape[1], dtype=float)
-        return (mean := scores @ chance), scores**2 @ chance - mean**2
+        points = self._points[self._design.slot_item[slots], : chance.shape[1], None]
+        mean = (points * chance).sum(axis=1)
+        return mean, (points**2 * chance).sum(axis=1) - mean**2
 
     def _offsets(self, slots: Ints) -> Floats:
         """θ less the point about which the item's slope turns."""
@@ -93,7 +109,7 @@ class DifSizes:
         points = average(own - other)
         error = np.sqrt(np.einsum("ni,nij,nj->n", gradient, covariance, gradient).clip(0))
 
-        is_binary = self._design.categories[[each.item for each, _ in both]] == 2
+        is_binary = self._top[[each.item for each, _ in both]] == 1
         with np.errstate(divide="ignore", invalid="ignore"):
             # Mantel and Haenszel's odds ratio, with persons matched on θ.
             odds = average(own * (1 - other)) / average(other * (1 - own))
@@ -130,13 +146,13 @@ class DifSizes:
         own, other = np.zeros((2, axes, _NODES))
         moves, axis = self._moves[slots], design.slot_axis[slots]
         for total, at in ((own, moves), (other, moves - gaps[slots])):
-            np.add.at(total, axis, self._curves(slots, at)[0])
+            np.add.at(total, axis, np.nan_to_num(self._curves(slots, at)[0]))
 
         def average(values: Floats) -> Floats:
             return np.asarray((self._mass * values).sum(axis=1))
 
         points, sd = average(own - other), np.sqrt(average((own - average(own)[:, None]) ** 2))
-        top = design.categories[design.slot_item[slots]] - 1
+        top = np.nan_to_num(self._top[design.slot_item[slots]])
         table = pl.DataFrame(
             [
                 *axis_labels(design, np.arange(axes)),

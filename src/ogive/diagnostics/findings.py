@@ -10,6 +10,7 @@ import polars as pl
 from ogive.data.responses import Item
 from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.options import key_findings
 from ogive.diagnostics.overall.verdicts import misfit_findings, several_traits
 from ogive.diagnostics.population_shape import shape_findings
 from ogive.diagnostics.robustness_findings import robustness_findings
@@ -35,8 +36,8 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     if fit.is_bank:
         return ranked(fit.facts.findings)
-    checks = (_overall, slope_findings, _drift, _dif, _repeats, _misfit, _persons, _reliability,
-              _unchecked)  # fmt: skip
+    checks = (_overall, key_findings, slope_findings, _drift, _dif, _repeats, _misfit, _persons,
+              _reliability, _unchecked)  # fmt: skip
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))
     findings = [*own, *shape_findings(fit), *found, *robustness_findings(fit)]

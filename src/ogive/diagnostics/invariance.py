@@ -120,6 +120,9 @@ class Invariance:
             layers = "groups" if role == "group" else "waves"
             raise NotApplicable(f"No item has enough varied answers in two {layers}.")
         self._products = own_products(scores, self._tested)
+        # A nominal item's logits are those of its highest option against its lowest.
+        items = (design.responses.items[each.item] for each in self._tested)
+        self._span = np.array([len(i.categories) - 1.0 if i.is_nominal else 1.0 for i in items])
 
     @property
     def released_by(self) -> tuple[str, ...]:
@@ -156,7 +159,7 @@ class Invariance:
         p = np.array([[t.p if t else np.nan for t in row] for row in tests])
         gaps = np.array([[t.largest_gap() if t else [np.nan] * 4 for t in row] for row in tests])
         slopes = np.abs(self._point.slopes[[each.item for each in self._tested]])
-        least = [NOTABLE_SHIFT + 0 * slopes, NOTABLE_SLOPE * slopes] * (len(tests) // 2)
+        least = [NOTABLE_SHIFT / self._span, NOTABLE_SLOPE * slopes] * (len(tests) // 2)
         q = q_values(p)
         return Round(verdicts, gaps, p, q, (q < LEVEL) & (np.abs(gaps[..., 2]) >= least), released)
 
@@ -294,13 +297,13 @@ class Invariance:
                 item_names(self._design, items),
                 ends[0].alias(f"from_{self._role}"),
                 ends[1].alias(f"to_{self._role}"),
-                *with_error("shift", -shift, error),
+                *with_error("shift", -shift * self._span, error * self._span),
                 numbers("b_shift", -shift / self._point.slopes[items]),
                 numbers("chi2", np.array([test.statistic for test in tests])),
                 pl.Series("df", [test.df for test in tests]),
                 numbers("p", found.p[0]),
                 numbers("q", found.q[0]),
-                numbers("slope_change", slope),
+                numbers("slope_change", slope * self._span),
                 numbers("slope_p", found.p[1]),
                 numbers("slope_q", found.q[1]),
                 *sizes.of_items(found.gaps[0, :, :2].astype(int), found.p[0]),

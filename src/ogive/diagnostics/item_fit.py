@@ -5,6 +5,7 @@ import polars as pl
 from scipy.special import chdtrc
 
 from ogive.arrays import Floats
+from ogive.data.coding.option_order import category_scores
 from ogive.data.tallies import moments
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.mean_squares import posterior_mean_squares
@@ -29,6 +30,10 @@ def slope_strength(sample: Sample) -> Floats:
     respondents = Respondents(design, design.slot_counts.sum(axis=1))
     variance = respondents.average(sample.moments[1] ** 2, EVEN_SHARE)
     strength = bank.slope * np.sqrt(variance * bank.top.clip(0)) / flattening(bank.effect_sd)
+    # A nominal item runs no way. Its strength is the gap between its furthest options.
+    for at in (at for at, item in enumerate(bank.items) if item.fixed and item.is_nominal):
+        scores = category_scores([bank.items[at]], bank.top[at] + 1)
+        strength[at] = abs(strength[at]) * np.ptp(scores) / np.sqrt(bank.top[at])
     return np.where(bank.crossed, np.nan, strength)  # one loading of several says little
 
 

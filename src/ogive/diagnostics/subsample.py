@@ -50,7 +50,7 @@ def _only(responses: Responses, persons: Flags) -> Responses:
         replicates = replace(
             replicates, changes=replicates.changes.tocsr()[np.flatnonzero(persons)]
         )
-    weight, covariates = responses.weight, responses.covariates
+    weight, covariates, choices = responses.weight, responses.covariates, responses.choices
     return replace(
         responses,
         persons=responses.persons.filter(persons),
@@ -67,6 +67,7 @@ def _only(responses: Responses, persons: Flags) -> Responses:
         cluster_count=0 if cluster is None else int(cluster.max()) + 1,
         covariates=covariates.filter(records) if covariates.width else covariates,
         replicates=replicates,
+        choices=choices and replace(choices, chosen=choices.chosen[answers]),
         schools=None,  # a sample keeps few schoolmates, and the population as a whole still holds
         design_columns=responses.design_columns.clear(),
         stratum=None if responses.stratum is None else responses.stratum[persons],

@@ -19,6 +19,8 @@ from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
+from ogive.diagnostics.option_slopes import with_option_slopes
+from ogive.diagnostics.options import Options
 from ogive.diagnostics.overall.model_fit import model_fit
 from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
@@ -177,6 +179,17 @@ class _Suite:
 
     def item_curves(self) -> pl.DataFrame:
         return curve_table(self._design, self._slot_bands.by_item(self._design))
+
+    @cached_property
+    def _options(self) -> Options:
+        return Options(self._sample)
+
+    def options(self) -> pl.DataFrame:
+        covariance = self._analysis.estimates.covariance
+        return with_option_slopes(self._options.table(), self._fit.calibration, covariance)
+
+    def option_curves(self) -> pl.DataFrame:
+        return self._options.curves()
 
     def person_fit(self) -> pl.DataFrame:
         whole = self._sample is self._everyone

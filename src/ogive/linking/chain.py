@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from ogive.arrays import Flags, Floats
+from ogive.data.responses import NOMINAL
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.linking.constants import Anchors, Weighting
@@ -98,7 +99,16 @@ class LinkChain:
         where = "" if self.scale is None else f" on scale {self.scale}"
         for earlier in reversed(range(later)):
             source, (names, unlike) = self.sources[earlier], self._shared(earlier, later)
-            if unlike:
+            if nominal := [name for name in unlike if own.items[name].model == NOMINAL]:
+                text = (
+                    f"Links match expected scores, which the nominal items {listing(nominal)} "
+                    f"lack. To use them as anchors, fit the data of {own.name} with the items.csv "
+                    f"of {source.name} as --item-table."
+                )
+                if not names:
+                    raise InputError(text)
+                self.notes.append(Finding.warning("not_anchors", text, nominal))
+            if unlike := [name for name in unlike if name not in nominal]:
                 self.notes.append(
                     Finding.warning(
                         "not_anchors",

@@ -9,7 +9,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.data.labels import split_labels
 from ogive.data.responses import REPEAT_SD, Item
-from ogive.linking.exchange.parameters import Parameters, numbered
+from ogive.linking.exchange.parameters import Parameters
 from ogive.model.averaging import with_other_effect
 from ogive.model.items.registry import ItemModel, item_model
 from ogive.scoring.bank import Bank
@@ -19,13 +19,8 @@ _WITH_FREE_SLOPE = {"rasch": "2pl", "pcm": "gpcm", "rsm": "gpcm"}
 
 def bank_of(items: Sequence[Parameters]) -> Bank:
     def as_item(item: Parameters) -> Item:
-        thresholds = numbered("b", item.b) if len(item.b) > 1 else {"b": item.b[0]}
-        values = {
-            "a": item.a,
-            "c": item.c,
-            REPEAT_SD: np.hypot(item.repeat_sd, item.specific_sd),
-            **thresholds,
-        }
+        effect = np.hypot(item.repeat_sd, item.specific_sd)
+        values = {"a": item.a, REPEAT_SD: effect, **item.thresholds, **item.extras}
         return Item(item.item, ("",) * (len(item.b) + 1), model=item.model, fixed=values)
 
     return Bank(list(map(as_item, items)))
@@ -73,6 +68,8 @@ def are_alike(one: Parameters, other: Parameters) -> bool:
     steps = len(one.b)
     return (
         steps == len(other.b)
+        and _model(one).family.ordered  # links match expected scores
+        and _model(other).family.ordered
         and len(labels) < 2
         and one.a * other.a > 0
         and _shape(_model(one), steps) == _shape(_model(other), steps)
@@ -99,6 +96,7 @@ def _model(item: Parameters) -> ItemModel:
 
 @cache
 def _shape(model: ItemModel, steps: int) -> list[float]:
-    """Equal for models that, but for guessing, give the same parameters the same meaning."""
-    predictors = [*np.linspace(1, -1, steps), *[-50.0] * len(model.family.extras(steps))]
+    """Equal for models that, but for asymptotes, give the same parameters the same meaning."""
+    absent = np.array([own.absent for own in model.family.asymptotes.values()])
+    predictors = [*np.linspace(1, -1, steps), *model.family.raw_extras(absent)]
     return list(model.family.curves(np.array(predictors)[:, None])[0].ravel().round(6))

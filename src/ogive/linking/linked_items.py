@@ -9,7 +9,7 @@ from ogive.data.responses import REPEAT_SD
 from ogive.errors import listing
 from ogive.findings import Finding
 from ogive.linking.chain import LinkChain
-from ogive.linking.exchange.parameters import frame_of, to_item_table
+from ogive.linking.exchange.parameters import ORDER, frame_of, to_item_table
 from ogive.linking.item_curves import moved, moved_further
 from ogive.linking.sources import Source
 
@@ -56,4 +56,4 @@ def item_tables(
 
 
 def _frame(rows: Iterable[dict[str, Any]]) -> pl.DataFrame:
-    return frame_of(list(rows), ("a", "b", "c", "b#", "a#", REPEAT_SD, "note"))
+    return frame_of(list(rows), (*ORDER, "a#", REPEAT_SD, "note"))

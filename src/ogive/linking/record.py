@@ -22,6 +22,7 @@ from ogive.linking.constants import BY_MOMENTS, Anchors, Weighting, expected_sco
 from ogive.linking.exchange.parameters import Parameters
 from ogive.linking.item_curves import moved
 from ogive.linking.sources import Source
+from ogive.model.items.registry import present_extras
 from ogive.results.joint_covariance import JointCovariance, SavedCovariance
 
 RECORD = "link.json"
@@ -228,7 +229,7 @@ def _nudged(item: Parameters) -> Iterator[tuple[str, Parameters]]:
     for step in range(len(item.b)):
         b = [value + _STEP * (at == step) for at, value in enumerate(item.b)]
         yield "b" if len(b) == 1 else f"b{step + 1}", replace(item, b=b)
-    if item.c:
-        yield "c", replace(item, c=item.c + _STEP)
+    for name, value in present_extras(item.extras).items():
+        yield name, replace(item, extras={**item.extras, name: value + _STEP})
     if item.repeat_sd:
         yield REPEAT_SD, replace(item, repeat_sd=item.repeat_sd + _STEP)

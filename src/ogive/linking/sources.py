@@ -103,8 +103,9 @@ def _source(name: str, given: Any) -> Source:
     items = {item.item: item for row in rows if (item := from_item_table(row))}
     if not items:
         raise table.error("no item has a b or b1. Give a fit's folder or its items.csv.")
-    if flat := [item.item for item in items.values() if item.a == 0 or not 0 <= item.c < 1]:
-        raise table.error(f"{flat[0]} is impossible: a must not be 0, and c lies in [0, 1).")
+    for item in items.values():
+        if item.a == 0 or not 0 <= item.c < item.extras.get("u", 1) <= 1:
+            raise table.error(f"{item.item} is impossible: a must not be 0, and 0 ≤ c < u ≤ 1.")
     answers = {row.cells["item"]: row.number("n") or np.inf for row in rows}
     source = Source(
         name, items, answers, None if fit and fit.is_bank else fit, carried_constants(table)

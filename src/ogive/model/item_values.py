@@ -30,7 +30,7 @@ class ItemValues:
     a: Floats  # (items,)
     b: Floats  # (items, most categories − 1)
     c: Floats  # (items,)
-    extras: Mapping[str, Floats] = field(default_factory=dict)  # a2, a3 ... and repeat_sd
+    extras: Mapping[str, Floats] = field(default_factory=dict)  # all others, such as a2 and u
 
     @classmethod
     def of(cls, blocks: Iterable[ItemRows], shape: tuple[int, ...]) -> Self:
@@ -51,6 +51,15 @@ def item_values(point: Point) -> ItemValues:
     blocks, categories = point.model.items.blocks, point.model.design.categories
     rows = (ItemRows(k.items, k.names, reported_values(point, k)) for k in blocks)
     return ItemValues.of(rows, (len(categories), max(categories.max() - 1, 1)))
+
+
+def steepest_slopes(point: Point) -> Floats:
+    """(items,) of any turn from one category to another, along each item's site."""
+    slopes = np.zeros(len(point.model.design.used))
+    for block in point.model.items.blocks:
+        values = point.curve_values[block.index]
+        slopes[block.items] = np.abs(values[:, 0]) * block.family.steepness(values[:, block.extras])
+    return slopes
 
 
 def reported_values(point: Point, block: ItemBlock) -> Floats:

@@ -38,9 +38,10 @@ def starting_point(model: Model, identification: Identification) -> Point:
         slots = np.flatnonzero(items.block_of[slot_item] == number)
         rank, axis = items.rank_in_block[slot_item[slots]], slot_axis[slots]
         predictors = block.family.start(counts[slots, : block.steps + 1] + 0.5)
-        predictors[:, : block.steps] = _INFLATION * predictors[:, : block.steps] - level[axis, None]
+        typical, steps = block.family.typical_slope(block.steps), slice(block.steps)
+        predictors[:, steps] = _INFLATION * predictors[:, steps] - typical * level[axis, None]
         further = np.full((len(slots), block.width - block.curve_width), _FURTHER)
-        own = np.c_[1 / unit[axis], predictors, further]
+        own = np.c_[typical / unit[axis], predictors, further]
         portion = weight[slots] / np.bincount(rank, weight[slots])[rank]
         np.add.at(values, block.index[rank], own * portion[:, None])
         for slot in np.flatnonzero(block.projector[rank, 1, 1] < 1).tolist():

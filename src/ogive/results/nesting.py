@@ -13,9 +13,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ogive.data.coding.parameter_names import EXTRA
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.model.design import specific_scales
-from ogive.model.items.registry import item_model
+from ogive.model.items.registry import ASYMPTOTES, item_model
 from ogive.model.population.end_class import ENDS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.term_tests import held_equal
@@ -88,10 +89,12 @@ class _Measurement:
         }
 
     def symbol(self, item: Item, name: str) -> Symbol:
-        """For a, a2 ..., b1, b2 ..., c or repeat_sd."""
+        """For a, a2 ..., b1, b2 ..., a family's extra or repeat_sd."""
         aliases = (name, "b") if name == "b1" else (name,)
         if not any(alias in item.fixed for alias in aliases):
-            return 0.0
+            if name in ASYMPTOTES:
+                return ASYMPTOTES[name].absent
+            return float(name[1:]) if name[0] == "s" else 0.0  # ordered categories score 1, 2 ...
         for cells in (item.given or {}, item.ties):
             if stated := [cells[alias] for alias in aliases if alias in cells]:
                 return stated[0]
@@ -181,10 +184,12 @@ def _restrict_items(less: _Measurement, more: _Measurement, nesting: Nesting) ->
         is_rasch = narrowed == {"a"} and len(set(kinds["a"].values())) == 1
         nesting.names.append("model rasch" if is_rasch else "items")
     nesting.on_boundary = 0.0 in kinds.get(REPEAT_SD, {}).values()
-    if 0.0 in kinds.get("c", {}).values():
-        nesting.cautions.append(
-            "c = 0 is a boundary, and c has a prior, so the p-value is too large."
-        )
+    for name, (_, absent, _) in ASYMPTOTES.items():
+        if absent in kinds.get(name, {}).values():
+            nesting.cautions.append(
+                f"{name} = {absent:g} is a boundary, and {name} has a prior, so the p-value is "
+                "too large."
+            )
     if less.options["latent"] != "normal":  # the shape belongs to the first scale
         _require(loaded.get(0) == 0)
     if len(more.members) > len(less.members):
@@ -199,7 +204,9 @@ def _cells(
     less: _Measurement, narrow: Item, more: _Measurement, wide: Item, loaded: dict[int, int]
 ) -> Iterator[tuple[str, int, Symbol, Symbol]]:
     """For each parameter of the wide item: its kind, its scale, and its symbol in both models."""
-    _require(narrow.categories == wide.categories and _curve(narrow) == _curve(wide))
+    # A nominal item holds any order of its options, unless values are stated for one.
+    order = sorted if wide.is_nominal and not wide.given else list
+    _require(order(narrow.categories) == order(wide.categories) and _curve(narrow) == _curve(wide))
     loadings = dict(zip(narrow.dimensions, narrow.loading_names, strict=True))
     # Scales correspond by their items, whatever they are called.
     matches = sorted(
@@ -227,7 +234,8 @@ def _cells(
                 slope = "averaged", slope, narrow.source
         yield "a", scale, slope, other
     steps, scale = range(1, len(wide.categories)), wide.dimensions[0]
-    for name in (*(f"b{step}" for step in steps), "c", REPEAT_SD):
+    extras = sorted(filter(EXTRA.fullmatch, {*narrow.fixed, *wide.fixed}))
+    for name in (*(f"b{step}" for step in steps), *extras, REPEAT_SD):
         kind = "b" if name[0] == "b" else name
         yield kind, scale, less.symbol(narrow, name), more.symbol(wide, name)
     for step in steps[:-1] if "rsm" in (narrow.model, wide.model) else ():
@@ -235,7 +243,7 @@ def _cells(
 
 
 def _curve(item: Item) -> str:
-    """Its family, once guessing and shared steps count as parameters."""
+    """Its family, once asymptotes, scores and shared steps count as parameters."""
     return item.model if item.model in ("probit", "graded") else "logistic"
 
 

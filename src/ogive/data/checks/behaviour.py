@@ -9,7 +9,8 @@ import numpy as np
 
 from ogive.arrays import Flags, Floats
 from ogive.compute.threads import Workers
-from ogive.data.responses import Responses
+from ogive.data.coding.option_order import category_scores
+from ogive.data.responses import NOMINAL, Responses
 from ogive.data.tallies import (
     RestCorrelations,
     moments,
@@ -98,7 +99,7 @@ def judge_behaviour(
         lambda names: f"If not an item, pass {ignore(names)}.",
     )
 
-    rank = np.tile(np.arange(counts.shape[1], dtype=float), (len(counts), 1))
+    rank = category_scores(responses.items, counts.shape[1])
     budget = min(max(_GLANCE_FEWEST, _GLANCE_PER_ITEM * len(counts)), _GLANCE_MOST)
     glance = _Sample(responses, counts, budget, workers)
     found = glance.correlate(rank)
@@ -124,7 +125,8 @@ def judge_behaviour(
                 "raw_options",
                 "The answers look like raw options, not ratings: their numbers hardly correlate "
                 f"(median {typical:.2f}), while choosing the commonest option does. They are "
-                "fitted as ordered categories. To score them right or wrong, pass --key.",
+                "fitted as ordered categories. To score them right or wrong, pass --key. To fit "
+                "them without an order, pass --model nominal.",
             )
         )
     elif typical < _WEAK and np.median(margin[judged]) < 3 * _WEAK:
@@ -139,6 +141,7 @@ def judge_behaviour(
         # The correlation is with one scale, which says little of an item on several.
         judged &= ~background & [len(item.dimensions) == 1 for item in responses.items]
         against = judged & (found.correlation < -np.maximum(max(_WEAK, typical / 3), margin))
+        against &= [item.model != NOMINAL for item in responses.items]
         remark(
             "reversed_item",
             against,

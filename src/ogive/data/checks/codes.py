@@ -116,10 +116,11 @@ def judge_codes(values: Values) -> list[Finding]:
         )
     if not found:
         return []
+    meaning = "an option" if all(scheme.nominal for scheme in found) else "a wrong answer"
     return [
         Finding.warning(
             "stray_code",
-            f"The code {listing(codes)} counts as a wrong answer, "
+            f"The code {listing(codes)} counts as {meaning}, "
             f"in {listing(values.named(list(found)))}. "
             f"If it means no answer, pass {values.missing_flag(codes)}.",
             values.named(list(found)),

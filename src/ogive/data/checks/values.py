@@ -100,8 +100,8 @@ def refuse_unscorable(values: Values) -> None:
     raise values.error(
         scheme,
         text[0],
-        f"holds text ({listing(text)}). For raw options, give the right ones with --key. "
-        "For ordered labels, list them from lowest to highest with --categories. "
+        f"holds text ({listing(text)}). For raw options, give the right ones with --key, or pass "
+        "--model nominal. For ordered labels, list them from lowest to highest with --categories. "
         f"If not an item, pass {values.leave_out(values.named(textual))}.",
     )
 

@@ -11,19 +11,19 @@ from typing import Any
 import polars as pl
 
 from ogive.data.coding.keys import read_key
+from ogive.data.coding.parameter_names import PARAMETER, fewest_steps
 from ogive.data.coding.release import CopyRow
-from ogive.data.coding.schemes import Coding
+from ogive.data.coding.schemes import Coding, known_coding
 from ogive.data.labels import answer_label, is_number, split_labels
 from ogive.data.limits import check_limit
 from ogive.data.options import ReadOptions
-from ogive.data.responses import REPEAT_SD, Item
+from ogive.data.responses import NOMINAL, Item
 from ogive.data.tables.roles import matching
 from ogive.data.tables.sources import load_side_table, rows_by_item
 from ogive.data.tables.table import Table
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 
-_PARAMETER = re.compile(rf"[abc]|b[1-9]\d*|a[2-9]|a[1-9]\d|{REPEAT_SD}")
 _TIE = re.compile(r"tie\s*:\s*(.+)", re.IGNORECASE)
 _GLOB = re.compile(r"[*?]")
 SCALE_COLUMNS = ("scale_origin", "scale_unit")  # of a reporting scale
@@ -60,10 +60,7 @@ def declare_known(
     items: Sequence[Item], dimensions: Sequence[str | None], options: ReadOptions
 ) -> Declarations:
     missing = split_labels(options.missing)
-    codings = [
-        Coding(i.key, (*i.missing, *missing), i.categories, answer_scale=i.answer_scale or ())
-        for i in items
-    ]
+    codings = [known_coding(item, missing) for item in items]
     return Declarations([Declaration(coding) for coding in codings], tuple(dimensions))
 
 
@@ -95,19 +92,38 @@ def declare(names: Sequence[str], options: ReadOptions, in_column_order: bool) -
             )
         coding = replace(coding, key=key, reverse=coding.reverse or name in reversed_items)
         declared.items[at] = replace(declared.items[at], coding=coding)
+    declared = replace(declared, items=_with_nominal_items(declared.items, options.asked_model))
     for name, item in zip(names, declared.items, strict=True):
+        if item.coding.reverse and item.coding.nominal:
+            raise InputError(
+                f"{name} is nominal, so it has no order to reverse. To say which way θ runs, give "
+                "--key the highest option of one item or more."
+            )
         if item.coding.reverse and _descend(item.coding.categories):
             raise InputError(
                 f"{name} is to be reversed, but its categories ({listing(item.coding.categories)}) "
                 "already run from high to low. Reverse it in one way only."
             )
-    if keys and (
-        unkeyed := [n for n, d in zip(names, declared.items, strict=True) if not d.coding.key]
-    ):
+    codings = zip(names, (item.coding for item in declared.items), strict=True)
+    if keys and (unkeyed := [name for name, own in codings if not (own.key or own.nominal)]):
         text = f"The key leaves out {listing(unkeyed)}, whose values are taken as scores."
         finding = Finding.warning("unkeyed", text, unkeyed)
         declared = replace(declared, findings=(*declared.findings, finding))
     return declared
+
+
+def _with_nominal_items(items: list[Declaration], asked: str) -> list[Declaration]:
+    """Those without a model are nominal if that is asked for, or is that of all their anchors."""
+    anchors: dict[int, set[bool]] = {}
+    for item in items if asked == "auto" else ():
+        if item.model and item.fixed and not (item.coding.steps == 1 and item.coding.categories):
+            anchors.setdefault(item.dimensions[0], set()).add(item.coding.nominal)
+    return [
+        replace(item, coding=replace(item.coding, nominal=True))
+        if not item.model and (asked == NOMINAL or anchors.get(item.dimensions[0]) == {True})
+        else item
+        for item in items
+    ]
 
 
 def declare_rows(table: Table, categories: object) -> Declarations:
@@ -122,7 +138,7 @@ def with_ordered_types(declared: Declarations, columns: Sequence[pl.DataType]) -
     items = list(declared.items)
     for at, dtype in enumerate(columns):
         coding = items[at].coding
-        if isinstance(dtype, pl.Enum) and not (coding.key or coding.categories):
+        if isinstance(dtype, pl.Enum) and not (coding.key or coding.categories or coding.nominal):
             missing = {code.casefold() for code in coding.missing}
             labels = tuple(c for c in split_labels(dtype.categories) if c.casefold() not in missing)
             if not all(map(is_number, labels)):
@@ -158,7 +174,7 @@ def _read_item_table(table: Table, names: Sequence[str], shared: Coding) -> Decl
         heading
         for heading in headings
         if not (
-            heading in _SETTINGS or _PARAMETER.fullmatch(heading) or _FROM_A_FIT.fullmatch(heading)
+            heading in _SETTINGS or PARAMETER.fullmatch(heading) or _FROM_A_FIT.fullmatch(heading)
         )
     ]:
         findings.append(
@@ -278,7 +294,7 @@ def _declaration(
 ) -> Declaration:
     fixed, ties = {}, {}
     for heading, text in cells.items():
-        if _PARAMETER.fullmatch(heading) and answer_label(text):
+        if PARAMETER.fullmatch(heading) and answer_label(text):
             if tie := _TIE.fullmatch(text):
                 ties[heading] = tie[1]
             elif is_number(text):
@@ -295,16 +311,17 @@ def _declaration(
     if reverse is None:
         raise table.error(f"reverse is '{cells['reverse']}'. Write yes or no.", row)
     categories = split_labels(cells.get("categories"))
+    model = cells.get("model", "").lower() or None
     coding = Coding(
         key=split_labels(cells.get("key")),
         missing=tuple(dict.fromkeys((*split_labels(cells.get("missing")), *shared.missing))),
         # A fit lists one category for an item whose answers all agreed: that binds nothing.
         categories=categories if len(categories) > 1 else shared.categories,
         reverse=reverse,
-        steps=max((int(name[1:] or 1) for name in (*fixed, *ties) if name[0] == "b"), default=0),
+        steps=max(map(fewest_steps, (*fixed, *ties)), default=0),
         answer_scale=split_labels(cells.get("answer_scale")),
+        nominal=model == NOMINAL,
     )
     _check_categories(coding.categories, table.place(row))
-    model = cells.get("model", "").lower() or None
     cluster = answer_label(cells.get("cluster")) or None
     return Declaration(coding, model, dimensions, fixed, listed=True, ties=ties, cluster=cluster)

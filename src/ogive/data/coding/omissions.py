@@ -9,7 +9,7 @@ from ogive.compute.jit import kernel
 from ogive.compute.statistics import count_true
 from ogive.data.coding.cells import Bytes, Cells, Starts, count_symbols
 from ogive.data.coding.missing_codes import MissingCodes
-from ogive.data.coding.schemes import Coding
+from ogive.data.coding.schemes import OMITTED, Coding
 from ogive.data.labels import split_labels
 from ogive.data.options import ReadOptions
 from ogive.data.shards import marked_anywhere
@@ -111,6 +111,8 @@ def drop_unseen(
             "Give skipped items a code of their own, and name that in --omitted."
         )
     finding = f"{wrongs.sum():,} omitted answers score in the lowest category"
+    if any(coding.nominal for coding in codings):
+        finding += f", or as the option '{OMITTED}' of a nominal item"
     if options.not_reached:
         unreached = count_true(workers, unseen == _NOT_REACHED)
         finding += f"; {unreached:,} after a person's last answer stay missing"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.compute.threads import Workers
+from ogive.compute.threads import ALONE, Workers
 from ogive.data.coding.cells import (
     TOO_MANY,
     Alphabet,
@@ -17,6 +17,8 @@ from ogive.data.coding.cells import (
     translate,
 )
 from ogive.data.coding.schemes import DROPPED, RIGHT_OR_WRONG, Coding, Scheme, work_out
+from ogive.data.labels import is_number
+from ogive.data.responses import Choices
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 
@@ -65,6 +67,13 @@ def _on_whole_scales(
         seen[1] = set(RIGHT_OR_WRONG)
     completed = list(codings)
     for at, (coding, scheme) in enumerate(zip(codings, schemes, strict=True)):
+        is_unlisted = scheme.nominal and coding.steps and scheme.answers and not scheme.declared
+        # Numbers are taken in rising order, as other programs take them.
+        if is_unlisted and not sum(map(is_number, scheme.categories)) == len(scheme.categories) == coding.steps + 1:
+            raise InputError(
+                f"The item table has values for the nominal item {names[at]}, which depend on "
+                "the order of its options. List them in that order in its categories column."
+            )
         if scheme.inferred and 0 < len(scheme.categories) <= coding.steps:
             if len(scale := sorted(seen[coding.steps], key=float)) != coding.steps + 1:
                 raise InputError(
@@ -94,6 +103,20 @@ def category_counts(plan: Recoding) -> Floats:
     counts = np.zeros((len(plan.schemes), most))
     np.add.at(counts, (owner, plan.category[owner, symbol]), plan.counts[owner, symbol])
     return counts
+
+
+def choices_of(cells: Cells, plan: Recoding) -> Choices | None:
+    """The options behind the answers that the plan keeps. Call it before the plan is applied."""
+    options = {n: s.options for n, s in zip(cells.names, plan.schemes, strict=True) if s.options}
+    if not options:
+        return None
+    choice = np.where(plan.category == DROPPED, plan.category, 0)
+    for row, scheme, counts in zip(choice, plan.schemes, plan.counts, strict=True):
+        if scheme.options:
+            row[counts > 0] = np.maximum(row[counts > 0], scheme.choices)
+    chosen = replace(cells, symbol=cells.symbol.copy())
+    translate(chosen, choice, ALONE)
+    return Choices(options, chosen.symbol[chosen.symbol != DROPPED])
 
 
 def apply_plan(cells: Cells, plan: Recoding, workers: Workers) -> Cells:

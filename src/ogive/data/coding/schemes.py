@@ -1,13 +1,15 @@
 """Turn one item's raw answers into ordered categories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ogive.data.labels import is_number
+from ogive.data.labels import is_number, natural_key
+from ogive.data.responses import NOMINAL, Item
 from ogive.errors import InputError, listing
 
 DROPPED = 255  # in place of a category
 RIGHT_OR_WRONG = ("0", "1")
+OMITTED = "omitted"  # the option of those who skipped an item
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,15 @@ class Coding:
     reverse: bool = False
     steps: int = 0  # at least this many, since the item table fixes or ties their thresholds
     answer_scale: tuple[str, ...] = ()  # with further answers, which score as the nearest category
+    nominal: bool = False  # each option is a category of its own
+
+
+def known_coding(item: Item, missing: Sequence[str] = ()) -> Coding:
+    """That of a calibrated item, with these further codes for no answer."""
+    nominal = item.model == NOMINAL
+    steps = (len(item.categories) - 1) * nominal  # which binds the order of its options
+    codes, scale = (*item.missing, *missing), item.answer_scale or ()
+    return Coding(item.key, codes, item.categories, False, steps, scale, nominal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +47,9 @@ class Scheme:
     crowded: bool = False  # too many labels to list
     answer_scale: tuple[str, ...] = ()  # as stated, lowest score first
     stand_ins: tuple[tuple[str, str], ...] = ()  # answers with no category, and what they score as
+    nominal: bool = False
+    options: tuple[str, ...] = ()  # of a keyed or nominal item, in natural order
+    choices: tuple[int, ...] = ()  # the place of each raw label among those
 
     @property
     def declared(self) -> bool:
@@ -44,7 +58,7 @@ class Scheme:
     @property
     def inferred(self) -> bool:
         """Whether the categories are simply the numbers that occur."""
-        return not (self.key or self.offered or self.unordered or self.crowded)
+        return not (self.key or self.offered or self.unordered or self.crowded or self.nominal)
 
 
 def work_out(labels: Sequence[str], coding: Coding, omitted: Sequence[str]) -> Scheme:
@@ -54,11 +68,17 @@ def work_out(labels: Sequence[str], coding: Coding, omitted: Sequence[str]) -> S
     absent = {"", *missing} - skipped
     answers = tuple(label for label in labels if label.casefold() not in absent | skipped)
     offered = coding.categories
+    skips = (OMITTED,) * any(label.casefold() in skipped for label in labels)
 
-    if coding.key:
+    # With two options, the wrong one says no more than that it is wrong.
+    options = offered if offered and coding.steps else _distinct((*(offered or answers), *skips))
+    if nominal := coding.nominal and (len(options) > 2 or not coding.key or coding.steps > 1):
+        categories = options
+        position = {label.casefold(): at for at, label in enumerate(categories)}
+    elif coding.key:
         right = {label.casefold() for label in coding.key}
         backwards = coding.reverse or offered == RIGHT_OR_WRONG[::-1]
-        categories: tuple[str, ...] = RIGHT_OR_WRONG[:: -1 if backwards else 1]
+        categories = RIGHT_OR_WRONG[:: -1 if backwards else 1]
         # Beside a key, categories other than 0 and 1 list the options on offer.
         offered = () if set(offered) <= set(RIGHT_OR_WRONG) else offered
         position = {
@@ -83,10 +103,23 @@ def work_out(labels: Sequence[str], coding: Coding, omitted: Sequence[str]) -> S
     position = nearest | position
     undeclared = tuple(label for label in answers if label.casefold() not in position)
     position |= dict.fromkeys(absent, DROPPED)
-    position |= dict.fromkeys(skipped, 0 if categories else DROPPED)
+    position |= dict.fromkeys(skipped, position.get(OMITTED, 0) if categories else DROPPED)
     scores = tuple(position.get(label.casefold(), DROPPED) for label in labels)
-    return Scheme(categories, scores, answers, coding.key, offered, undeclared,
-                  answer_scale=scale, stand_ins=stand_ins)  # fmt: skip
+    scheme = Scheme(categories, scores, answers, coding.key, offered, undeclared,
+                    answer_scale=scale, stand_ins=stand_ins, nominal=nominal)  # fmt: skip
+    if not (coding.key or nominal):
+        return scheme
+    options = _distinct((*answers, *offered, *coding.key, *skips))
+    place = {label.casefold(): at for at, label in enumerate(options)}
+    place |= dict.fromkeys(skipped, place.get(OMITTED, DROPPED))
+    choices = tuple(place.get(label.casefold(), DROPPED) for label in labels)
+    return replace(scheme, options=options, choices=choices)
+
+
+def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
+    """In natural order, and in the first spelling of each."""
+    spellings = {label.casefold(): label for label in reversed(labels)}
+    return tuple(spellings[own] for own in sorted(spellings, key=natural_key))
 
 
 def _along(scale: tuple[str, ...], categories: tuple[str, ...]) -> tuple[str, ...]:

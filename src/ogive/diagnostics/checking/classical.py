@@ -18,6 +18,7 @@ def item_statistics(responses: Responses, workers: Workers) -> pl.DataFrame:
     score = np.tile(np.arange(shape[1], dtype=float), (len(items), 1))
     answered = counts.sum(axis=1)
     mean, sd = moments(score, counts.astype(float))
+    mean, sd = np.where([item.is_nominal for item in items], np.nan, [mean, sd])
     scales = [[responses.dimensions[at] or "" for at in item.dimensions] for item in items]
     frame = pl.DataFrame(
         {

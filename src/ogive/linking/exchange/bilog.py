@@ -14,17 +14,17 @@ from ogive.data.formats.by_suffix import opening
 from ogive.data.formats.fixed_width import cut_lines
 from ogive.data.formats.text import read_text
 from ogive.data.labels import split_labels
+from ogive.data.responses import NOMINAL
 from ogive.data.tables.table import Table
 from ogive.errors import InputError
 from ogive.linking.exchange.parameters import (
     UNIT_SLOPE,
     Parameters,
     Row,
-    binary_model,
     model_of,
     numbered,
 )
-from ogive.model.items.registry import MODELS
+from ogive.model.items.registry import MODELS, logistic_model
 
 D = 1.7
 ORDER = ("slope", "threshold", "asymptote", "d#")
@@ -39,6 +39,10 @@ def write(item: Parameters, scales: Sequence[str]) -> dict[str, Any]:
     if item.further:
         raise InputError(
             f"{item.item} is on several scales, and BILOG and PARSCALE have one. Export to mirt."
+        )
+    if item.extras.keys() - {"c"}:
+        raise InputError(
+            f"{item.item} is a {item.model} item, which BILOG and PARSCALE lack. Export to mirt."
         )
     location = fmean(item.b)
     row: dict[str, Any] = {"item": item.item, "model": item.model, **item.carried}
@@ -108,16 +112,19 @@ def _read(row: Row, steps: list[float], constant: float) -> Parameters:
         raise row.error("has several steps. Add a column called model that says gpcm or graded.")
     if len(steps) > 1 and c:
         raise row.error("has both steps and an asymptote, which no model here has. Leave it out.")
-    model = model_of(row, len(steps) or 1, c)
+    if asked in ("4pl", NOMINAL):
+        raise row.error(f"is a {asked} item, which BILOG and PARSCALE lack. Import it from mirt.")
+    extras = {"c": c} if c else {}
+    model = model_of(row, len(steps) or 1, extras)
     a = slope if model == "probit" else slope * constant
     if model in UNIT_SLOPE and abs(a - 1) < 1e-9:
         a = 1.0
     elif model == "probit":
         raise row.error("is a probit item whose slope is not 1. Leave it out.")
     elif model in UNIT_SLOPE:
-        model = binary_model(c) if len(steps) < 2 else "gpcm"
+        model = logistic_model(extras) if len(steps) < 2 else "gpcm"
     thresholds = [location - step for step in steps or [0.0]]
-    return Parameters(row.cells["item"], model, a, thresholds, c, row.carried)
+    return Parameters(row.cells["item"], model, a, thresholds, extras, row.carried)
 
 
 def read_par_file(path: Path) -> Table:

@@ -10,7 +10,7 @@ from ogive.data.tables.sources import load_side_table, rows_by_item
 from ogive.data.tables.table import Table
 from ogive.errors import InputError
 from ogive.linking.exchange import bilog, mirt
-from ogive.linking.exchange.parameters import Row, frame_of, from_item_table, to_item_table
+from ogive.linking.exchange.parameters import ORDER, Row, frame_of, from_item_table, to_item_table
 from ogive.linking.item_curves import without_effect
 
 _CONVENTIONS = ("mirt", "bilog", "parscale")
@@ -63,5 +63,5 @@ def import_items(source: Any, convention: str, *, logistic: bool = False) -> Any
     found = mirt.read(_rows(table)) if from_mirt else bilog.read(_rows(table), constant)
     if not found:
         raise table.error("it lists no items. Give a row per item.")
-    frame = frame_of([to_item_table(item) for item in found], ("a", "b", "c", "b#"))
+    frame = frame_of([to_item_table(item) for item in found], ORDER)
     return like_input(frame, is_pandas(source))

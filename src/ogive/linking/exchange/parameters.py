@@ -8,15 +8,24 @@ from typing import Any
 import polars as pl
 
 from ogive.data.coding.item_table import SCALE_COLUMNS
+from ogive.data.coding.parameter_names import EXTRA
 from ogive.data.labels import answer_label, is_number, natural_key
 from ogive.data.responses import REPEAT_SD
 from ogive.data.tables.table import Table
 from ogive.errors import InputError
-from ogive.model.items.registry import BY_NAME, MODELS, item_model
+from ogive.model.items.registry import (
+    BY_NAME,
+    MODELS,
+    item_model,
+    logistic_model,
+    present_extras,
+    with_absent_asymptotes,
+)
 
 # Other programs have no place for these, and carrying them lets a round trip score alike.
 _CARRIED = ("dimension", "categories", "answer_scale", "key", "missing", "reverse", "released_by",
             "cluster", *SCALE_COLUMNS)  # fmt: skip
+ORDER = ("a", "b", "c", "u", "b#", "s#")
 UNIT_SLOPE = {name for name, model in BY_NAME.items() if model.unit_slope}
 
 
@@ -66,12 +75,20 @@ class Parameters:
     model: str
     a: float
     b: list[float]  # one difficulty, or a threshold for each category above the lowest
-    c: float = 0.0
+    extras: Mapping[str, float] = field(default_factory=dict)  # its family's, such as c
     carried: Mapping[str, str] = field(default_factory=dict)
     repeat_sd: float = 0.0
     further: Mapping[str, float] = field(default_factory=dict)  # loadings on other scales
     specific_sd: float = 0.0  # what specific factors add to its predictor, if it is to be linked
     is_crossed: bool = False  # it measures two scales that are both to be linked
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return numbered("b", self.b) if len(self.b) > 1 else {"b": self.b[0]}
+
+    @property
+    def c(self) -> float:
+        return self.extras.get("c", 0.0)
 
     @property
     def scale(self) -> str | None:
@@ -84,10 +101,15 @@ def from_item_table(row: Row) -> Parameters | None:
     thresholds = row.numbered("b") or ([] if b is None else [b])
     if not thresholds:
         return None
-    a, c, repeat_sd = row.number("a"), row.number("c") or 0.0, row.number(REPEAT_SD) or 0.0
+    a, repeat_sd = row.number("a"), row.number(REPEAT_SD) or 0.0
+    stated = {name: row.number(name) for name in filter(EXTRA.fullmatch, row.cells)}
+    extras = {name: value for name, value in stated.items() if value is not None}
     if (asked := row.cells.get("model", "")) and asked.lower() not in MODELS:
         raise row.error(f"has the model {asked}. Use {', '.join(MODELS)}.")
-    model = model_of(row, len(thresholds), c)
+    model = model_of(row, len(thresholds), extras)
+    extras = with_absent_asymptotes(BY_NAME[model], present_extras(extras))
+    if lacking := [n for n in BY_NAME[model].family.extras(len(thresholds)) if n not in extras]:
+        raise row.error(f"is a {model} item, and has no {lacking[0]}. Give it one.")
     if a is None and model not in UNIT_SLOPE:
         raise row.error("has no slope. Give it an a, or the model rasch.")
     slope = 1.0 if a is None else a
@@ -97,20 +119,16 @@ def from_item_table(row: Row) -> Parameters | None:
             raise row.error(f"is on {scale} too, and has no a{term}. Give it one.")
         further[scale.strip()] = 1.0 if loading is None else loading
     name = row.cells["item"]
-    return Parameters(name, model, slope, thresholds, c, row.carried, repeat_sd, further)
+    return Parameters(name, model, slope, thresholds, extras, row.carried, repeat_sd, further)
 
 
-def model_of(row: Row, thresholds: int, c: float) -> str:
-    """Name the row's model as a fit would. The asymptote decides between 2pl and 3pl."""
+def model_of(row: Row, thresholds: int, extras: Mapping[str, float]) -> str:
+    """Name the row's model as a fit would. The asymptotes decide among 2pl, 3pl and 4pl."""
     asked = row.cells.get("model", "").lower()
     model = item_model(asked if asked in MODELS else "2pl", row.cells["item"], thresholds + 1)
     if model.common_slope and thresholds > 1:  # ties do not travel
         return "gpcm"
-    return model.name if thresholds > 1 or model.unit_slope else binary_model(c)
-
-
-def binary_model(c: float) -> str:
-    return "3pl" if c else "2pl"
+    return model.name if thresholds > 1 or model.unit_slope else logistic_model(extras)
 
 
 def to_item_table(parameters: Parameters) -> dict[str, Any]:
@@ -118,9 +136,7 @@ def to_item_table(parameters: Parameters) -> dict[str, Any]:
     row |= {"a": parameters.a} | numbered("a", parameters.further.values(), 2)
     if parameters.repeat_sd:
         row[REPEAT_SD] = parameters.repeat_sd
-    if len(parameters.b) > 1:
-        return row | numbered("b", parameters.b)
-    return row | {"b": parameters.b[0]} | ({"c": parameters.c} if parameters.c else {})
+    return row | parameters.thresholds | dict(parameters.extras)
 
 
 def numbered(stem: str, values: Iterable[float], first: int = 1) -> dict[str, float]:

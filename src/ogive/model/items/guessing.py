@@ -1,18 +1,19 @@
 """P(right) = c + (1 − c) logistic(aθ + d): the 3PL."""
 
+from types import MappingProxyType
+
 import numpy as np
 from scipy.special import logit
 
 from ogive.arrays import Floats
-from ogive.model.items.family import Family
+from ogive.model.items.family import Asymptote, Family
 from ogive.model.items.logistic import log_logistic
 
 _TYPICAL_GUESSING = 0.2
 
 
 class Guessing(Family):
-    def extras(self, steps: int) -> tuple[str, ...]:
-        return ("c",)
+    asymptotes = MappingProxyType({"c": Asymptote((-1.4, 1.0), 0.0, (0.1, 0.25))})
 
     def curves(self, predictors: Floats) -> tuple[Floats, Floats]:
         predictor, logit_guess = predictors
