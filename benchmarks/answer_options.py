@@ -38,7 +38,9 @@ def keyed_test(rng, persons, items, design):
     if design != "survey":
         return truth, truth.answers(rng.normal(size=persons), rng), {}
     school = np.arange(persons) // 20
-    theta = 0.45 * rng.normal(size=persons)[school] + 0.9 * rng.normal(size=persons) + school % 2 / 2
+    theta = (
+        0.45 * rng.normal(size=persons)[school] + 0.9 * rng.normal(size=persons) + school % 2 / 2
+    )
     columns = {"school": school, "arm": school % 2, "w": rng.lognormal(0, 0.5, persons)}
     later = 0.4 + 0.8 * theta + 0.6 * rng.normal(size=persons)
     waves = [truth.answers(t, rng, wave=w, **columns) for w, t in enumerate((theta, later))]
@@ -51,7 +53,7 @@ def keys(runs):
     for persons, items, design, model in [
         (100, 20, "plain", "2pl"), (200, 20, "plain", "2pl"), (600, 30, "plain", "2pl"),
         (600, 6, "plain", "rasch"), (600, 20, "hard", "2pl"), (600, 20, "noise", "2pl"),
-        (600, 12, "survey", "2pl"), (600, 20, "plain", "nominal"),
+        (600, 12, "survey", "2pl"), (600, 20, "plain", "nominal"), (600, 8, "plain", "3pl"),
     ]:  # fmt: skip
         alarms = found = 0
         for seed in range(runs):
@@ -149,7 +151,9 @@ def against_mirt(name, answers, model, **options):
     kind = {"4pl": "4PL"}.get(model, model)
     subprocess.run(["Rscript", HERE / "answer_options.R", folder, kind], check=True)
     held = fit.items["note"].str.contains("held").sum()
-    same, theirs = (float((folder / f"{way}_loglik.txt").read_text()) for way in ("exported", "own"))
+    same, theirs = (
+        float((folder / f"{way}_loglik.txt").read_text()) for way in ("exported", "own")
+    )
     print(f"{name}: log-likelihood {fit.loglik:.3f}, with {held} items held")
     print(f"  mirt's is {same:.3f} at those values, and {theirs:.3f} at its own")
     imported = ogive.import_items(folder / "own.csv", "mirt")
@@ -163,7 +167,9 @@ def against_mirt(name, answers, model, **options):
             largest_gap(ours, pl.read_csv(folder / f"{way}_{table}.csv"))
             for table, ours in (("curves", curves[["probability"]]), ("scores", scores))
         ]
-        print(f"  {way} values: largest gap in a probability {gaps[0]:.1e}, in a score {gaps[1]:.1e}")
+        print(
+            f"  {way} values: largest gap in a probability {gaps[0]:.1e}, in a score {gaps[1]:.1e}"
+        )
 
 
 def mirt():

@@ -123,10 +123,9 @@ def test_bilogs_parameter_file(tmp_path):
 @pytest.mark.parametrize(
     ("convention", "row", "expected"),
     [
-        ("mirt", {"a1": 1, "d": 0, "u": 0.9}, "upper asymptote"),
         ("mirt", {"a": 1, "b": 0}, "without IRTpars"),
         ("mirt", {"a1": 1, "a2": 1, "d": 0}, "loads on 2 factors"),
-        ("mirt", {"a1": 1, "ak0": 0, "ak1": 1.4, "ak2": 2, "d1": 1, "d2": 0}, "nominal"),
+        ("mirt", {"a1": 1, "ak0": 0, "ak1": 1.4, "ak2": 0, "d1": 1, "d2": 0}, "first and last"),
         ("parscale", {"slope": 1, "location": 0, "d1": 1, "d2": -1}, "gpcm or graded"),
         ("winsteps", {"slope": 1}, "No convention"),
     ],

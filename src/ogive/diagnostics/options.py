@@ -35,7 +35,7 @@ _MOST_NAMED = 5
 
 
 def scores_without_own_answer(sample: Sample) -> Floats:
-    """(answers,) by one Newton step from the EAP. NaN for the answers to items set aside."""
+    """(answers,) about, by one Newton step from the EAP. NaN for items that were set aside."""
     found, expected = np.full(len(sample.design.responses.item), np.nan), sample.expected
 
     def fill(answers: Answers) -> None:
@@ -162,7 +162,7 @@ class Options:
 
         def by_band(owner: Ints, owners: int, values: Floats | None) -> Floats:
             sums = np.bincount(owner * most + band, values, owners * most)
-            return np.asarray(sums).reshape(-1, most)
+            return np.asarray(sums, float).reshape(-1, most)
 
         count, weight, total = (
             by_band(self._item, size, values)[self._owner]
@@ -172,7 +172,7 @@ class Options:
         chose = by_band(self._row, len(self._owner), self._weight)[at]
         return self._rows.drop("at")[row].with_columns(
             numbers("theta", (total[at] / weight[at]).round(4)),
-            pl.Series("n", count[at]),
+            pl.Series("n", count[at].astype(int)),
             numbers("share", (chose / weight[at]).round(4)),
         )
 

@@ -69,7 +69,12 @@ def _on_whole_scales(
     for at, (coding, scheme) in enumerate(zip(codings, schemes, strict=True)):
         is_unlisted = scheme.nominal and coding.steps and scheme.answers and not scheme.declared
         # Numbers are taken in rising order, as other programs take them.
-        if is_unlisted and not sum(map(is_number, scheme.categories)) == len(scheme.categories) == coding.steps + 1:
+        if (
+            is_unlisted
+            and not sum(map(is_number, scheme.categories))
+            == len(scheme.categories)
+            == coding.steps + 1
+        ):
             raise InputError(
                 f"The item table has values for the nominal item {names[at]}, which depend on "
                 "the order of its options. List them in that order in its categories column."

@@ -76,7 +76,8 @@ def _written_options(item: Parameters) -> dict[str, Any]:
 
 def _read_options(row: Row, a: float, carried: dict[str, str]) -> Parameters:
     """Options that have labels go in the order of their slopes, as in a fit."""
-    slopes, intercepts = a * np.array(row.numbered("ak", 0)), np.array(row.numbered("d", 0))
+    slopes = a * np.array(row.numbered("ak", 0))
+    intercepts = np.array([row.number("d0") or 0.0, *row.numbered("d")])
     labels = split_labels(carried.get("categories"))
     if len(slopes) != len(intercepts) or len(labels) not in (0, len(slopes)):
         raise row.error("is a nominal item. Give it an ak and a d for each category, from ak0 on.")
