@@ -199,6 +199,7 @@ class Fit(FittedModel):
 
     model_fit = _diagnostic("model_fit", "M2 or C2, with RMSEA, CFI, TLI and SRMSR.")
     item_fit = _diagnostic("item_fit", "Infit, outfit, RMSD and S-X² for each item.")
+    options = _diagnostic("options", "For each option of each item, who chose it and their mean θ.")
     person_fit = _diagnostic("person_fit", "Infit, outfit and lz for each person and wave.")
     drift = _diagnostic("drift", "For each item, a test and an effect size across waves.")
     dif = _diagnostic("dif", "For each item, a test and an effect size across groups.")

@@ -31,8 +31,8 @@ class ClusterOptions:
 class Options(ClusterOptions, ReadOptions):
     model: str = option(
         "auto",
-        "The item model: rasch, probit, 1pl, 2pl, 3pl, graded or rsm. auto is that of any fixed "
-        "anchors, or else 2pl (probit under --method cadem and gibbs).",
+        "The item model: rasch, probit, 1pl, 2pl, 3pl, 4pl, graded, rsm or nominal. auto is that "
+        "of any fixed anchors, or else 2pl (probit under --method cadem and gibbs).",
         "NAME",
     )
     factors: int | None = option(
@@ -137,6 +137,10 @@ class Options(ClusterOptions, ReadOptions):
     @property
     def is_exploratory(self) -> bool:
         return (self.factors or 1) > 1
+
+    @property
+    def asked_model(self) -> str:
+        return self.model
 
     @property
     def default_model(self) -> str:

@@ -76,3 +76,8 @@ class ReadOptions:
     encoding: str | None = option(None, "The text encoding, if not Unicode or Western.", "NAME")
     sheet: str | None = option(None, "The sheet of a workbook.", "NAME")
     metric: str | None = option(None, "The metric of an lm-evaluation-harness log.", "NAME")
+
+    @property
+    def asked_model(self) -> str:
+        """That of --model, where there is one. It says whether answers have an order."""
+        return "auto"

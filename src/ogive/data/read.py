@@ -16,7 +16,14 @@ from ogive.data.coding.cells import PLAIN, Cells
 from ogive.data.coding.item_table import Declarations, declare, declare_known, with_ordered_types
 from ogive.data.coding.missing_codes import MissingCodes
 from ogive.data.coding.omissions import drop_unseen, omission_codes
-from ogive.data.coding.recode import apply_plan, category_counts, plan_scoring, stand_in_notes
+from ogive.data.coding.option_order import with_options_in_order
+from ogive.data.coding.recode import (
+    apply_plan,
+    category_counts,
+    choices_of,
+    plan_scoring,
+    stand_in_notes,
+)
 from ogive.data.coding.release import release
 from ogive.data.coding.testlets import with_testlets
 from ogive.data.covariates.columns import read_covariates
@@ -119,6 +126,7 @@ def read_table(
         cells, remarks = drop_unseen(table, cells, codings, records, options, all_given)
         findings += remarks
     plan = plan_scoring(cells, codings, omitted, workers)
+    choices = None if scoring else choices_of(cells, plan)
     cells = apply_plan(cells, plan, workers)
     findings += stand_in_notes(plan, cells.names)
     assert cells.start is not None
@@ -161,6 +169,7 @@ def read_table(
         findings=(*table.findings, *records.findings, *declared.findings, *findings),
         replicates=read_replicates(table, options, records),
         schools=records.schools,
+        choices=choices,
         inferred_items=frozenset(compress(cells.names, (s.inferred for s in plan.schemes))),
         reversed_items=frozenset(compress(cells.names, (coding.reverse for coding in codings))),
     )
@@ -179,7 +188,10 @@ def read_table(
     responses = replace(responses, usage=usage)
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]
-    responses = review(responses, raw, category_counts(plan), np.array(vouched), table)
+    responses, counts = with_options_in_order(
+        responses, plan.schemes, codings, category_counts(plan), workers
+    )
+    responses = review(responses, raw, counts, np.array(vouched), table)
     return release(responses, options.free, workers, declared.copies)
 
 

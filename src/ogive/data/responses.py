@@ -1,6 +1,6 @@
 """The one form that every input takes before it is fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from ogive.data.tables.schools import Schools
 from ogive.findings import Finding
 
 REPEAT_SD = "repeat_sd"  # the name of the SD of an item's person-by-item effect
+NOMINAL = "nominal"  # the model whose categories are options, and no scores
 LEAST_FACTOR = 1e-6  # stands in for a wave's weight of 0, so that its answers are still scored
 
 
@@ -52,6 +53,14 @@ class Replicates:
 
 
 @dataclass(frozen=True)
+class Choices:
+    """The options behind keyed and nominal answers."""
+
+    options: Mapping[str, tuple[str, ...]]  # of each such item, by its name in the data
+    chosen: NDArray[np.uint8]  # (answers,) positions in those
+
+
+@dataclass(frozen=True)
 class Item:
     """What is known of an item before fitting."""
 
@@ -80,6 +89,15 @@ class Item:
     def is_placed(self) -> bool:
         """Whether a threshold is fixed."""
         return bool(self.fixed) and any(name[0] == "b" for name in self.fixed)
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether its categories are options, whose numbers mean nothing in a sum."""
+        return self.model == NOMINAL and len(self.categories) > 2
+
+    def is_right(self, options: Sequence[str]) -> list[bool]:
+        key = {label.casefold() for label in self.key}
+        return [option.casefold() in key for option in options]
 
     @property
     def loading_names(self) -> tuple[str, ...]:
@@ -139,6 +157,7 @@ class Responses:
     inferred_items: frozenset[str] = frozenset()  # whose categories are the numbers that occur
     reversed_items: frozenset[str] = frozenset()
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
+    choices: Choices | None = None
 
     @property
     def weight_or_ones(self) -> Floats:

@@ -22,6 +22,7 @@ from ogive.engine.schools import SchoolPass
 from ogive.engine.sums import Sums
 from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
+from ogive.model.item_values import steepest_slopes
 from ogive.model.model import Model, Point
 from ogive.model.population.nested import Levels
 from ogive.model.population.regression import RegressedPopulation
@@ -165,7 +166,7 @@ class Part:
 
     def _steepest(self, point: Point) -> Floats:
         """(R,) the largest slope on each site, in its standard units."""
-        slopes = np.abs(point.curve_values[point.model.items.first[self._item]])
+        slopes = steepest_slopes(point)[self._item]
         return np.asarray(self._by_site(slopes) * point.site_moments[1][self.sites])
 
     def grid(self, point: Point, leeway: float, interpolated: bool = False) -> Grid:

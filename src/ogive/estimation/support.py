@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from ogive.data.responses import REPEAT_SD, Item
+from ogive.data.responses import NOMINAL, REPEAT_SD, Item
 from ogive.engine.lattice import MOST_AXES
 from ogive.errors import InputError, listing
 from ogive.estimation.all_groups import names_all_groups
@@ -97,6 +97,11 @@ FEATURES = (
     Feature("a limit on iterations", (*_MARGINAL, "cadem"), ("max_iterations",)),
     Feature("chains and draws", ("gibbs",), ("chains", "draws", "warmup")),
     Feature("guessing", _MARGINAL, in_item=lambda item, _: item.fixed.get("c")),
+    Feature(
+        "nominal items",
+        _MARGINAL,
+        in_design=lambda design, _: not all(model.family.ordered for model in design.models),
+    ),
     Feature("several categories", _MARGINAL, in_item=lambda item, _: len(item.categories) > 2),
     Feature(
         "slopes other than 1",
@@ -135,6 +140,8 @@ CLASHES = (
     ("--structure", _FACTORS, _CONFIRM),
     ("--latent", _FACTORS, _CONFIRM),
     ("--testlet", "--factors", _CONFIRM),
+    ("nominal items", _FACTORS, "Find the scales from answers scored by --key, with --model 2pl."),
+    ("nominal items", "a floor or ceiling class", "Options have no lowest or highest answer."),
 )
 
 
@@ -193,14 +200,16 @@ def idle_options(options: Options, design: Design) -> Iterator[Finding]:
     idle = {
         "--prior on a": prior.a and all(m.unit_slope or "a" in i.fixed for i, m in pairs),
         "--prior on b": prior.b and all({"b", "b1"} & i.fixed.keys() for i, _ in pairs),
-        "--prior on logit_c": "logit_c" in (options.prior or "").lower()
-        and not any("c" in m.family.extras(1) and "c" not in i.fixed for i, m in pairs),
     }
+    for name in (name for name in prior.extras if f"logit_{name}" in (options.prior or "").lower()):
+        is_free = (name in m.family.asymptotes and name not in i.fixed for i, m in pairs)
+        idle[f"--prior on logit_{name}"] = not any(is_free)
     for name in (name for name, is_idle in idle.items() if is_idle):
         yield Finding.note(
             "idle_option", f"{name} changes nothing: no item has that parameter free."
         )
-    if options.model != "auto" and all(item.model for item in responses.items):
+    is_read = any(item.model == options.model == NOMINAL for item in responses.items)
+    if options.model != "auto" and all(item.model for item in responses.items) and not is_read:
         yield Finding.note(
             "idle_option",
             f"--model {options.model} changes nothing: the item table gives every item a model.",

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from ogive.arrays import Flags, Floats, Ints
 from ogive.data.coding.omissions import omission_codes
-from ogive.data.coding.schemes import DROPPED, Coding, work_out
+from ogive.data.coding.schemes import DROPPED, known_coding, work_out
 from ogive.data.labels import answer_label
 from ogive.data.options import ReadOptions
 from ogive.data.tables.roles import matching
@@ -144,8 +144,7 @@ class AdaptiveTest:
         if not item.fixed:
             return DROPPED  # the fit set it aside
         scale = item.answer_scale or ()
-        coding = Coding(item.key, item.missing, item.categories, answer_scale=scale)
-        scheme = work_out([label], coding, self._omitted)
+        scheme = work_out([label], known_coding(item), self._omitted)
         if scheme.undeclared:
             raise InputError(
                 f"{item.source} has the answer {label}, and its answers are "

@@ -10,7 +10,13 @@ from ogive.data.responses import Item
 from ogive.results.calibration import Calibration
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import Margins
-from ogive.scoring.sum_scores import add_items, chosen_answers, find_testlets, without_each
+from ogive.scoring.sum_scores import (
+    add_items,
+    chosen_answers,
+    find_testlets,
+    refuse_nominal,
+    without_each,
+)
 
 STEP = 1e-6  # of the numerical derivatives
 
@@ -19,6 +25,7 @@ class Form:
     """Each item counts from 0 along its answer scale."""
 
     def __init__(self, known: Calibration, axis: int, items: Sequence[Item]) -> None:
+        refuse_nominal(items)
         self.known, self.axis, self.items = known, axis, items
         self._slots = np.arange(len(items))
         self._margins = Margins(known, Bank(items), np.full(len(items), axis), self._slots)

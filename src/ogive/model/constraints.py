@@ -10,7 +10,7 @@ from ogive.arrays import Flags, Floats
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.errors import InputError
 from ogive.model.items.family import Family
-from ogive.model.items.registry import ItemModel
+from ogive.model.items.registry import ItemModel, present_extras
 
 Cell = TypeVar("Cell")
 _EMPTY_CATEGORY_GAP = 1e-3  # between the graded intercepts around a category that nobody chose
@@ -87,11 +87,14 @@ def constraints_on(
 
 def fixed_values(item: Item, family: Family) -> dict[str, float]:
     """The item table's values by name, once it is clear that the item can have them."""
-    stated = {n: v for n, v in item.fixed.items() if v or n != "c" or "c" in family.extras(1)}
+    stated = present_extras(item.fixed) | {
+        n: v for n, v in item.fixed.items() if n in family.asymptotes
+    }
     fixed, place = _by_name(item, stated, family, "fixes"), f"The item table fixes item {item.name}"
-    if not 0 <= fixed.get("c", 0) < 1 or fixed.get("a") == 0 or fixed.get(REPEAT_SD, 0) < 0:
+    is_possible = 0 <= fixed.get("c", 0) < fixed.get("u", 1) <= 1
+    if not is_possible or fixed.get("a") == 0 or fixed.get(REPEAT_SD, 0) < 0:
         raise InputError(
-            f"{place} at an impossible value: a must not be 0, c lies in [0, 1), and {REPEAT_SD} "
+            f"{place} at an impossible value: a must not be 0, 0 ≤ c < u ≤ 1, and {REPEAT_SD} "
             "is not negative."
         )
     names = (f"b{step}" for step in range(1, len(item.categories)))

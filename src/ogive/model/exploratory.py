@@ -8,6 +8,7 @@ from ogive.data.responses import REPEAT_SD, Responses
 from ogive.errors import InputError, listing
 from ogive.findings import Finding
 from ogive.model.design import Design
+from ogive.model.items.registry import ASYMPTOTES
 from ogive.model.rotation import ROTATIONS
 from ogive.model.stated_prior import parse_prior
 from ogive.options import Options
@@ -66,7 +67,7 @@ def _refuse_stated_values(responses: Responses) -> None:
     stated = (
         item.source
         for item in responses.items
-        if {*item.fixed, *(() if item.release else item.ties)} - {"c", REPEAT_SD}
+        if {*item.fixed, *(() if item.release else item.ties)} - {*ASYMPTOTES, REPEAT_SD}
     )
     if names := listing(dict.fromkeys(stated)):
         raise InputError(

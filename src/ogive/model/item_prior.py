@@ -61,6 +61,8 @@ class ItemPrior:
             mean[0, :, 0] *= point.model.factors is None  # so that it favours no rotation
             mean[0, applies, block.intercepts], sd[0, applies, block.intercepts] = WEAK_INTERCEPT
             sd[0, applies, block.curve_width : block.width - block.has_effect] = WEAK_SLOPE[1]
+            extras, weak_extras = block.extras, block.family.weak_prior(block.steps)
+            mean[0, applies, extras], sd[0, applies, extras] = weak_extras
             if stated.a:
                 mean[1, :, 0], sd[1, :, 0] = stated.a
             for column, name in list(enumerate(block.names))[block.extras]:

@@ -16,6 +16,7 @@ from ogive.model.item_distribution import (
 # With a wider spread of log a, a test's largest cluster of like items takes over its scale.
 _LEAST_SD, _MOST_SD = 0.1, np.array([0.5, 10.0, 10.0, 0.7, 1.0, 5.0, 5.0])
 _BY_TYPICAL, _BY_POOLED = 3.0, 10.0  # how many items each guess at an SD is worth
+_LEAST_SCORE_SD = 0.3  # of a nominal item's inner options, as a share of its range
 _DOUBT, _NARROW_SD = 3.0, 0.15
 _OUTLIER_MEAN, _OUTLIER_ODDS = 0.5, 0.1
 _MOST_NOISE = 0.2  # the variance of a slope over the mean, beyond which it is too vague to judge
@@ -36,6 +37,11 @@ def with_spreads(distribution: ItemDistribution, found: Departures) -> ItemDistr
     pooled = _variances(*sample, kind, TYPICAL_SD[kind] ** 2, _BY_TYPICAL)
     variance = _variances(*sample, distribution.stratum, pooled, _BY_POOLED)
     variance = variance.clip(_LEAST_SD**2, _MOST_SD[kind] ** 2)
+    for block in distribution.model.items.blocks:
+        if not block.family.ordered:
+            # Options were sorted by these same answers, which makes the items look too alike.
+            extras = block.index[:, block.extras]
+            variance[extras] = variance[extras].clip((_LEAST_SCORE_SD * block.steps) ** 2)
     variance[distribution.is_narrow & (kind == SLOPE)] = _LEAST_SD**2
     return replace(distribution, variance=variance, is_outlier=is_outlier, shrinkage=shrinkage)
 

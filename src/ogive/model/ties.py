@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ogive.data.coding.parameter_names import kind_of
 from ogive.data.responses import REPEAT_SD, Item
 from ogive.errors import InputError, listing
 from ogive.model.constraints import parameter_names
@@ -45,16 +46,16 @@ def _shared_with_copies(
         return {}
     has_slope = not (model.unit_slope or model.common_slope)
     names = [n for n in parameter_names(item, model.family, False) if has_slope or n[0] != "a"]
-    if lacking := sorted(set(item.release.named) - {name[0] for name in names}):
+    if lacking := sorted(set(item.release.named) - set(map(kind_of, names))):
         raise InputError(
             f"--free cannot release {lacking[0]} of {item.source}, which has none of its own under "
             f"{model.name}. Release b, or choose 2pl or 3pl with --model or --item-table."
         )
     stated = {"b1" if name == "b" else name for name in (*item.fixed, *item.ties)}
     return {
-        name: f"{name} of {item.release.shares[name[0]]}"
+        name: f"{name} of {item.release.shares[kind_of(name)]}"
         for name in names
-        if name not in stated and sharers[name[0], item.release.shares[name[0]]] > 1
+        if name not in stated and sharers[kind_of(name), item.release.shares[kind_of(name)]] > 1
     }
 
 

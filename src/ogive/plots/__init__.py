@@ -5,6 +5,7 @@ from ogive.plots.factors import loadings
 from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
 from ogive.plots.levels import proficiency
 from ogive.plots.measurement import information, person_item_map
+from ogive.plots.options import option_curves
 from ogive.plots.population import correlations, growth, trajectories
 from ogive.plots.ranks import ranking
 
@@ -18,6 +19,7 @@ __all__ = [
     "information",
     "item_curves",
     "loadings",
+    "option_curves",
     "person_item_map",
     "proficiency",
     "ranking",

@@ -254,8 +254,8 @@ def _estimation(fit: FittedModel) -> Iterator[str]:
 
 def _priors(fit: FittedModel) -> Iterator[str]:
     prior = parse_prior(fit.facts.options.get("prior"))
-    guessing = any("c" in model.family.extras(1) for model in _item_models(fit))
-    stated = {"a": prior.a, "b": prior.b, "logit(c)": prior.extras["c"] if guessing else None}
+    asymptotes = (name for model in _item_models(fit) for name in model.family.asymptotes)
+    stated = {"a": prior.a, "b": prior.b} | {f"logit({n})": prior.extras[n] for n in asymptotes}
     terms = [f"{name} (mean {n[0]:g}, SD {n[1]:g})" for name, n in stated.items() if n]
     if terms:
         yield f"Normal priors were placed on {' and '.join(terms)}."
@@ -303,7 +303,9 @@ def _checks(fit: FittedModel) -> Iterator[str]:
             f"discovery rate held at {LEVEL:.0%} by the Benjamini-Hochberg procedure. "
             "Effect sizes are differences in expected score, with the classes of ETS."
         )
-    if (table := table_of(fit, "reliability")) is not None and "omega" in table:
+    if (table := table_of(fit, "reliability")) is not None and any(
+        table.get_column("omega", default=())
+    ):
         yield "Omega is McDonald's, in the ordinal form, from the standardised loadings."
     if (table := table_of(fit, "item_fit")) is not None:
         items = fit.tables["items"].join(table, "item", how="semi")

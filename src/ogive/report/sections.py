@@ -60,6 +60,7 @@ def sections(fit: FittedModel) -> list[Section]:
         "precision": ("Precision", _precision),
         "fit": ("Overall fit", _overall_fit),
         "items": ("Items", _items),
+        "options": ("Options", _options),
         "drift": ("Drift", _drift),
         "dif": ("DIF", _dif),
         "dependence": ("Dependence", _dependence),
@@ -253,7 +254,9 @@ def _items(fit: FittedModel) -> Iterator[Block]:
     yield _table(
         fit,
         "items",
-        "a is the slope, b the difficulty (b1, b2 … for steps) and c the chance of guessing.",
+        "a is the slope, b the difficulty (b1, b2 … for steps) and c the chance of guessing."
+        + " u is the ceiling." * ("u" in fit.tables["items"])
+        + " Nominal options score 0, s1, s2 … in turn." * ("s1" in fit.tables["items"]),
         "missing",
     )
     yield fit.diagnostics.remark("item_fit")
@@ -280,6 +283,17 @@ def _items(fit: FittedModel) -> Iterator[Block]:
         )
         top = {item.name: len(item.categories) - 1 for item in fit.calibration.items}
         yield Gallery([(name, top[name], *rest) for name, *rest in points.rows()])
+
+
+def _options(fit: FittedModel) -> Iterator[Block]:
+    if table_of(fit, "options") is not None:
+        caption = "The share who chose each option. Only the right one should rise with θ."
+        yield picture(plots.option_curves, fit, caption)
+        caption = (
+            "Who chose each option, and their mean θ from their other answers. A wrong option is "
+            "like the key if its choosers stand clearly above the rest, and above the key's."
+        )
+        yield _table(fit, "options", caption, "p")
 
 
 def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:

@@ -5,6 +5,8 @@ DIAGNOSTICS = {
     "item_fit": "item fit",
     "item_fit_by_form": "item fit by wave and group",
     "item_curves": "item curves",
+    "options": "answer options",
+    "option_curves": "curves of the options",
     "person_fit": "person fit",
     "residual_correlations": "residual correlations between items",
     "repeat_correlations": "residual correlations between repeats",

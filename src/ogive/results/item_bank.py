@@ -20,7 +20,13 @@ from ogive.errors import InputError, listing
 from ogive.estimation.estimates import Convergence
 from ogive.findings import Finding
 from ogive.model.constraints import fixed_values, parameter_names
-from ogive.model.items.registry import item_model
+from ogive.model.items.registry import (
+    ASYMPTOTES,
+    BY_NAME,
+    item_model,
+    logistic_model,
+    with_absent_asymptotes,
+)
 from ogive.options import Options
 from ogive.results.assembly import plain_options
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
@@ -107,8 +113,9 @@ def _item(table: Table, row: int, cells: Mapping[str, str], declared: Declaratio
     counted = tuple(map(str, range(steps + 1)))
     scheme = work_out((), replace(coding, categories=coding.categories or counted), ())
     values, asked = dict(declared.fixed), declared.model or "2pl"
-    if asked in ("2pl", "3pl") and steps == 1 and "c" in values:
-        asked = "3pl" if values["c"] else "2pl"
+    if asked in ("2pl", "3pl") and steps == 1 and values.keys() & ASYMPTOTES.keys():
+        asked = logistic_model(values)
+        values = with_absent_asymptotes(BY_NAME[asked], values)
     item = replace(item, categories=scheme.categories, answer_scale=scheme.answer_scale)
     try:
         model = item_model(asked, name, len(item.categories))

@@ -41,6 +41,7 @@ def loading_table(analysis: Analysis, known: Calibration) -> pl.DataFrame:
         left[own.items] = False
         values = np.array([own.slopes, own.standardised])
         values = np.r_[values, errors.of(own, group) if errors else np.nan * values]
+        values[1::2, [known.items[at].is_nominal for at in own.items]] = np.nan  # no one response
         rows.append(np.vstack([own.items[row], own.dimensions[column], values[:, row, column]]))
     table = np.hstack(rows)
     item, scale, slope, standardised, slope_se, standardised_se = table[:, np.lexsort(table[1::-1])]

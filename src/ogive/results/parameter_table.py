@@ -169,5 +169,7 @@ def _priors(analysis: Analysis) -> dict[str, str]:
     words = {REPEAT_SD: f"flat up to {LARGEST_FREE_SD:g}", **analysis.estimates.priors}
     for name, normal in {"a": stated.a, "b": stated.b, **stated.extras}.items():
         if normal:
-            words[name] = f"{'logit ' * (name == 'c')}normal({normal[0]:g}, {normal[1]:g})"
+            words[name] = (
+                f"{'logit ' * (name in stated.extras)}normal({normal[0]:g}, {normal[1]:g})"
+            )
     return {name: text for name, text in words.items() if text}

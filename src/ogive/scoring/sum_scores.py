@@ -132,6 +132,7 @@ def conversion_table(
             form = np.array([i for i in on_scale if i in axis.items or not bank.items[i].release])
         if not len(form):
             continue
+        refuse_nominal([bank.items[item] for item in form])
         if bank.top[form].sum() > MOST_POINTS:
             raise InputError(
                 f"A sum over {len(form):,} items has more than {MOST_POINTS:,} values. "
@@ -154,6 +155,14 @@ def conversion_table(
             table = table.with_columns(level=1 + level_of(table["theta"].to_numpy(), cuts))
         tables.append(table)
     return pl.concat(tables, how="diagonal_relaxed")
+
+
+def refuse_nominal(items: Sequence[Item]) -> None:
+    if names := [item.source for item in items if item.is_nominal]:
+        raise InputError(
+            f"The options of nominal items ({listing(names)}) have no points to add up. "
+            "For sums of right answers, fit with --key and --model 2pl."
+        )
 
 
 def _by_copies(
@@ -199,7 +208,7 @@ def reaching_sums(cuts: pl.DataFrame, sample: Sample, keys: pl.DataFrame) -> pl.
     """The table of cuts with `raw`, the lowest sum whose score reaches each, where sums apply."""
     known, top = sample.calibration, sample.bank.top
     longest = max(top[list(axis.items)].sum() for group in known.groups for axis in group.axes)
-    if lacks_whole_forms(sample) or longest > MOST_POINTS:
+    if lacks_whole_forms(sample) or longest > MOST_POINTS or any(i.is_nominal for i in known.items):
         return cuts.with_columns(raw=pl.lit(None, pl.Int64))
     sums = conversion_table(known, keys).filter(pl.col("share") > 0)
     raw = pl.coalesce(name for name in ("raw", "sum_score") if name in sums)

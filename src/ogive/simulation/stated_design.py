@@ -59,6 +59,9 @@ def _draw_item(
         spaced = np.linspace(-1.5, 1.5, steps + 2)[1:-1] + own - shared @ (own @ shared)
         thresholds = (centre + rng.uniform(-1, 1) + spaced).tolist()
         values |= {f"b{step + 1}": value for step, value in enumerate(thresholds)}
-    if "c" in model.family.extras(1):
-        values["c"] = rng.uniform(0.1, 0.25)
+    values |= {name: rng.uniform(*own.usual) for name, own in model.family.asymptotes.items()}
+    if not model.family.ordered:
+        values["a"] *= model.family.typical_slope(steps)
+        scores = np.sort(rng.uniform(0, steps, steps - 1)).tolist()
+        values |= dict(zip(model.family.extras(steps), scores, strict=True))
     return Item(name, tuple(map(str, range(design.categories))), (scale,), model.name, values)

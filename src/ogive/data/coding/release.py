@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.arrays import Ints
 from ogive.compute.threads import ALONE, Workers
+from ogive.data.coding.parameter_names import kind_of
 from ogive.data.labels import label_text, split_option
 from ogive.data.responses import Item, Release, Responses
 from ogive.data.shards import marked_anywhere
@@ -166,12 +167,12 @@ def _copy(item: Item, row: Place, rules: Sequence[_Rule], form: Place) -> Item:
     place, freed = _joined([row, *own.values()]), {k for k in _KINDS if own[k] != _ANYWHERE}
     shares = {kind: _name(item.name, _joined([row, own[kind]])) for kind in _KINDS}
     named = tuple(sorted({kind for rule in rules for kind in rule.kinds}))
-    unfixed = {name: value for name, value in known_values(item).items() if name[0] in freed}
+    unfixed = {name: value for name, value in known_values(item).items() if kind_of(name) in freed}
     return replace(
         item,
         name=_name(item.name, place),
         fixed={name: value for name, value in item.fixed.items() if name not in unfixed},
-        ties={name: label for name, label in item.ties.items() if name[0] not in freed},
+        ties={name: label for name, label in item.ties.items() if kind_of(name) not in freed},
         release=Release(item.name, place[0], place[1], shares, named, unfixed),
     )
 
