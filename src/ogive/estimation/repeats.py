@@ -17,7 +17,7 @@ from ogive.model.tally import count_repeats
 from ogive.options import Options
 
 CHOICES = ("auto", "independent", "dependent")
-_SIGNIFICANT = 2.33  # one-sided, at 1%
+SIGNIFICANT = 2.33  # one-sided, at 1%
 _MATTERS = 0.015  # residual correlation; about an effect SD of 0.35 on binary items
 
 
@@ -71,7 +71,7 @@ def choose_repeats(options: Options, independent: Expectation, repeated: Flags) 
         f"their residuals correlate at {residuals.correlation:z.3f} between waves "
         f"(z = {residuals.z:z.1f})"
     )
-    if residuals.z < _SIGNIFICANT or residuals.correlation < _MATTERS:
+    if residuals.z < SIGNIFICANT or residuals.correlation < _MATTERS:
         return RepeatChoice(False, f"independent, since {evidence}")
     found = RepeatChoice(True, f"dependent, since otherwise {evidence}", evidence=evidence)
     if options.method != "ml":

@@ -32,18 +32,19 @@ class Roles:
     response: str | None
     others: tuple[str, ...]  # the columns that could be items
     nested: tuple[str, ...] = ()
+    rater: str | None = None
 
     @property
     def of_records(self) -> list[str]:
         units = *self.cluster, *self.strata, *self.nested
-        named = (*self.person, self.wave, *self.group, self.weight, *units)
+        named = (*self.person, self.wave, *self.group, self.weight, self.rater, *units)
         return [name for name in named if name is not None]
 
 
 def label_columns(options: ReadOptions) -> set[str]:
     """Return the case-folded names of the columns whose spelling must be kept, as in 007."""
     units = options.group, options.cluster, options.strata, options.nested
-    asked = (options.person, options.wave, options.item, *units)
+    asked = (options.person, options.wave, options.item, options.rater, *units)
     names = [part for name in asked if name for part in (str(name), *split_option(name))]
     return {name.casefold() for name in (*names, "person", "id", "wave", "item")}
 
@@ -53,7 +54,7 @@ def with_person_column(table: Table, options: ReadOptions) -> Table:
     if table.row_labels is None:
         return table
     of_several_rows = ("wave", "item", str(options.wave).casefold(), str(options.item).casefold())
-    if options.person or {*of_several_rows, *_OWN_NAMES["person"]} & set(table.folded):
+    if options.person or options.rater or {*of_several_rows, *_OWN_NAMES["person"]} & set(table.folded):
         return replace(table, row_labels=None)
     return replace(
         table, frame=table.frame.hstack([table.row_labels.alias("person")]), row_labels=None
@@ -64,7 +65,7 @@ def without_absent_roles(table: Table, options: ReadOptions) -> ReadOptions:
     """Return the options less any role whose column new data lack."""
     folded = set(table.folded)
     absent: dict[str, Any] = {}
-    for role in (*_OWN_NAMES, "group", "nested"):
+    for role in (*_OWN_NAMES, "group", "nested", "rater"):
         asked = getattr(options, role)
         if folded.isdisjoint(name.casefold() for name in (str(asked), *split_option(asked))):
             absent[role] = None
@@ -86,7 +87,7 @@ def find_column(table: Table, name: str, purpose: str) -> str:
 def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) -> Roles:
     columns, folded = table.columns, table.folded
     found: dict[str, str | None] = {}
-    for role in ("wave", "item", "response", "weight"):
+    for role in ("wave", "item", "response", "weight", "rater"):
         asked = None if role == "item" and options.transpose else getattr(options, role)
         found[role] = None if asked is None else find_column(table, asked, f"--{role}")
     person, group, cluster = (_joined(table, options, r) for r in ("person", "group", "cluster"))
@@ -119,6 +120,10 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
         raise table.error(
             f"column '{found[has]}' suggests a row per response, but no column holds the {lacks}. "
             f"Name it with --{lacks}; if the rows are not responses, {cure}."
+        )
+    if found["rater"] and (not person or found["rater"] in person):
+        raise table.error(
+            "--rater needs another column that says who or what was rated. Name it with --person."
         )
     taken = {*person, *group, *cluster, *strata, *nested, *carried, *found.values()}
     reserved = {"wave", *_OWN_NAMES["person"], *_ONLY_WHEN_ASKED}
