@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 import pyreadstat
+from rated_data import draw_ratings
 
 import ogive
 
@@ -106,6 +107,7 @@ def write_files(code):
         "pupils.csv": pupils,
         "pisa.csv": pisa,
         "models.csv": language_models,
+        "essays.csv": lambda: draw_ratings(1, halo=0.6)[0].rename({"person": "essay"}),
         "traits.csv": lambda: answers(scales=3, items=4, categories=4, model="graded", persons=500),
         "coef.csv": lambda: ogive.export_items(ogive.fit(year(1), se=False), "mirt"),
     }

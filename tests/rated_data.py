@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 
+THETA_SD = 1.3
+
 
 def draw_ratings(
     seed,
@@ -22,7 +24,7 @@ def draw_ratings(
 ):
     """A row for each rating, under the partial credit model, with a wave for each of `means`.
 
-    θ has SD 1.3, and severities 0.5. Rater 0 grows harsher by `drift` in each wave. `who` gives the
+    Severities have SD 0.5. Rater 0 grows harsher by `drift` in each wave. `who` gives the
     raters (persons, each) from the generator and the wave.
     """
     rng = np.random.default_rng(seed)
@@ -30,7 +32,7 @@ def draw_ratings(
     severity -= severity.mean()
     b = rng.normal(0, 0.4, (criteria, 1)) + 1.2 * (np.arange(steps) - (steps - 1) / 2)
     common, lasting = rng.normal(size=(persons, 1)), rng.normal(0, repeat, (persons, 1, criteria))
-    theta = means + 1.3 * (0.8 * common + 0.6 * rng.normal(size=(persons, len(means))))
+    theta = means + THETA_SD * (0.8 * common + 0.6 * rng.normal(size=(persons, len(means))))
     frames = []
     for wave in range(len(means)):
         if who is None:  # distinct raters, a random distance apart

@@ -155,6 +155,11 @@ class Fit(FittedModel):
         return self.table("unit_scores")
 
     @cached_property
+    def raters(self) -> Any:
+        """Under --rater: each rater's severity, with its error and fit."""
+        return self.table("raters")
+
+    @cached_property
     def responders(self) -> Any:
         """The share of each group whose θ rose, and fell, by --meaningful or more."""
         if "responders" not in self.tables:

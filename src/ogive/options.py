@@ -94,7 +94,7 @@ class Options(ClusterOptions, ReadOptions):
         None, "Cut scores between levels, on that scale or else in θ.", "SCORES"
     )
     repeats: str = option(
-        "auto", "An item asked again in a later wave: auto, independent or dependent.", "NAME"
+        "auto", "An item asked again, or rated again: auto, independent or dependent.", "NAME"
     )
     drift: str = option(
         "auto", "Anchors that clearly drift: auto releases them under --method ml, or keep.", "NAME"
@@ -133,6 +133,10 @@ class Options(ClusterOptions, ReadOptions):
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} is {value}. The least is {least}.")
+
+    def refuse_rater(self, command: str) -> None:
+        if self.rater is not None:
+            raise InputError(f"`ogive {command}` cannot use --rater. Use `ogive fit`.")
 
     @property
     def is_exploratory(self) -> bool:

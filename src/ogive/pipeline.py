@@ -10,6 +10,7 @@ from ogive.data.read import read_responses
 from ogive.data.tables.frames import is_pandas
 from ogive.diagnostics.hard_items import with_hard_items_cleared
 from ogive.diagnostics.mending import mend_drift
+from ogive.diagnostics.raters import with_rater_tables
 from ogive.estimation.job import Job
 from ogive.estimation.registry import estimator
 from ogive.estimation.setup import design_for, identified
@@ -63,6 +64,6 @@ def fit_data(
     sample = fitted_sample(job, estimates)
     estimates = with_chosen_scores(options, estimates, sample)
     analysis = Analysis(options, job.design, job.identification, estimates)
-    fit = assemble(analysis, sample.calibration, workers, is_pandas(data))
+    fit = with_rater_tables(assemble(analysis, sample.calibration, workers, is_pandas(data)))
     fit = with_reporting(with_clustered_errors(fit, sample), options.scale, options.cuts, carried)
     return with_scaled_tables(with_cut_scores(with_person_probabilities(fit, workers), workers))

@@ -147,6 +147,7 @@ def explore(data: Any, factors: str | int | Iterable[int] = "1-6", **options: An
     if options.get("rotation") in ("bifactor", "target") or options.get("scheduler"):
         flag = "--scheduler" if options.get("scheduler") else f"--rotation {options['rotation']}"
         raise InputError(f"explore cannot use {flag}. Give it to `ogive fit --factors N`.")
+    Options(**options).refuse_rater("explore")
     check_options(Options(**options, factors=counts[-1]))
     for count in counts:
         items = {i.source for fit in fits.values() for i in fit.calibration.items if i.fixed}

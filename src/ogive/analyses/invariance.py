@@ -103,6 +103,7 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
     keywords are those of `ogive.fit`. Every anchor is kept, whatever `drift` says.
     """
     settings = Options(**options)
+    settings.refuse_rater("invariance")
     with progress_display(settings.progress) as progress, start_workers(settings.threads) as pool:
         models = Models(data, settings, across, pool, progress)
         metric, configural = models.metric, models.configural

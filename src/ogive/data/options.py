@@ -17,6 +17,7 @@ class ReadOptions:
     wave: str | None = option(None, "The column that names waves.", "COLUMN")
     item: str | None = option(None, "The column that names items, in a row per response.", "COLUMN")
     response: str | None = option(None, "The column of answers, in a row per response.", "COLUMN")
+    rater: str | None = option(None, "The column of raters, who each get a severity.", "COLUMN")
     group: str | None = option(None, "Give each group in this column its own population.", "COLUMN")
     weight: str | None = option(
         None, "The column of sampling weights, which may change by wave.", "COLUMN"

@@ -27,8 +27,10 @@ from ogive.data.limits import check_limit, within_memory
 from ogive.data.options import ReadOptions
 from ogive.data.replicates import read_replicates, replicate_columns
 from ogive.data.responses import Item, Responses
+from ogive.data.tables.factorise import Factor
 from ogive.data.tables.forms import with_forms
 from ogive.data.tables.gather import gather_records
+from ogive.data.tables.ratings import by_rating, in_records
 from ogive.data.tables.records import Records, read_records
 from ogive.data.tables.roles import (
     find_column,
@@ -112,7 +114,11 @@ def read_table(
     _check_design_size(table, records, declared)
     units = read_units(table, roles, records, missing)
 
-    cells, findings = gather_records(table, cells, records)
+    # Until they have been checked, ratings are records of their own.
+    apart, raters = (
+        by_rating(table, roles.rater, records, missing) if roles.rater else (records, None)
+    )
+    cells, findings = gather_records(table, cells, apart)
     findings += _meanings(table, [*roles.group, roles.wave, *covariates])
     if omitted:
         all_given = scoring and roles.wave is None
@@ -143,8 +149,8 @@ def read_table(
         group=records.group,
         weight=weight,
         cluster=units.cluster,
-        record_person=records.person,
-        record_wave=records.wave,
+        record_person=apart.person,
+        record_wave=apart.wave,
         frame_rows=table.frame_rows and table.frame_rows[records.first_row],
         start=cells.start,
         item=cells.item,
@@ -174,13 +180,32 @@ def read_table(
         [table.value_labels.get(roles.response or name, {}) for name in cells.names],
     )
     if scoring:
-        return review_new_data(responses, raw, table)
+        return _by_record(review_new_data(responses, raw, table), records, apart, raters)
     usage = (*unused_columns(table, roles, cells.names, carried), *weight_notes(responses, workers))
     responses = replace(responses, usage=usage)
     named = set(split_option(options.items))
     vouched = [d.listed or n in named for n, d in zip(cells.names, declared.items, strict=True)]
     responses = review(responses, raw, category_counts(plan), np.array(vouched), table)
+    responses = _by_record(responses, records, apart, raters)
     return release(responses, options.free, workers, declared.copies)
+
+
+def _by_record(
+    responses: Responses, records: Records, apart: Records, raters: Factor | None
+) -> Responses:
+    """Bring each record's ratings together."""
+    if raters is None:
+        return responses
+    ratings, order = in_records(records, apart, raters, responses.start)
+    return replace(
+        responses,
+        record_person=records.person,
+        record_wave=records.wave,
+        start=ratings.start[np.searchsorted(ratings.record, np.arange(len(records.person) + 1))],
+        item=responses.item[order],
+        category=responses.category[order],
+        ratings=ratings,
+    )
 
 
 def _with_own_codes(

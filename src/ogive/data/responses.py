@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ogive.arrays import Floats
 from ogive.data.tables.frame_rows import FrameRows
+from ogive.data.tables.ratings import Ratings
 from ogive.data.tables.schools import Schools
 from ogive.findings import Finding
 
@@ -132,6 +133,7 @@ class Responses:
     findings: tuple[Finding, ...] = ()
     replicates: Replicates | None = None
     schools: Schools | None = None
+    ratings: Ratings | None = None  # with them, a record has an item once for each rating
     stratum: NDArray[np.int32] | None = None  # (persons,) numbered from 0, like the clusters
     stratum_count: int = 0
     wave_factor: Floats | None = None  # (records,) its weight over its person's, if any differ

@@ -12,6 +12,7 @@ from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
 from ogive.diagnostics.overall.verdicts import misfit_findings, several_traits
 from ogive.diagnostics.population_shape import shape_findings
+from ogive.diagnostics.raters import rater_findings
 from ogive.diagnostics.robustness_findings import robustness_findings
 from ogive.errors import listing
 from ogive.findings import Finding, ranked
@@ -36,7 +37,7 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     if fit.is_bank:
         return ranked(fit.facts.findings)
     checks = (_overall, slope_findings, _drift, _dif, _repeats, _misfit, _persons, _reliability,
-              _unchecked)  # fmt: skip
+              rater_findings, _unchecked)  # fmt: skip
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))
     findings = [*own, *shape_findings(fit), *found, *robustness_findings(fit)]

@@ -41,7 +41,8 @@ def reliability(sample: Sample) -> pl.DataFrame:
                 ]
             )
     names = ["n", "answered", "reliability", "typical_se", "change_reliability"]
-    found = dict(zip(names, np.array(rows).T, strict=True)) | consistency(sample)
+    found = dict(zip(names, np.array(rows).T, strict=True))
+    found |= {} if design.raters else consistency(sample)
     columns = map(numbers, found, found.values())
     table = pl.DataFrame([*axis_labels(design, np.arange(len(rows))), *columns])
     return table.cast({"n": pl.Int64})

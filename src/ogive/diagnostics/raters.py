@@ -94,7 +94,11 @@ class RaterTables:
         is_clear = q_values(2 * np.minimum(above, 1 - above)) < LEVEL
         flag = np.select([infit > HIGH_INFIT, infit < _LOW_INFIT], ["noisy", "muted"], "")
         words = [word or None for word in np.where(is_clear, flag, "").tolist()]
-        return [numbers("infit", infit), numbers("outfit", outfit), pl.Series("flag", words, pl.String)]
+        return [
+            numbers("infit", infit),
+            numbers("outfit", outfit),
+            pl.Series("flag", words, pl.String),
+        ]
 
     def raters(self) -> pl.DataFrame:
         ratings, known = self._ratings, self._found.known
@@ -181,9 +185,11 @@ def rater_findings(fit: FittedModel) -> Iterator[Finding]:
             )
         )
         if rows := ends.filter(pl.col("size") > _LARGE_MOVE * unit).sort("size").reverse().rows():
-            words = (f"{r} is {d:.2f} harsher in {role} {h} than in {m}" for r, d, h, m in rows)
+            words = (
+                f"rater {r} is {d:.2f} harsher in {role} {h} than in {m}" for r, d, h, m in rows
+            )
             yield Finding.warning(
                 name,
-                f"Beside the other raters, {listing(words, _MOST_NAMED)}. Scores use one severity "
+                f"Compared with the others, {listing(words, _MOST_NAMED)}. Scores use one severity "
                 f"for each rater. To allow for this, give such a rater a label for each {role}.",
             )

@@ -22,6 +22,7 @@ from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, sl
 from ogive.diagnostics.overall.model_fit import model_fit
 from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
+from ogive.diagnostics.raters import rated_outcome
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
@@ -55,6 +56,8 @@ class _Suite:
         self._remarks: list[str] = []
 
     def outcome(self, name: str) -> Outcome:
+        if self._fit.calibration.raters and name != "reliability":
+            return rated_outcome(self._fit, self._analysis, name)
         self._remarks.clear()
         compute: Callable[[], pl.DataFrame] = getattr(self, name)
         try:

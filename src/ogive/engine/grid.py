@@ -102,6 +102,10 @@ class Grid:
     def table_points(self) -> Floats:
         return self.plan.knots.points if self.plan.knots else self.nodes
 
+    @property
+    def table_sizes(self) -> Ints:
+        return self.plan.table_sizes
+
     def priors(self, persons: Ints) -> tuple[Floats, Floats]:
         """Means (n, T) and covariances (n, T, T) in standard units; n is 1 where all share one."""
         if self.row is None:

@@ -20,6 +20,7 @@ from ogive.engine.line import Line
 from ogive.engine.part import Part, PatternTable, PersonBlock
 from ogive.engine.propagation import Propagation
 from ogive.engine.quadrature import Quadrature
+from ogive.engine.rating_effects import rated_part
 from ogive.engine.response_patterns import ResponsePatterns
 from ogive.engine.schools import SchoolLayer, SchoolPass
 from ogive.engine.scores import Posteriors, summarise
@@ -67,6 +68,9 @@ def whole_groups(
         integrator: Integrator = Propagation(terms)
         if not (terms or own_priors) and len(axes) <= (1 if even_nodes else 2 + exact):
             integrator = product_grid(len(axes))
+        if axes and model.raters:
+            parts.append(rated_part(model, axes, integrator, workers))
+            continue
         parts += [Part(model, axes, integrator, workers, response_patterns)] if axes else []
     return MarginalLikelihood(model, parts, workers, response_patterns)
 
@@ -173,7 +177,7 @@ class MarginalLikelihood:
         return [part.grid(point, leeway) for part in self.parts]
 
     def tabulate(self, point: Point, grids: list[Grid]) -> "Tables":
-        sizes = np.concatenate([grid.plan.table_sizes for grid in grids])
+        sizes = np.concatenate([grid.table_sizes for grid in grids])
         if (
             self._layout is None
             or self._layout.uncertainty is not point.uncertainty

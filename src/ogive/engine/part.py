@@ -11,7 +11,7 @@ from ogive.compute.lanes import LANES
 from ogive.compute.matrices import with_eigenvalues
 from ogive.compute.threads import Workers
 from ogive.engine.batch import Batch, Integrator, Summary
-from ogive.engine.bundles import PersonPatterns, find_bundles
+from ogive.engine.bundles import Bundles, PersonPatterns, find_bundles
 from ogive.engine.end_class import with_end_class
 from ogive.engine.grid import MOST_NODES, REACH, Grid, GridPlan, lay_nodes, widest_spacing
 from ogive.engine.knots import knots_needed
@@ -22,6 +22,7 @@ from ogive.engine.schools import SchoolPass
 from ogive.engine.sums import Sums
 from ogive.engine.table_sums import gather, scatter
 from ogive.engine.windows import adapt_windows, carry_windows, widen
+from ogive.model.design import Design
 from ogive.model.model import Model, Point
 from ogive.model.population.nested import Levels
 from ogive.model.population.regression import RegressedPopulation
@@ -113,7 +114,7 @@ class Part:
             ]
             persons = persons[visited]
         design, count = model.sites.design, len(self.sites)
-        self.patterns = find_bundles(design, self.sites, persons, workers, last_wave)
+        self.patterns = self.find_patterns(design, persons, workers, last_wave)
 
         present = [np.diff(c.start).reshape(-1, count) > 0 for c in self.patterns.blocks]
         attended, centred = np.concatenate(present), np.empty((len(persons), 0))
@@ -145,6 +146,11 @@ class Part:
         self.noise = np.zeros(count)  # the average posterior variance of those who answered
         self._reach = np.full(count, REACH)
         self.adapted = False  # the windows have been fitted to the current plan
+
+    def find_patterns(
+        self, design: Design, persons: Ints, workers: Workers, last_wave: int | None
+    ) -> Bundles:
+        return find_bundles(design, self.sites, persons, workers, last_wave)
 
     def finer(self) -> "Part":
         """A copy, after a pass, whose nodes lie so close and so far out that no score depends on

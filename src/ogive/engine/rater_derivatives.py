@@ -71,7 +71,10 @@ class RatingTerms:
         for own in self._heard:
             cells, width = own.cells, own.coupling.shape[2]
             person = np.arange(len(cells.persons)).repeat(np.diff(cells.first_rating))
-            rows, columns = owner[cells.rating], (person[:, None] * width + np.arange(width)).ravel()
+            rows, columns = (
+                owner[cells.rating],
+                (person[:, None] * width + np.arange(width)).ravel(),
+            )
             shape = size, len(cells.persons) * width
             left, right = (
                 csr_array((own.coupling[:, side].ravel(), (rows.repeat(width), columns)), shape)
@@ -107,7 +110,9 @@ def _from_counts(expectation: Expectation, counts: Ints) -> tuple[Floats, Floats
         weighted = score * expectation.counts[chunk.span].reshape(score.shape)
         edges = chunk.first_point[:, None] + chunk.sizes[:, None] // raters * np.arange(raters)
         for total, each in zip(sums, (-weighted, weighted * score), strict=True):
-            total += np.add.reduceat(each.sum(axis=0), edges.ravel()).reshape(-1, raters).sum(axis=0)
+            total += (
+                np.add.reduceat(each.sum(axis=0), edges.ravel()).reshape(-1, raters).sum(axis=0)
+            )
     # Part of what a rating says goes to θ.
     per_rating = sums[1].sum() / counts.sum()
     seen = max(1 - per_rating * tables.slot_noise.mean(), 0.1)

@@ -24,7 +24,8 @@ from ogive.model.raters import EFFECTS, HALO
 
 _MOST_TABULATED = 20_000  # raters × slots
 _REACH, _MOST_NODES, _NODES_AT_A_TIME = 7.0, 2048, 32
-_SETTLED, _PRECISE = 1e-3, 1e-6  # a change in a marginal, in its own SDs
+# A change in a marginal, in its own SDs. With more, the gradient is too rough to climb by.
+_SETTLED, _PRECISE = 1e-5, 1e-7
 _LEAST_SD = 1e-4  # stands in for an effect's SD of 0
 
 
@@ -72,7 +73,9 @@ class EffectPart(RatedPart):
             cells = _cells(block)
             self._variable[block] = np.column_stack(columns)[cells.slot]
             self._terms[block] = np.zeros((len(cells.slot), 2))
-            self._longest[block] = int(np.diff(cells.first_answer[cells.first_rating]).max(initial=1))
+            self._longest[block] = int(
+                np.diff(cells.first_answer[cells.first_rating]).max(initial=1)
+            )
         none = np.full(len(axes), LANES)
         self._plan = GridPlan(none, self._reach, np.zeros(len(axes), bool))
 
@@ -145,7 +148,10 @@ class EffectPart(RatedPart):
         offset = mean[person if len(mean) > 1 else 0, variable[:, 0]]
         offset -= harshness.repeat(np.diff(cells.first_answer))
         effect_precision = np.abs(values.effect_sd[self._effect]).clip(_LEAST_SD) ** -2
-        nodes, longest = population.mean[0] + sd[0] * grid.points[: grid.sizes[0]], self._longest[block]
+        nodes, longest = (
+            population.mean[0] + sd[0] * grid.points[: grid.sizes[0]],
+            self._longest[block],
+        )
 
         counts, loglik = np.zeros(len(table.values)), np.empty(count)
         by_variable, curvature = np.empty((count, 2, size)), np.empty((count, axes, axes))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
 from ogive.estimation.draws import Draws
+from ogive.estimation.raters.estimates import RaterEstimates
 from ogive.estimation.school_report import SchoolEstimates
 from ogive.findings import Finding
 from ogive.inference.delta_method import SamplingCovariance
@@ -98,6 +99,7 @@ class Estimates:
     priors: Mapping[str, str] = field(default_factory=dict)
     held: frozenset[int] = frozenset()  # the items that the weak prior holds unasked
     random_items: RandomItems | None = None
+    raters: RaterEstimates | None = None
     expectation: Expectation | None = None  # the last E-step, until it has been screened for drift
     with_all_anchors: "Estimates | None" = None  # if --drift auto released some
     design: Design | None = (

@@ -17,6 +17,7 @@ from ogive.estimation.identical_items import apart, identical_items
 from ogive.estimation.job import Job
 from ogive.estimation.maximisation import Ascent, Slopes, maximise, quasi_newton
 from ogive.estimation.objective import Objective
+from ogive.estimation.raters.fit import fit_rated
 from ogive.estimation.refinement import refined
 from ogive.estimation.repeats import choose_repeats, repeated_items
 from ogive.estimation.reporting import report_estimates
@@ -34,6 +35,8 @@ _ROUGH_STEPS, _RIVAL_STEPS = 12, 6
 
 
 def fit_marginal(job: Job) -> Estimates:
+    if job.design.responses.ratings:
+        return fit_rated(job)
     if alike := identical_items(job):
         return alike.expanded(fit_marginal(alike.job))
     start = _start(job)

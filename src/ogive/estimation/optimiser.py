@@ -7,7 +7,7 @@ from typing import Protocol, Self, TypeVar
 
 from ogive.arrays import Floats
 
-_MEMORY = 20
+MEMORY = 20
 _MOST_TRIALS = 12
 
 
@@ -38,12 +38,14 @@ class Position(Protocol):
 Where = TypeVar("Where", bound=Position)
 
 
-def climb(position: Where) -> Iterator[tuple[Where, float]]:
+def climb(
+    position: Where, memory: deque[tuple[Floats, Floats]] | None = None
+) -> Iterator[tuple[Where, float]]:
     """Yield ever better positions, each with the length of its gradient in standard errors.
 
     That length is about the distance left to the maximum. Ends only when no step helps.
     """
-    memory: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    memory = deque(maxlen=MEMORY) if memory is None else memory
     while True:
         gradient = position.gradient
         plain = position.solve(gradient)

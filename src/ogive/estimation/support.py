@@ -59,6 +59,7 @@ FEATURES = (
     Feature("covariates", ("ml",), ("regress", "condition", "time", "common")),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("random effects of schools", ("ml",), ("nested",)),
+    Feature("raters", ("ml",), ("rater",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(
@@ -121,6 +122,12 @@ _FIRST_WEIGHT = "Give each person their first weight, or"
 _BY_WAVE = "weights that change by wave"
 _FACTORS = "exploratory factors"
 _CONFIRM = "Find the scales without it, and then fit the item table that `ogive explore` writes."
+_NOT_WITH_RATERS = (
+    "--weight", "--cluster", "--strata", "--jackknife-zone", "--replicate-weights", "--nested",
+    "--time", "--latent", "--factors", "--testlet", "--omitted", "--scheduler", "--scores map",
+    "--reference-group all", "clusters of items", "loadings on several scales", "dependent repeats",
+    "guessing, or unordered answers",
+)  # fmt: skip
 # What no method can fit together: an option, another option or a feature above, and the cure.
 CLASHES = (
     ("--nested", "--latent", _CLUSTER),
@@ -135,6 +142,7 @@ CLASHES = (
     ("--structure", _FACTORS, _CONFIRM),
     ("--latent", _FACTORS, _CONFIRM),
     ("--testlet", "--factors", _CONFIRM),
+    *(("--rater", other, "Leave that out.") for other in _NOT_WITH_RATERS),
 )
 
 
@@ -164,11 +172,17 @@ def refuse_unsupported_design(design: Design, options: Options) -> None:
 def _refuse_clashes(options: Options, design: Design | None) -> None:
     """Without the design, only those between options."""
     tests = {feature.name: feature.in_design for feature in FEATURES}
+    of_items = {feature.name: feature.in_item for feature in FEATURES}
+    of_items["guessing, or unordered answers"] = lambda i, m: m.family.extras(len(i.categories) - 1)
 
     def is_used(name: str) -> bool:
+        if in_item := of_items.get(name):
+            return bool(design and any(map(in_item, design.responses.items, design.models)))
+        if name == "--scores map":
+            return options.scores == "map"
         if in_design := tests.get(name):
             return bool(design and in_design(design, options))
-        return _is_given(options, name.removeprefix("--"))
+        return _is_given(options, name.removeprefix("--").replace("-", "_"))
 
     for one, other, cure in CLASHES:
         if is_used(one) and is_used(other):

@@ -45,6 +45,7 @@ class AdaptiveTest:
 
     def __init__(self, fit: FittedModel, group: object, wave: object) -> None:
         known = self._known = fit.calibration
+        known.refuse_raters("a next item")
         if known.uncoded:  # one answer cannot show whether they begin at 0 or at 1
             raise InputError(
                 f"The table does not list the categories of {known.items[known.uncoded[0]].name}. "

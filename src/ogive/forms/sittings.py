@@ -55,7 +55,9 @@ def opened(source: Any, population: object = None) -> FittedModel:
         return load_bank(table, False, population, categories=None, scale=None, cuts=None)
     if population is not None:
         raise InputError("--population is for an item table, and a fit has its own. Leave it out.")
-    return source if isinstance(source, FittedModel) else load_fit(source)
+    fit = source if isinstance(source, FittedModel) else load_fit(source)
+    fit.calibration.refuse_raters("a form or an equating")
+    return fit
 
 
 def handed_over(table: pl.DataFrame, notes: Iterable[Finding], source: Any) -> Any:

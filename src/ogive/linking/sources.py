@@ -98,6 +98,8 @@ def _source(name: str, given: Any) -> Source:
     elif is_path(given) and (Path(given).is_dir() or Path(given).suffix == ".json"):
         given = load_fit(given)
     fit = given if isinstance(given, FittedModel) else None
+    if fit:
+        fit.calibration.refuse_raters("a link")
     table = load_side_table(fit.tables["items"] if fit else given, f"item table {name}")
     rows = [Row(table, position, cells) for position, cells in rows_by_item(table).values()]
     items = {item.item: item for row in rows if (item := from_item_table(row))}

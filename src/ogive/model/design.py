@@ -21,6 +21,7 @@ from ogive.model.answer_scales import refuse_unclear_scales
 from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.covariates import Covariates
 from ogive.model.population.visits import Visits
+from ogive.model.raters import RaterValues
 from ogive.model.tally import count_by_scale, tally
 
 
@@ -60,6 +61,7 @@ class Design:
     drawn: Flags  # (items,) the items' distribution places any category of theirs that nobody chose
     regressors: Regressors | None = None
     identical: Ints | None = None  # (items,) how many with the same answers each stands for
+    raters: RaterValues | None = None  # once they are known
 
     @cached_property
     def copies(self) -> Floats:

@@ -285,6 +285,8 @@ def _refuse_too_few_items(
     design: Design, identification: Identification, fixed_a: Flags, fixed_b: Flags
 ) -> None:
     """Refuse a scale whose table of answers has fewer free cells than it has parameters."""
+    if (ratings := design.responses.ratings) and (np.diff(ratings.record) == 0).any():
+        return  # two ratings of one criterion are as good as two items
     for dimension, first in enumerate(identification.reference.tolist()):
         slots = design.axis_dimension[design.slot_axis] == dimension
         items = np.unique(design.slot_item[slots])

@@ -12,6 +12,7 @@ from ogive.model.design import Design
 from ogive.model.item_uncertainty import ItemUncertainty
 from ogive.model.parameters import ParameterTable
 from ogive.model.population.population import Population, PopulationModel
+from ogive.model.raters import RaterValues
 from ogive.model.respondents import EVEN_SHARE, Respondents
 from ogive.model.rotation import Rotation
 from ogive.model.sites import Links, Sites, links_of
@@ -37,6 +38,7 @@ class Model:
         # A composite likelihood counts an item's answers several times, and so must its prior.
         self.times_counted = design.copies  # (items,)
         self.uncertainty: ItemUncertainty | None = None  # that of the points to come
+        self.raters = design.raters  # likewise
 
     @property
     def has_end_class(self) -> bool:
@@ -46,7 +48,7 @@ class Model:
         populations = [
             f.at(values[span]) for f, span in zip(self.families, self.spans, strict=True)
         ]
-        return Point(self, values, populations, self.uncertainty)
+        return Point(self, values, populations, self.uncertainty, self.raters)
 
     def point(self, items: Floats, moments: Sequence[tuple[Floats, Floats]]) -> "Point":
         """From item parameters and each group's mean and covariance."""
@@ -60,6 +62,7 @@ class Point:
     values: Floats
     populations: list[Population]
     uncertainty: ItemUncertainty | None = None  # over which the items' curves are averaged
+    raters: RaterValues | None = None
 
     @cached_property
     def item_values(self) -> Floats:

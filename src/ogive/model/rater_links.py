@@ -79,7 +79,10 @@ def one_sided(design: Design) -> Flags:
     rater, used = ratings.rater[ratings.of_answer], design.used[responses.item]
     above, below = (
         np.bincount(rater, used & marks, len(ratings.labels)) > 0
-        for marks in (responses.category > 0, responses.category + 1 < design.categories[responses.item])
+        for marks in (
+            responses.category > 0,
+            responses.category + 1 < design.categories[responses.item],
+        )
     )
     return np.asarray(~(above & below))
 
@@ -102,4 +105,6 @@ def possible_effects(design: Design) -> Flags:
     has_criteria, by_rating = criteria - cells >= _FEWEST, kinds(rating, scale)
     has_waves = len(responses.waves) > 1 and criteria - kinds(person, item) >= _FEWEST
     halo = min(len(item) - by_rating, by_rating - cells) >= _FEWEST
-    return np.array([halo, has_criteria and len(item) - criteria >= _FEWEST, has_criteria and has_waves])
+    return np.array(
+        [halo, has_criteria and len(item) - criteria >= _FEWEST, has_criteria and has_waves]
+    )

@@ -7,6 +7,7 @@ from ogive.plots.levels import proficiency
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
 from ogive.plots.ranks import ranking
+from ogive.plots.raters import raters
 
 __all__ = [
     "anchor_sensitivity",
@@ -21,6 +22,7 @@ __all__ = [
     "person_item_map",
     "proficiency",
     "ranking",
+    "raters",
     "robustness",
     "trajectories",
 ]

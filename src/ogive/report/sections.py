@@ -54,6 +54,7 @@ def sections(fit: FittedModel) -> list[Section]:
         "levels": ("Levels", _levels),
         "robustness": ("Robustness", _robustness),
         "ranking": ("Ranking", _ranking),
+        "raters": ("Raters", _raters),
         "loadings": ("Loadings", _loadings),
         "correlations": ("Correlations", _correlations),
         "design": ("Design", _design),
@@ -162,6 +163,17 @@ def _ranking(fit: FittedModel) -> Iterator[Block]:
         yield picture(partial(plots.ranking, names=names), fit, caption)
 
 
+def _raters(fit: FittedModel) -> Iterator[Block]:
+    if fit.calibration.raters:
+        yield picture(plots.raters, fit, "Severities average 0. Scores are free of them.")
+        caption = "Each rater. Infit and outfit should be near 1."
+        yield _table(fit, "raters", caption, by="flag")
+        caption = "The SD, in θ, of the severities and of each effect fitted. z tests an effect."
+        yield _table(fit, "rater_effects", caption)
+        yield _table(fit, "rater_drift", "Severity by wave. q tests for change.", by="q")
+        yield _table(fit, "rater_dif", "Severity by group. q tests for a difference.", by="q")
+
+
 def _loadings(fit: FittedModel) -> Iterator[Block]:
     rotated = f", rotated by {rotation}" if (rotation := rotation_of(fit)) else ""
     if len(fit.calibration.dimensions) > 1:
@@ -214,7 +226,8 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         "Information from an average person's items. The standard error is 1 over its root: 0.5"
         " at an information of 4."
     )
-    yield picture(plots.information, fit, caption)
+    if not fit.calibration.raters:
+        yield picture(plots.information, fit, caption)
     caption = (
         "Reliability is the share of the variance of θ that EAP scores carry. Alpha is that of the "
         "sum of the answers, and omega comes from the standardised loadings."

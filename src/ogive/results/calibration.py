@@ -17,6 +17,7 @@ from ogive.model.design import Design
 from ogive.model.item_uncertainty import RandomItems
 from ogive.model.population.known_regression import KnownRegression
 from ogive.model.population.latent import end_of
+from ogive.model.raters import KnownRaters
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,15 @@ class Calibration:
     reporting: tuple[tuple[float, float], ...] = ()  # for each dimension, origin + unit × θ
     cuts: tuple[float, ...] = ()  # on that scale
     uncoded: tuple[int, ...] = ()  # a table's items whose answers may begin at 0 or at 1
+    raters: KnownRaters | None = None
+
+    def refuse_raters(self, what: str) -> None:
+        if self.raters:
+            raise InputError(
+                f"A fit with --rater cannot give {what}: that would depend on who rates, and on "
+                "how many do. Its items.csv, as a table of parameters, describes one rating by an "
+                "average rater, without any halo or effect of a criterion."
+            )
 
     def theta_cuts(self, dimensions: ArrayLike) -> Floats:
         """(n, cuts) in θ, on each of these dimensions."""
@@ -163,6 +173,7 @@ def calibration_of(design: Design, estimates: Estimates, latent: str) -> Calibra
         coding,
         estimates.random_items,
         nested=nested,
+        raters=estimates.raters.known if estimates.raters else None,
     )
 
 

@@ -180,6 +180,13 @@ def _rough_integral(fit: FittedModel) -> str | None:
     return "axes" if any(len(g.axes) > (1 if known.coding else 2) for g in known.groups) else None
 
 
+def _differ_in_raters(*fits: FittedModel) -> bool:
+    """Or have raters who were drawn from a distribution, and so are no fixed parameters."""
+    known = [fit.calibration.raters for fit in fits]
+    kinds = {own and (own.labels, *map(bool, own.effect_sd)) for own in known}
+    return len(kinds) > 1 or any(f.kind == "random_raters" for o in fits for f in o.facts.findings)
+
+
 def ratio_test(
     small: FittedModel, large: FittedModel, nesting: Nesting | None = None
 ) -> tuple[RatioTest | None, list[str]]:
@@ -188,6 +195,11 @@ def ratio_test(
     constraints = more.free_parameters - less.free_parameters
     if {less.options["method"], more.options["method"]} & set(_APPROXIMATE):
         return None, ["No test: cadem and gibbs do not maximise the likelihood. Use --method ml."]
+    if _differ_in_raters(small, large):
+        return None, [
+            "No test: under --rater it needs --prior none, and the same raters and effects in both "
+            "fits. With effects, log-likelihoods are approximate and tend to be a little low."
+        ]
     nesting = nesting or restrictions(small, large)
     if nesting is None:
         return None, ["No test: neither model is known to be a special case of the other."]

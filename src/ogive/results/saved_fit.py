@@ -32,7 +32,13 @@ FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
 _ALWAYS = ("items", "population", "correlations", "growth", "regression", "parameters", "scores")
 PERSON_TABLES = ("scores", "person_fit", "ranks", "cluster_scores")  # these stay out of fit.json
-_FILE_ONLY = {*PERSON_TABLES, "unit_scores", *DIAGNOSTICS}  # as do these, which can be long
+_FILE_ONLY = {
+    *PERSON_TABLES,
+    "unit_scores",
+    "rater_drift",
+    "rater_dif",
+    *DIAGNOSTICS,
+}  # as do these, which can be long
 _TYPES: dict[str, Any] = {
     str(dtype): dtype
     for dtype in (
@@ -76,6 +82,7 @@ def check_folder(
     files = FileSet(Path(folder), record=INDEX, inputs=inputs)
     tables = [*_ALWAYS, "loadings", "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))
+    tables += ["raters", "rater_effects"] * bool(options.get("rater"))
     tables += CUT_TABLES * (options.get("cuts") is not None)
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files
@@ -203,6 +210,7 @@ def _is_coherent(saved: SavedFit) -> bool:
         and all(np.isfinite(own).all() and own[1] > 0 for own in known.reporting)
         and bool((np.diff([-np.inf, *known.cuts, np.inf]) > 0).all())
         and all(item in items for item in known.uncoded)
+        and (known.raters is None or known.raters.is_coherent)
         and all(_is_whole(item, scales) for item in known.items)
         and (saved.aic is None) == (saved.bic is None)
         and (saved.aic is None or not saved.composite or saved.effective_parameters is not None)

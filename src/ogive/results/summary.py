@@ -87,6 +87,7 @@ def headlines(fit: FittedModel) -> list[str]:
         "visits at most" if calibration.real_time else "waves": calibration.waves,
         "scales": calibration.dimensions,
         "groups": calibration.groups,
+        "raters": calibration.raters.labels if calibration.raters else (),
     }
     sizes += [f"{len(labels)} {role}" for role, labels in roles.items() if len(labels) > 1]
     outcome = "converged" if fit.converged else "DID NOT CONVERGE"
@@ -108,7 +109,11 @@ def headlines(fit: FittedModel) -> list[str]:
         *criteria,
         *([f"Overall fit: {in_figures(overall)}"] if overall else []),
         f"Standard errors: {facts.standard_errors or 'not computed'}",
-        *([f"Repeated items: {facts.repeats}"] if facts.repeats else []),
+        *(
+            [f"{'Ratings' if calibration.raters else 'Repeated items'}: {facts.repeats}"]
+            if facts.repeats
+            else []
+        ),
         *scale,
     ]
 
@@ -125,6 +130,9 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
         items = fit.tables["items"].filter(pl.col("a").is_not_null())  # the notes list the rest
         unshown = "categories", "key", "missing", "released_by", "note"
         tables["Items"] = items.drop(unshown, strict=False)
+    if fit.calibration.raters:
+        tables["Raters, the harshest first"] = fit.tables["raters"].sort("severity").reverse()
+        tables["Spread of severities and of effects, in θ"] = fit.tables["rater_effects"]
     if (contrasts := main_rows(fit, "contrasts")) is not None:
         tables |= _contrasts(contrasts)
     if (responders := main_rows(fit, "responders")) is not None:

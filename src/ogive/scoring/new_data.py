@@ -24,6 +24,7 @@ from ogive.model.schools import clustered_by_school
 from ogive.results.calibration import Axis, Calibration, GroupCalibration
 from ogive.scoring.options import ScoreOptions
 from ogive.scoring.posteriors import Sample, sample_under
+from ogive.scoring.raters import check_rater_column, with_known_raters
 from ogive.scoring.reading import options_for, reading_options
 from ogive.scoring.stray_codes import refuse_stray_codes
 
@@ -69,6 +70,7 @@ def new_sample(
             "--persons-table here too."
         )
     reading = options_for(table, reading, options, [item.source for item in items])
+    check_rater_column(calibration, reading, fitted.get("rater"))
     time = calibration.real_time if str(calibration.real_time).casefold() in table.folded else None
     if pooled:
         reading = replace(reading, **present_design(sampling, options, table.columns))
@@ -111,7 +113,9 @@ def new_sample(
         for item in responses.items
     )
     design = replace(design, responses=replace(responses, items=unfixed))
-    return sample_under(calibration, design, workers, fitted["method"] == "exact")
+    return with_known_raters(
+        sample_under(calibration, design, workers, fitted["method"] == "exact")
+    )
 
 
 def _labelled(responses: Responses, options: ScoreOptions) -> Responses:

@@ -86,6 +86,8 @@ def _chains(batch: Batch, given: _Given, count: int, rng: np.random.Generator) -
         return np.asarray(-depth / 2)
 
     z = rng.standard_normal((persons, count, axes))
+    if not batch.likelihood.size:  # the posteriors are normal, as under --rater
+        return standard(z)
     height = log_posterior(z)
     for heavy in (True, True, False) * _CYCLES:
         if sites and sites.has_effects and not heavy:

@@ -18,7 +18,7 @@ from ogive.scoring.options import ScoreOptions
 
 # What a fit's options say about any data of its kind, and about any file of its kind.
 _INHERITED = ("person", "wave", "item", "response", "group", "items", "omitted", "not_reached",
-              "wave_pattern", "nested")  # fmt: skip
+              "wave_pattern", "nested", "rater")  # fmt: skip
 _INHERITED_BY_FILES = ("transpose", "header", "fixed_width", "metric")
 _NOT_ITEMS = (
     "ignore",
@@ -55,7 +55,7 @@ def options_for(
     table: Table, reading: ReadOptions, options: ScoreOptions, items: Sequence[str]
 ) -> ReadOptions:
     """The data may lack what the fit's options name, but not what the user names now."""
-    roles = ("person", "wave", "item", "response", "group", "nested")
+    roles = ("person", "wave", "item", "response", "group", "nested", "rater")
     stated = {role: getattr(options, role) for role in roles if role in options.stated}
     reading = replace(without_absent_roles(table, reading), **stated)
     # The fit's own --ignore follows the user's, and refusals tell the user to repeat it.

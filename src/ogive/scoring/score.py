@@ -99,6 +99,8 @@ def score(
 ) -> tuple[pl.DataFrame, list[Finding], Responses]:
     """The scores of this shard's persons, notes on everyone's, and the answers as read."""
     check_method(options.method)
+    if fit.calibration.raters and (options.method != "eap" or options.scheduler is not None):
+        raise InputError("A fit with --rater scores by --method eap only, and on one machine.")
     options.refuse(
         ["weight", "cluster", "strata"], "Scores use no {}. Name its column in --ignore."
     )

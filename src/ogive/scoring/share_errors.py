@@ -60,6 +60,7 @@ def left_by_items(analysis: Analysis, sample: Sample, terms: Sequence[Floats]) -
         or count * size**2 > _MOST_PRODUCTS
         or responses.wave_factor is not None
         or responses.schools
+        or responses.ratings
     ):
         return 1.0
     persons, row = PersonScores(sample.expectation), sample.design.row_in_group

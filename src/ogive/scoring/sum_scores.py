@@ -110,6 +110,7 @@ def conversion_table(
     calibration: Calibration, keys: pl.DataFrame, items: object = None
 ) -> pl.DataFrame:
     """`keys` has the group, dimension and wave of every axis. `items` chooses a form."""
+    calibration.refuse_raters("a table of sum scores")
     random = calibration.random_items
     bank, tables = (
         Bank(with_answer_scales(calibration.items), random.uncertainty() if random else None),
@@ -199,7 +200,7 @@ def reaching_sums(cuts: pl.DataFrame, sample: Sample, keys: pl.DataFrame) -> pl.
     """The table of cuts with `raw`, the lowest sum whose score reaches each, where sums apply."""
     known, top = sample.calibration, sample.bank.top
     longest = max(top[list(axis.items)].sum() for group in known.groups for axis in group.axes)
-    if lacks_whole_forms(sample) or longest > MOST_POINTS:
+    if known.raters or lacks_whole_forms(sample) or longest > MOST_POINTS:
         return cuts.with_columns(raw=pl.lit(None, pl.Int64))
     sums = conversion_table(known, keys).filter(pl.col("share") > 0)
     raw = pl.coalesce(name for name in ("raw", "sum_score") if name in sums)

@@ -69,6 +69,7 @@ def simulate(fit: FittedModel | str | PathLike[str] | None = None, **options: An
         raise InputError(f"The fit settles the design, so leave out --{', --'.join(unusable)}.")
     if not isinstance(fit, FittedModel):
         fit = load_fit(fit)
+    fit.calibration.refuse_raters("simulated answers")
     known, persons = fit.calibration, stated.persons or fit.facts.persons or 1000
     _check_size(persons * len(known.waves) * len(known.items))
     return _draw(known, persons, stated, rng)

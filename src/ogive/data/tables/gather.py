@@ -104,8 +104,13 @@ def _by_record(table: Table, cells: Cells, records: Records) -> tuple[Cells, int
             raise table.error(
                 f"{_who(records, row_of(later))} answers {cells.names[item[later]]} with "
                 f"{alphabet[symbol[later]]} here, but with {alphabet[symbol[earlier]]} at "
-                f"{table.place(row_of(earlier))}. If they come from different raters, name the "
-                "raters' column with --rater. If they are different "
+                f"{table.place(row_of(earlier))}. "
+                + (
+                    "Both are by one rater. "
+                    if records.are_ratings
+                    else "If they come from different raters, name their column with --rater. "
+                )
+                + "If they are different "
                 "occasions, name the occasions' column with --wave, or a wave per file with "
                 "--waves. If ids restart in each group, name both columns, as in "
                 "--person group,id; if in each file, leave them out with --ignore. Otherwise "

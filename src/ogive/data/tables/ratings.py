@@ -41,7 +41,8 @@ def by_rating(
     of_row, first_row = number_pairs(records.of_row, raters.codes)
     record = records.of_row[first_row]
     person, wave = records.person[record], records.wave[record]
-    return replace(records, person=person, wave=wave, first_row=first_row, of_row=of_row), raters
+    apart = replace(records, person=person, wave=wave, first_row=first_row, of_row=of_row)
+    return replace(apart, are_ratings=True), raters
 
 
 def in_records(
@@ -62,4 +63,6 @@ def in_records(
 def answers_of(start: Ints, ratings: Ints) -> Ints:
     """The positions of these ratings' answers, in turn."""
     sizes = start[ratings + 1] - start[ratings]
-    return np.asarray(np.arange(sizes.sum()) + (start[ratings] - sizes.cumsum() + sizes).repeat(sizes))
+    return np.asarray(
+        np.arange(sizes.sum()) + (start[ratings] - sizes.cumsum() + sizes).repeat(sizes)
+    )

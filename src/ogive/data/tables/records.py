@@ -30,6 +30,7 @@ class Records:
     of_row: Codes  # (rows,)
     findings: tuple[Finding, ...]
     schools: Schools | None = None
+    are_ratings: bool = False  # each rater's rows are a record apart
 
     @property
     def rows(self) -> Factor:

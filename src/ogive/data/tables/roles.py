@@ -54,7 +54,11 @@ def with_person_column(table: Table, options: ReadOptions) -> Table:
     if table.row_labels is None:
         return table
     of_several_rows = ("wave", "item", str(options.wave).casefold(), str(options.item).casefold())
-    if options.person or options.rater or {*of_several_rows, *_OWN_NAMES["person"]} & set(table.folded):
+    if (
+        options.person
+        or options.rater
+        or {*of_several_rows, *_OWN_NAMES["person"]} & set(table.folded)
+    ):
         return replace(table, row_labels=None)
     return replace(
         table, frame=table.frame.hstack([table.row_labels.alias("person")]), row_labels=None
@@ -114,6 +118,8 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
         elif called:
             found[role] = called[0]
 
+    if found["rater"] and found["item"] is None:
+        found["response"] = None  # the one criterion
     if (found["item"] is None) != (found["response"] is None):
         has, lacks = ("item", "response") if found["item"] else ("response", "item")
         cure = "pass --transpose" if has == "item" else f"pass --ignore {found[has]}"
@@ -121,7 +127,7 @@ def find_roles(table: Table, options: ReadOptions, covariates: Sequence[str]) ->
             f"column '{found[has]}' suggests a row per response, but no column holds the {lacks}. "
             f"Name it with --{lacks}; if the rows are not responses, {cure}."
         )
-    if found["rater"] and (not person or found["rater"] in person):
+    if found["rater"] and (found["rater"] in person or (not person and table.frame.height > 1)):
         raise table.error(
             "--rater needs another column that says who or what was rated. Name it with --person."
         )

@@ -87,6 +87,7 @@ def check(source: Any, **options: Any) -> Check:
     Data that cannot be read without a guess raise InputError, as they do in `fit`.
     """
     settings = Options(**options)
+    settings.refuse_rater("check")
     check_options(settings)
     formula = parse_formula(settings.regress, settings.time)
     covariates = formula_columns(formula, settings.time)

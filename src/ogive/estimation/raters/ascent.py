@@ -44,7 +44,9 @@ def raters_at(position: Objective) -> RaterValues:
 
 def with_raters(position: Objective, values: RaterValues, precise: bool = False) -> Objective:
     point, likelihood = position.expectation.point, position.expectation.tables.likelihood
-    return replace(position, expectation=likelihood.evaluate(replace(point, raters=values), precise))
+    return replace(
+        position, expectation=likelihood.evaluate(replace(point, raters=values), precise)
+    )
 
 
 @dataclass(frozen=True, eq=False)

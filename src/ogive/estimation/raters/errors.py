@@ -79,7 +79,9 @@ def rated_errors(
     def gradient(move: Floats) -> Floats:
         """In the model's parameters, the effects' SDs and the severities."""
         own, sd, severity = np.split(move, [size, size + effects])
-        moved = replace(values, severity=values.severity + severity, effect_sd=values.effect_sd + sd)
+        moved = replace(
+            values, severity=values.severity + severity, effect_sd=values.effect_sd + sd
+        )
         found = likelihood.evaluate(replace(model.at(point.values + own), raters=moved), True)
         by_severity, by_sd = np.split(rater_derivatives(found)[0], [len(precision)])
         by_model = Objective(found, position.prior).gradient
@@ -101,7 +103,7 @@ def rated_errors(
     own, cross = np.split(images(np.pad(basis, [(0, len(precision)), (0, 0)])), [len(basis)])
     follows, own = severities.times(cross), basis.T @ own
     information = own - cross.T @ follows
-    if np.linalg.eigvals(_inverse(own) @ cross.T @ follows).real.max() > _CONFOUNDED:
+    if np.linalg.eigvals(_inverse(own) @ cross.T @ follows).real.max(initial=0.0) > _CONFOUNDED:
         # That difference would magnify the error in `severities`. In this form it is squared.
         directions = np.vstack([basis, -follows])
         information = directions.T @ images(directions)

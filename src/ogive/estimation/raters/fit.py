@@ -20,7 +20,7 @@ from ogive.estimation.raters.ascent import RaterAscent, raters_at, severity_vari
 from ogive.estimation.raters.errors import SeverityCovariance, rated_errors
 from ogive.estimation.raters.estimates import RaterEstimates
 from ogive.estimation.repeats import SIGNIFICANT
-from ogive.estimation.reporting import report_estimates
+from ogive.estimation.reporting import integration, report_estimates
 from ogive.findings import Finding
 from ogive.inference.standard_errors import StandardErrors
 from ogive.model.model import Point
@@ -30,7 +30,8 @@ from ogive.model.start import starting_point
 from ogive.model.stated_prior import parse_prior
 
 ENOUGH_RATINGS = 100  # from which a rater stands alone
-_MATTERS = 0.2  # an effect's SD, in logits
+# z over the root of the persons; about a halo of 0.2 logits with two raters and four criteria.
+_MATTERS = 0.04
 _WIDE = 2.0  # the SD of the prior that holds a severity with no finite estimate, in SDs of θ
 _WORDS = ("a halo", "an effect of each criterion", "a lasting effect of each criterion")
 
@@ -57,12 +58,13 @@ def fit_rated(job: Job) -> Estimates:
         point, values = position.expectation.point, raters_at(position)
         tests, sd = _effect_tests(terms, tested, values.effect_sd != 0)
         z[tested] = tests[tested]
-        found = (tests > SIGNIFICANT) & (sd * np.abs(point.slopes).max() > _MATTERS)
+        found = tests > max(SIGNIFICANT, _MATTERS * math.sqrt(design.responses.person_count))
         if not found.any():
             break
         job.progress("Refitting with dependent ratings")
         found &= tests == tests[found].max()  # a large effect can pass for another too
-        values = replace(values, effect_sd=values.effect_sd + found * sd.clip(max=point.sd.mean()))
+        sd = found * sd.clip(0.1 * point.sd.mean(), point.sd.mean())
+        values = replace(values, effect_sd=values.effect_sd + sd)
         position, convergence = _climb(job, point, values, ascent, "fitted")
         tested &= ~found
         terms = _with_terms(job, position, tested)
@@ -99,7 +101,8 @@ def _effect_tests(terms: RatingTerms, tested: Flags, fitted: Flags) -> tuple[Flo
     """
     scores = np.vstack([terms.shared_by_effect[tested], terms.by_effect[fitted], terms.by_spread])
     count, found = tested.sum(), np.zeros((2, len(tested)))
-    covariance = np.linalg.pinv(scores @ scores.T, 1e-10, hermitian=True)[:count, :count]
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    covariance = np.linalg.pinv(centred @ centred.T, 1e-10, hermitian=True)[:count, :count]
     step = covariance @ scores[:count].sum(axis=1)
     found[:, tested] = step / np.sqrt(covariance.diagonal() + 1e-300), np.sqrt(step.clip(0))
     return found[0], found[1]
@@ -148,6 +151,9 @@ def _report(
         )
     )
 
+    loglik, way = estimates.loglik, estimates.integration
+    if has_terms(position.expectation):
+        loglik, way = _reported_loglik(job, point)
     squares = max(float(values.severity @ values.severity - variance.sum()), 0.0)
     spread = severity_variance(point, squares, count - 1)
     halo, criterion, repeat = np.abs(values.effect_sd).tolist()
@@ -161,24 +167,32 @@ def _report(
     return replace(
         estimates,
         groups=groups,
-        # Like that of drawn items, it is the log-likelihood of the estimates as they are reported.
-        loglik=estimates.loglik + plain.expectation.loglik - terms.expectation.loglik,
+        loglik=loglik,
         free_parameters=estimates.free_parameters
         + round(ascent.freedom)
         + int(np.count_nonzero(values.effect_sd)),
-        integration="expectation propagation"
-        if has_terms(position.expectation)
-        else estimates.integration,
+        integration=way,
         design=replace(job.design, raters=scoring),
         raters=RaterEstimates(known, effect_se, z, plain.by_rating, scored.cavities),
     )
+
+
+def _reported_loglik(job: Job, point: Point) -> tuple[float, str]:
+    """As for drawn items, that of the estimates as they are reported. With how it was found."""
+    assert point.raters is not None
+    point = replace(point, uncertainty=None, raters=point.raters.taken_as_known())
+    point.model.raters = point.raters
+    found = whole_groups(point.model, job.workers).evaluate(point)
+    if has_terms(found):
+        return found.loglik, "expectation propagation"
+    return found.loglik + float(found.posteriors.second_order.sum()), integration(found)
 
 
 def _prior_findings(job: Job, ascent: RaterAscent, held: Flags) -> Iterator[Finding]:
     ratings = ratings_of(job.design)
     if ascent.draws:
         few = int((ratings.counts < ENOUGH_RATINGS).sum())
-        some = "The" if few == len(held) else f"{few:,} of the"
+        some = "Each of the" if few == len(held) else f"{few:,} of the"
         since = f"{some} raters gave fewer than {ENOUGH_RATINGS} ratings. " * bool(few)
         yield Finding.note(
             "random_raters",
