@@ -105,6 +105,7 @@ def invariance(data: Any, *, across: str | None = None, **options: Any) -> Measu
     keywords are those of `ogive.fit`. Every anchor is kept, whatever `drift` says.
     """
     data, settings = with_role_columns(data, Options(**options))
+    settings.refuse_rater("invariance")
     with progress_display(settings.progress) as progress, start_workers(settings.threads) as pool:
         models = Models(data, settings, across, pool, progress)
         metric, configural = models.metric, models.configural

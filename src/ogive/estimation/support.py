@@ -60,6 +60,7 @@ FEATURES = (
     Feature("features of items", ("ml", "exact"), ("item_regress",)),
     Feature("equal baselines", ("ml",), ("equal_baselines",)),
     Feature("random effects of schools", ("ml",), ("nested",)),
+    Feature("raters", ("ml",), ("rater",)),
     Feature("covariance structures", ("ml", "exact", "pairwise"), ("structure",)),
     Feature("non-normal populations", ("ml", "exact", *_ONE_PARAMETER), ("latent",)),
     Feature(
@@ -127,6 +128,12 @@ _FIRST_WEIGHT = "Give each person their first weight, or"
 _BY_WAVE = "weights that change by wave"
 _FACTORS = "exploratory factors"
 _CONFIRM = "Find the scales without it, and then fit the item table that `ogive explore` writes."
+_NOT_WITH_RATERS = (
+    "--weight", "--cluster", "--strata", "--jackknife-zone", "--replicate-weights", "--nested",
+    "--time", "--latent", "--factors", "--testlet", "--omitted", "--scheduler", "--scores map",
+    "--reference-group all", "clusters of items", "loadings on several scales", "dependent repeats",
+    "guessing, or unordered answers",
+)  # fmt: skip
 # What no method can fit together: an option, another option or a feature above, and the cure.
 CLASHES = (
     ("--nested", "--latent", _CLUSTER),
@@ -146,6 +153,7 @@ CLASHES = (
     ("--item-regress", "--scheduler", "Fit on one machine, with a sample of the persons."),
     ("nominal items", _FACTORS, "Find the scales from answers scored by --key, with --model 2pl."),
     ("nominal items", "a floor or ceiling class", "Options have no lowest or highest answer."),
+    *(("--rater", other, "Leave that out.") for other in _NOT_WITH_RATERS),
 )
 
 
@@ -175,8 +183,14 @@ def refuse_unsupported_design(design: Design, options: Options) -> None:
 def _refuse_clashes(options: Options, design: Design | None) -> None:
     """Without the design, only those between options."""
     tests = {feature.name: feature.in_design for feature in FEATURES}
+    of_items = {feature.name: feature.in_item for feature in FEATURES}
+    of_items["guessing, or unordered answers"] = lambda i, m: m.family.extras(len(i.categories) - 1)
 
     def is_used(name: str) -> bool:
+        if in_item := of_items.get(name):
+            return bool(design and any(map(in_item, design.responses.items, design.models)))
+        if name == "--scores map":
+            return options.scores == "map"
         if in_design := tests.get(name):
             return bool(design and in_design(design, options))
         return _is_given(options, name.removeprefix("--").removeprefix("no-").replace("-", "_"))

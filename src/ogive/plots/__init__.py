@@ -8,6 +8,7 @@ from ogive.plots.measurement import information, person_item_map
 from ogive.plots.options import option_curves
 from ogive.plots.population import correlations, growth, trajectories
 from ogive.plots.ranks import ranking
+from ogive.plots.raters import raters
 
 __all__ = [
     "anchor_sensitivity",
@@ -23,6 +24,7 @@ __all__ = [
     "person_item_map",
     "proficiency",
     "ranking",
+    "raters",
     "robustness",
     "trajectories",
 ]

@@ -37,6 +37,8 @@ _FILE_ONLY = {
     *PERSON_TABLES,
     "unit_scores",
     "item_predictions",
+    "rater_drift",
+    "rater_dif",
     *DIAGNOSTICS,
 }  # as do these, which can be long
 _TYPES: dict[str, Any] = {
@@ -83,6 +85,7 @@ def check_folder(
     tables = [*_ALWAYS, "loadings", "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))
     tables += ITEM_REGRESSION_TABLES * bool(options.get("item_regress"))
+    tables += ["raters", "rater_effects"] * bool(options.get("rater"))
     tables += CUT_TABLES * (options.get("cuts") is not None)
     files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
     return files
@@ -211,6 +214,7 @@ def _is_coherent(saved: SavedFit) -> bool:
         and bool((np.diff([-np.inf, *known.cuts, np.inf]) > 0).all())
         and all(item in items for item in known.uncoded)
         and (known.item_regression is None or known.item_regression.is_coherent(len(scales)))
+        and (known.raters is None or known.raters.is_coherent)
         and all(_is_whole(item, scales) for item in known.items)
         and (saved.aic is None) == (saved.bic is None)
         and (saved.aic is None or not saved.composite or saved.effective_parameters is not None)
