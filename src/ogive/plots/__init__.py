@@ -1,8 +1,13 @@
-"""The report's plots. Each takes a fit and returns a Matplotlib figure."""
+"""The report's plots. Each takes a fit and returns a Matplotlib figure.
+
+Given `ax`, Matplotlib axes for each of its panels, a plot is drawn there.
+"""
 
 from ogive.plots.assumptions import robustness
+from ogive.plots.curves import category_curves, expected_score, item_curves
+from ogive.plots.effects import coefficients, contrasts, responders, school_effects
 from ogive.plots.factors import loadings
-from ogive.plots.items import anchor_sensitivity, design, dif, drift, item_curves
+from ogive.plots.items import anchor_sensitivity, design, dif, drift
 from ogive.plots.levels import proficiency
 from ogive.plots.measurement import information, person_item_map
 from ogive.plots.population import correlations, growth, trajectories
@@ -10,10 +15,14 @@ from ogive.plots.ranks import ranking
 
 __all__ = [
     "anchor_sensitivity",
+    "category_curves",
+    "coefficients",
+    "contrasts",
     "correlations",
     "design",
     "dif",
     "drift",
+    "expected_score",
     "growth",
     "information",
     "item_curves",
@@ -21,6 +30,8 @@ __all__ = [
     "person_item_map",
     "proficiency",
     "ranking",
+    "responders",
     "robustness",
+    "school_effects",
     "trajectories",
 ]

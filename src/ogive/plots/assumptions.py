@@ -4,35 +4,45 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from ogive.diagnostics.effects import effect_name
 from ogive.diagnostics.robustness_findings import assumption_name, by_effect
-from ogive.plots.canvas import ALERT, COLOURS, PLAIN, needed, panels, text
+from ogive.plots.canvas import (
+    ALERT,
+    COLOURS,
+    PLAIN,
+    Target,
+    legend,
+    name_rows,
+    needed,
+    panels,
+    row_layout,
+)
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import group_name
 
 _MOST_EFFECTS = 4
 
 
-def robustness(fit: FittedModel) -> Figure:
+def robustness(fit: FittedModel, *, ax: Target = None) -> Figure:
     """The first effects under each assumption, and against δ for each group's leavers."""
     effects = by_effect(needed(fit, "robustness"))[:_MOST_EFFECTS]
     across = 1 + any(rows["value"].count() for rows in effects)
-    figure, made = panels([""] * across * len(effects), 1.6, left=1.0, below=0.7, across=across)
-    for rows, own in zip(effects, np.reshape(np.array(made), (-1, across)), strict=True):
-        name = effect_name(rows.row(0, named=True), fit.facts.options.get("group"))
-        box = own[0].get_position()
-        figure.text(
-            0.01,
-            box.y1 + 0.12 / figure.get_figheight(),
-            text(name[0].upper() + name[1:], 110),
-            size=10,
-            weight="bold",
-        )
-        own[0].set_position((0.25, box.y0, box.x1 - 0.22 - 0.03 * (across == 1), box.height))
-        _assumptions(own[0], rows.filter(pl.col("value").is_null()))
-        for axes in own[1:]:
-            _leavers(fit, axes, rows)
+    names = [
+        effect_name(rows.row(0, named=True), fit.facts.options.get("group")) for rows in effects
+    ]
+    leavers = ["The same, if those who left differed"] * (across - 1)
+    titles = [title for name in names for title in (name[0].upper() + name[1:], *leavers)]
+    stated = [rows.filter(pl.col("value").is_null()) for rows in effects]
+    height = max(1.5, *(row_layout(_names(rows))[0] for rows in stated))
+    figure, made = panels(titles, height, left=2.0, ax=ax)
+    keys: dict[str, Line2D] = {}
+    for at, rows in enumerate(effects):
+        _assumptions(made[at * across], stated[at])
+        if leavers:
+            keys |= _leavers(fit, made[2 * at + 1], rows)
+    legend(figure, list(keys.values()), list(keys))
     return figure
 
 
@@ -44,19 +54,18 @@ def _assumptions(axes: Axes, rows: pl.DataFrame) -> None:
     axes.hlines(place, low, high, colours)
     axes.scatter(estimate, place, 16, colours)
     axes.axvline(estimate[0], color=PLAIN, linewidth=0.6, linestyle=":")
-    axes.axvline(0.0, color="black", linewidth=0.8)
-    named = (row | {"detail": _short(row["detail"])} for row in rows.rows(named=True))
-    axes.set_yticks(place, list(map(assumption_name, named)))
-    axes.locator_params(axis="x", nbins=4)
-    axes.set(xlabel="Estimate", ylim=(len(rows) - 0.5, -0.5))
+    name_rows(axes, _names(rows), "Estimate", 0.0)
 
 
-def _short(detail: str | None) -> str:
+def _names(rows: pl.DataFrame) -> list[str]:
     """A list of items has no room."""
-    return "items" if ", " in (own := (detail or "").partition(": ")[0]) else text(own, 14)
+    is_list = pl.col("detail").str.contains("^[^:]*, ")
+    rows = rows.with_columns(detail=pl.when(is_list).then(pl.lit("items")).otherwise("detail"))
+    return list(map(assumption_name, rows.rows(named=True)))
 
 
-def _leavers(fit: FittedModel, axes: Axes, rows: pl.DataFrame) -> None:
+def _leavers(fit: FittedModel, axes: Axes, rows: pl.DataFrame) -> dict[str, Line2D]:
+    keys = {}
     fitted = rows.filter(assumption="as_fitted").with_columns(value=pl.lit(0.0))
     arms = rows.drop_nulls("value").partition_by("leavers_of", maintain_order=True)
     groups = fit.axis_keys["group"].unique(maintain_order=True).to_list()
@@ -65,12 +74,10 @@ def _leavers(fit: FittedModel, axes: Axes, rows: pl.DataFrame) -> None:
         delta, estimate, low, high = curve["value", "estimate", "low", "high"].to_numpy().T
         group = own["leavers_of"][0]
         colour = COLOURS[groups.index(group) % len(COLOURS)]
-        label = None if group is None else text(group_name(fit, group))
-        axes.plot(delta, estimate, color=colour, label=label)
+        [keys[f"leavers of {group_name(fit, group)}"]] = axes.plot(delta, estimate, color=colour)
         axes.fill_between(delta, low, high, color=colour, alpha=0.2, linewidth=0)
         tipping = own.filter(pl.col("value").abs() <= delta.max(), assumption="tipping_point")
         axes.plot(tipping["value"], [0.0] * len(tipping), "o", color=colour, markersize=5)
     axes.axhline(0.0, color="black", linewidth=0.8)
-    axes.set(xlabel="δ: leavers' SDs below the prediction", visible=bool(arms))
-    if len(arms) > 1:
-        axes.legend(frameon=False, fontsize=8)
+    axes.set(xlabel="δ: SDs below the prediction", ylabel="Estimate", visible=bool(arms))
+    return keys

@@ -4,7 +4,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from ogive.errors import InputError
-from ogive.plots.canvas import MOST_PANELS, PLAIN, needed, panels, split, text
+from ogive.plots.canvas import LETTER, MOST_PANELS, PLAIN, SMALL, Target, needed, panels, split
+from ogive.plots.labels import texts
 from ogive.results.fitted_model import FittedModel
 from ogive.results.ranks import FEW_PERSONS
 from ogive.results.wording import axis_name, specific_factors, wave_labels
@@ -13,7 +14,9 @@ _ROW = 0.18  # inches
 _LONGEST_NAME = 44
 
 
-def ranking(fit: FittedModel, persons: int = FEW_PERSONS, names: bool = True) -> Figure:
+def ranking(
+    fit: FittedModel, persons: int = FEW_PERSONS, names: bool = True, *, ax: Target = None
+) -> Figure:
     """The highest scores in each scale's last wave, with their 95% intervals and ranks."""
     if persons < 1:
         raise InputError("Draw one person or more.")
@@ -25,19 +28,20 @@ def ranking(fit: FittedModel, persons: int = FEW_PERSONS, names: bool = True) ->
             own = rows.filter(pl.col("wave").eq_missing(last)).sort("rank", maintain_order=True)
             own = own if names else own.with_columns(person=pl.lit(""))
             shown[axis_name(fit, None, scale, last) or None] = own.head(persons)
-    longest = max(
-        len(text(name, _LONGEST_NAME)) for rows in shown.values() for name in rows["person"]
-    )
+    labels = [texts(rows["person"].to_list(), _LONGEST_NAME) for rows in shown.values()]
+    left = 0.2 + 0.87 * LETTER * max(len(name) for own in labels for name in own)
     height = _ROW * (max(map(len, shown.values())) + 1)
-    figure, made = panels(list(shown), height, left=0.4 + 0.075 * longest, right=1.2, across=1)
-    for axes, rows in zip(made, shown.values(), strict=True):
+    figure, made = panels(list(shown), height, left, right=1.15, across=1, ax=ax)
+    for axes, rows, own_labels in zip(made, shown.values(), labels, strict=True):
         places = range(len(rows))
         axes.errorbar(rows["theta"], places, xerr=1.96 * rows["theta_se"], fmt="o", markersize=4,
                       color=PLAIN, linewidth=1.2)  # fmt: skip
-        axes.set_yticks(places, [text(name, _LONGEST_NAME) for name in rows["person"]], size=8)
+        axes.set_yticks(places, own_labels, size=SMALL)
         axes.set(xlabel="θ", ylim=(len(rows) - 0.3, -0.7))
         axes.grid(axis="y", alpha=0.25)
         for place, (rank, low, high) in enumerate(rows["rank", "low", "high"].rows()):
             label = f"{rank}  ({low} to {high})" if low < high else str(rank)
-            axes.text(1.02, place, label, va="center", size=8, transform=axes.get_yaxis_transform())
+            axes.text(
+                1.02, place, label, va="center", size=SMALL, transform=axes.get_yaxis_transform()
+            )
     return figure

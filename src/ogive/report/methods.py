@@ -16,6 +16,7 @@ from ogive.model.items.registry import ItemModel, item_model
 from ogive.model.population.latent import end_of
 from ogive.model.rotation import ROTATIONS, STARTS
 from ogive.model.stated_prior import parse_prior
+from ogive.report.references import model_source
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.reporting_scale import scale_words
@@ -28,11 +29,12 @@ from ogive.results.wording import (
     table_of,
 )
 
-_FULL = "full-information marginal maximum likelihood"
+_FULL = "full-information marginal maximum likelihood (Bock & Aitkin, 1981)"
+_EP = "expectation propagation"
 _METHODS = {
     "ml": _FULL,
     "exact": _FULL,
-    "pairwise": "pairwise (composite) marginal likelihood over pairs of waves",
+    "pairwise": "pairwise (composite) marginal likelihood over pairs of waves (Varin et al., 2011)",
     "pairwise-average": "fitting pairs of waves separately, linking them and averaging",
     "concurrent": "concurrent calibration, which treats the waves as independent samples",
     "cadem": "the CADEM algorithm, which finds a joint mode of persons and items",
@@ -69,15 +71,17 @@ def _item_models(fit: FittedModel) -> list[ItemModel]:
 
 def _models(fit: FittedModel) -> Iterator[str]:
     items, waves = [item for item in fit.calibration.items if item.fixed], fit.calibration.waves
-    counts = Counter(model.title for model in _item_models(fit)).most_common()
-    models = [
-        model + (f" ({counted(count, 'item')})" if len(counts) > 1 else "")
-        for model, count in counts
-    ]
+    counts, models = Counter(_item_models(fit)).most_common(), []
+    for model, count in counts:
+        source = f" ({work})" if (work := model_source(model.name)) else ""
+        models.append(model.title + source + f" for {counted(count, 'item')}" * (len(counts) > 1))
+    occasions = (
+        f" at up to {len(waves)} visits" if fit.calibration.real_time else f" in {len(waves)} waves"
+    )
     yield (
         f"The answers of {counted(fit.facts.persons, 'person')} to "
         f"{counted(len({item.source for item in items}), 'item')}"
-        f"{f' in {len(waves)} waves' * (len(waves) > 1)} were analysed with ogive "
+        f"{occasions * (len(waves) > 1)} were analysed with ogive "
         f"{version('ogive')}, under {' and '.join(models)}."
     )
     roles = [
@@ -240,16 +244,32 @@ def _most_axes(fit: FittedModel) -> int:
 def _estimation(fit: FittedModel) -> Iterator[str]:
     method = fit.facts.options["method"]
     how = _METHODS.get(method, method)
-    yield f"Estimation was by {how}; it {'converged' if fit.converged else 'did not converge'}."
+    outcome = "converged" if fit.converged else "did not converge"
+    steps = counted(fit.convergence.iterations, "iteration")
+    yield f"Estimation was by {how}, and {outcome} in {steps}."
     if ways := fit.facts.integration:  # a sampler or a joint mode integrates only to report it
         what = "log-likelihood at the estimates" if method in ("cadem", "gibbs") else "likelihood"
-        yield f"The {what} was integrated by {ways.replace('; ', ', or in some groups by ')}."
+        ways = ways.replace("; ", ", or in some groups by ")
+        yield f"The {what} was integrated by {ways.replace(_EP, f'{_EP} (Minka, 2001)', 1)}."
+    yield from _likelihood(fit)
     if fit.facts.answers < fit.facts.persons * len(fit.calibration.items) or _most_axes(fit) > 1:
         partial = fit.facts.composite or method.startswith("pairwise")
-        assumption = "unrelated to earlier scores" if partial else "missing at random"
+        assumption = "unrelated to earlier scores" if partial else "missing at random (Rubin, 1976)"
         yield f"Any missing answers were left out, and so taken to be {assumption}."
     if fit.facts.options.get("omitted") is not None:
         yield "Skipped items were scored as wrong."
+
+
+def _likelihood(fit: FittedModel) -> Iterator[str]:
+    facts, form = fit.facts, "composite " * bool(fit.facts.composite)
+    if facts.loglik is None:
+        return
+    rough = ", by Laplace's approximation," * (facts.options["method"] == "cadem")
+    sentence = f"The {form}log-likelihood{rough} was {facts.loglik:,.2f}"
+    sentence += f", with {counted(facts.free_parameters, 'free parameter')}"
+    if facts.aic is not None:
+        sentence += f" ({form}AIC {facts.aic:,.1f}, {form}BIC {facts.bic:,.1f})"
+    yield f"{sentence}."
 
 
 def _priors(fit: FittedModel) -> Iterator[str]:
@@ -279,19 +299,33 @@ def _errors(fit: FittedModel) -> Iterator[str]:
         yield "Standard errors were not computed."
     else:
         clusters = f", with {options['cluster']} as the cluster" if options.get("cluster") else ""
-        yield f"Standard errors: {errors.removesuffix(' (full matrix)')}{clusters}."
+        source = errors.removesuffix(" (full matrix)")
+        yield f"Standard errors were based on {'the ' * source[0].islower()}{source}{clusters}."
     modes = (options.get("scores") or ("map" if options["method"] == "cadem" else "eap")) == "map"
     shared = ", each using all of the person's answers" * (
         _most_axes(fit) > 1 and options["method"] != "concurrent"
     )
-    yield f"Scores are posterior {'modes (MAP)' if modes else 'means (EAP)'}{shared}."
+    kind = "modes (MAP)" if modes else "means (EAP), as in Bock and Mislevy (1982)"
+    yield f"Scores are posterior {kind}{shared}."
+    if errors and (len(fit.axis_keys) > 1 or fit.calibration.coding):
+        yield (
+            "Where several estimates of one kind are compared with 0, those called clear hold the "
+            "familywise error rate at 5% (Holm, 1979). Intervals are not adjusted."
+        )
 
 
 def _checks(fit: FittedModel) -> Iterator[str]:
     if row := overall_fit(fit):
-        yield f"Overall fit was tested on the margins of items and of pairs: {in_figures(row)}."
+        work = "Cai & Monroe, 2014" if row["statistic"] == "C2" else "Maydeu-Olivares & Joe, 2006"
+        yield f"A limited-information test of overall fit ({work}) gave {in_figures(row)}."
+    if (table := table_of(fit, "item_fit")) is not None:
+        by_sum = ", and tested by S-X² (Orlando & Thissen, 2000)" * bool(table["s_x2"].count())
+        yield f"Item fit was described by infit, outfit and RMSD{by_sum}."
     if table_of(fit, "residual_correlations") is not None:
-        yield "Pairs of items were screened for local dependence by Q3 and their own tables."
+        yield (
+            "Pairs of items were screened for local dependence by Q3 (Yen, 1984) and by their own "
+            "tables (Chen & Thissen, 1997)."
+        )
     tested = [
         words
         for name, words in (("drift", "drift"), ("dif", "DIF"))
@@ -299,12 +333,12 @@ def _checks(fit: FittedModel) -> Iterator[str]:
     ]
     if tested:
         yield (
-            f"Items were screened for {' and '.join(tested)} by score tests, with the false "
-            f"discovery rate held at {LEVEL:.0%} by the Benjamini-Hochberg procedure. "
+            f"Items were screened for {' and '.join(tested)} by score tests (Glas, 1998), with "
+            f"the false discovery rate held at {LEVEL:.0%} (Benjamini & Hochberg, 1995). "
             "Effect sizes are differences in expected score, with the classes of ETS."
         )
     if (table := table_of(fit, "reliability")) is not None and "omega" in table:
-        yield "Omega is McDonald's, in the ordinal form, from the standardised loadings."
+        yield "Omega (McDonald, 1999) is in its ordinal form, from the standardised loadings."
     if (table := table_of(fit, "item_fit")) is not None:
         items = fit.tables["items"].join(table, "item", how="semi")
         if (share := float(table["n"].sum()) / float(items["n"].sum())) < 1:

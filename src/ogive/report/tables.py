@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from ogive.errors import printable
-from ogive.results.wording import places_for
+from ogive.results.fitted_model import FittedModel
+from ogive.results.reporting_scale import as_reported
+from ogive.results.wording import places_for, table_of
 
 _PAGE = 15  # rows at a time, in tables that have more than three times as many
 _MOST_ROWS = 25_000
@@ -21,8 +23,10 @@ _HEADINGS = {
     "rmsea": "RMSEA", "rmsea_low": "90% low", "rmsea_high": "90% high", "cfi": "CFI", "tli": "TLI",
     "srmsr": "SRMSR", "ld_x2": "LD-X²", "ld_df": "df", "ld_p": "p",
     "infit_z": "z", "outfit_z": "z", "ets": "ETS class", "ecv": "ECV",
+    "z": "z", "slope_percent": "Slope change, %", "denominator_df": "Denominator df",
+    "repeat_sd": "Repeat SD", "change_sd": "SD of change", "scaled": "Score",
 }  # fmt: skip
-_LABELS = ("item", "group", "wave", "dimension", "term", "label")
+_LABELS = ("item", "group", "wave", "dimension", "term", "label", "person", "rater")
 _P_VALUES = ("p", "q")
 
 
@@ -32,13 +36,27 @@ class PageTable:
     headings: list[str]
     numeric: list[bool]
     rows: list[tuple[str, ...]]
+    file: str | None = None  # the CSV file that it comes from
 
     @property
     def first_page(self) -> list[tuple[str, ...]]:
         return self.rows if len(self.rows) <= 3 * _PAGE else self.rows[:_PAGE]
 
 
-def shown(caption: str, frame: pl.DataFrame, group: str | None = None) -> PageTable:
+def fit_table(
+    fit: FittedModel, name: str, caption: str, *without: str, by: str | None = None
+) -> PageTable | None:
+    """One of the fit's tables, if it has rows, less some columns and in the order of `by`."""
+    if (table := table_of(fit, name)) is None:
+        return None
+    table = table if by is None else table.sort(by, nulls_last=True, maintain_order=True)
+    table = as_reported(table).drop(without, strict=False)
+    return shown(caption, table, fit.facts.options.get("group"), name)
+
+
+def shown(
+    caption: str, frame: pl.DataFrame, group: str | None = None, name: str | None = None
+) -> PageTable:
     """Columns that are empty throughout are left out. `group` heads the column of groups."""
     if len(frame) > _MOST_ROWS:
         caption += f" The first {_MOST_ROWS:,} of {len(frame):,} rows; the CSV file has them all."
@@ -51,7 +69,9 @@ def shown(caption: str, frame: pl.DataFrame, group: str | None = None) -> PageTa
     headings = [
         printable(group) if group and c.name == "group" else _heading(c.name) for c in columns
     ]
-    return PageTable(caption, headings, measured, list(zip(*cells, strict=True)))
+    return PageTable(
+        caption, headings, measured, list(zip(*cells, strict=True)), name and f"{name}.csv"
+    )
 
 
 def _heading(name: str) -> str:
@@ -72,7 +92,7 @@ def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
     if column.dtype.is_integer():
         return ["" if value is None else f"{value:,}" for value in column]
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
-    if column.name in ("chi2", "s_x2", "ld_x2", "answered", "percentile"):
+    if column.name in ("chi2", "s_x2", "ld_x2", "answered", "percentile", "slope_percent"):
         decimals = [1] * len(column)
     if column.name in ("cut", "from_score", "to_score"):
         return ["" if value is None else f"{value:g}" for value in column]

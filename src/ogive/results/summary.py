@@ -14,6 +14,7 @@ from ogive.results.loading_table import loading_matrix
 from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.regression_tables import path_rows
 from ogive.results.reporting_scale import as_reported, change_words, level_names, scale_words
+from ogive.results.verdict import verdict
 from ogive.results.wording import main_rows, places_for, rotation_of
 
 _MOST_ROWS = 14
@@ -23,7 +24,18 @@ Cells = list[list[str]]  # headings first
 
 def summary_text(fit: FittedModel, findings: Sequence[Finding]) -> str:
     lists = (_bullets(title, notes) for title, notes in _by_severity(findings).items())
-    return account(headlines(fit), _sections(fit), ()) + "".join(lists)
+    opening = headlines(fit)
+    if answers := _answers(fit, findings):
+        opening.append(_bullets("Verdict", answers)[1:])
+    return account(opening, _sections(fit), ()) + "".join(lists)
+
+
+def _answers(fit: FittedModel, findings: Sequence[Finding]) -> list[str]:
+    if fit.is_bank:
+        return []
+    said = verdict(fit, findings)
+    trust = " ".join([said.headline, *said.reasons])
+    return [*said.found, f"Can it be trusted? {trust}", f"Next step: {said.next_step}"]
 
 
 def _by_severity(findings: Sequence[Finding]) -> dict[str, list[str]]:
@@ -54,6 +66,8 @@ def summary_html(fit: FittedModel, findings: Sequence[Finding]) -> str:
         return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
 
     parts = [tagged("p", headlines(fit))]
+    if answers := _answers(fit, findings):
+        parts.append(f"<p>Verdict</p><ul>{tagged('li', answers)}</ul>")
     for title, (headings, *rows) in _sections(fit):
         body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
         parts.append(

@@ -69,6 +69,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def value_range(values: pl.Series, form: str = "z.2f") -> str:
+    """Such as '0.50 to 0.80', or one value if they print alike."""
+    low, high = (format(value, form) for value in values.drop_nulls().sort()[[0, -1]])
+    return low if low == high else f"{low} to {high}"
+
+
 def span_name(row: Mapping[str, Any]) -> str:
     """Such as 'from wave 1 to wave 3'. Under real time, a visit's number would say little."""
     if row.get("to_time") is None:

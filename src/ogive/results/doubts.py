@@ -1,0 +1,149 @@
+"""For each kind of finding: which results it puts in doubt, and what to say of it in a verdict."""
+
+import re
+from dataclasses import dataclass
+
+from ogive.errors import listing
+from ogive.findings import Finding
+from ogive.results.main_results import CHANGE, GROUPS, MEANS, SCALE, SCORES
+
+_ALL = frozenset({CHANGE, GROUPS, MEANS, SCALE, SCORES})
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Without a `reason` or a `step`, the finding's own sentences serve. {} is its subject."""
+
+    reason: str = ""
+    bears_on: frozenset[str] = _ALL  # as a warning; a serious finding bears on everything
+    step: str = ""
+    option: str = r"--[a-z]|`ogive "  # marks the finding's sentence that gives the cure
+    assumption: str = ""  # the rows of robustness.csv that measure its effect
+    causes: tuple[str, ...] = ()  # kinds that, if they were found too, are to be settled first
+
+
+def _on(*topics: str) -> frozenset[str]:
+    return frozenset(topics)
+
+
+# In the order in which to settle them: the data, then the scale, then the link, then the rest.
+# A kind that is not here comes last, and bears on every result.
+DOUBTS = {
+    "not_converged": Doubt("The estimates were still moving when the fit stopped."),
+    "raw_options": Doubt("The answers look like unscored options of a multiple-choice test."),
+    "unchosen_key": Doubt(),
+    "stray_code": Doubt(),
+    "not_an_item": Doubt("The fit includes {}, which may be no item."),
+    "no_common_trait": Doubt("The items hardly correlate with each other."),
+    "undetermined": Doubt(),
+    "prior_sets_scale": Doubt("The prior sets the scale, and not the data.", option="--prior weak"),
+    "far_cuts": Doubt(),
+    "dropout": Doubt(
+        "Who left depends on earlier scores, which can bias this method.", option="--method ml"
+    ),
+    "disputed_link": Doubt("Too many anchors drift for the data to tell which are sound."),
+    "curved_path": Doubt("The mean path is curved, and the model takes it as straight."),
+    "reversed_item": Doubt("Answers to {} run against the other items.", _on(SCALE)),
+    "several_traits": Doubt(
+        "The items measure more traits than the model has, so θ is a blend of them.",
+        step="Run `ogive explore` to find the traits, and fit again with its item table.",
+    ),
+    "doubtful_direction": Doubt(),
+    "drift": Doubt(
+        "The link between waves is in doubt, for drift in {}.",
+        _on(CHANGE),
+        option="Fit again|--[a-z]",
+        assumption="anchors_released",
+    ),
+    "dif": Doubt(
+        "Groups answer {} differently at equal θ (DIF), which can pass for a real difference.",
+        _on(GROUPS),
+        option="Fit again",
+        assumption="dif_released",
+    ),
+    "thin_link": Doubt(
+        "The scale is linked by {} alone, where any drift would pass for a real difference.",
+        _on(CHANGE, GROUPS),
+        "Check that {} meant the same each time it was asked, since these data cannot.",
+    ),
+    "fragile": Doubt(
+        "An estimate of change is no longer clear under another plausible assumption.",
+        _on(CHANGE),
+        "Judge the assumption that the warning below names, and report both results.",
+    ),
+    "population_shape": Doubt(
+        "θ is not normally distributed, as the model assumes.",
+        option="--latent",
+        assumption="latent",
+    ),
+    "method_bias": Doubt("This method is biased on these data.", option="--method ml"),
+    "local_dependence": Doubt(
+        "Some items share more than θ, so scores are less precise than they seem.", _on(SCORES)
+    ),
+    "model_misfit": Doubt(
+        "The model does not fit the answers well.", causes=("reversed_item", "local_dependence")
+    ),
+    "weak_item": Doubt("Answers to {} hardly relate to the other items.", _on(SCALE)),
+    "item_misfit": Doubt(
+        "The model does not describe {} well.",
+        _on(SCALE),
+        "Look at the curves of {}, and fit again with --ignore for any that are faulty.",
+    ),
+    "ignored_repeats": Doubt(
+        "People repeat their earlier answers, so individual change is understated.", _on(SCORES)
+    ),
+    "person_misfit": Doubt(
+        "Many persons gave unusual patterns of answers.",
+        _on(SCORES),
+        "Look in person_fit.csv for careless or guessed answers, and fit again without them.",
+    ),
+    "few_clusters": Doubt(
+        "With so few clusters, the intervals are themselves uncertain.",
+        _on(CHANGE, GROUPS, MEANS),
+        "Sample more clusters: more persons in the same ones would add little.",
+    ),
+    "boundary": Doubt(
+        "An SD or a correlation is at the limit of its range.",
+        _on(SCALE, SCORES),
+        "Fit a simpler model, with fewer scales or a --structure, and compare.",
+    ),
+    "held_item": Doubt(
+        "Only a prior keeps the parameters of {} finite.",
+        _on(SCALE),
+        "Collect more answers, or fit a simpler --model.",
+    ),
+    # These say what was done. The results already allow for it.
+    "released_anchors": Doubt(bears_on=_on()),
+    "dropped_anchors": Doubt(bears_on=_on()),
+    "set_aside": Doubt(bears_on=_on()),
+    "unchecked": Doubt(bears_on=_on()),
+}
+
+
+def doubt_of(finding: Finding) -> Doubt:
+    return DOUBTS.get(finding.kind, Doubt())
+
+
+def urgency(finding: Finding) -> tuple[bool, int]:
+    """The lower, the sooner to be settled."""
+    place = list(DOUBTS).index(finding.kind) if finding.kind in DOUBTS else len(DOUBTS)
+    return finding.severity != "serious", place
+
+
+def _sentences(finding: Finding) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z`θ-])", finding.text)
+
+
+def _filled(words: str, finding: Finding) -> str:
+    return words.replace("{}", listing(finding.subject, 3) or "some items")
+
+
+def reason(finding: Finding) -> str:
+    return _filled(doubt_of(finding).reason, finding) or _sentences(finding)[0]
+
+
+def step(finding: Finding) -> str:
+    doubt, sentences = doubt_of(finding), _sentences(finding)
+    cures = (sentence for sentence in sentences if re.search(doubt.option, sentence))
+    last = sentences[-1] if len(sentences) > 1 else "Settle that finding, and fit again."
+    return _filled(doubt.step, finding) or next(cures, last)
