@@ -44,7 +44,9 @@ def row(seed, against):
         write_board(Path(name), np.random.default_rng(seed), Board())
         yield str(seed)
         for options, path in runs:
-            cost = cost_of(sys.executable, "-c", FIT.format(options), cwd=name, env=os.environ | path)
+            cost = cost_of(
+                sys.executable, "-c", FIT.format(options), cwd=name, env=os.environ | path
+            )
             yield f"{float(Path(name, 'seconds').read_text()):.1f} s, {cost.gigabytes:.2f} GB"
 
 

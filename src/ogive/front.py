@@ -189,8 +189,12 @@ class Fit(FittedModel):
     def _findings(self) -> tuple[Finding, ...]:
         from ogive.diagnostics.findings import all_findings
 
+        return all_findings(self._checked)
+
+    @cached_property
+    def _checked(self) -> Self:
         refuse_dead_threads()
-        return all_findings(self._at_rest(bool(self.facts.options.get("report", True))))
+        return self._at_rest(bool(self.facts.options.get("report", True)))
 
     def _at_rest(self, checked: bool) -> Self:
         """The fit as a save leaves it: without the answers, and with diagnostics if `checked`."""
@@ -318,7 +322,7 @@ class Fit(FittedModel):
         then the diagnostics and then the report, so a fault in one loses nothing before it.
         """
         from ogive.diagnostics.findings import all_findings
-        from ogive.results.saved_fit import FINDINGS, REPORT, check_folder, save_fit, write_table
+        from ogive.results.saved_fit import FINDINGS, check_folder, save_fit, write_table
 
         def listed(fit: Fit) -> dict[str, Any]:
             return {FINDINGS: partial(write_table, findings_table(all_findings(fit)))}
@@ -330,19 +334,18 @@ class Fit(FittedModel):
         if not report:
             return
         try:
-            from ogive.report.page import render_report
+            from ogive.report.page import report_files
 
             whole = self._at_rest(True)
             extra, written = listed(whole), {n: own for n, own in written.items() if n != FINDINGS}
             written = save_fit(whole, files, written, extra)
-            page = render_report(whole).encode()
-            save_fit(whole, files, written, extra | {REPORT: lambda file: file.write(page)})
+            save_fit(whole, files, written, extra | report_files(whole))
         except BaseException as error:
             error.add_note(f"The estimates and scores are saved in {folder}, without a report.")
             raise
 
     def __repr__(self) -> str:
-        return summary_text(self, self._findings)
+        return summary_text(self._checked, self._findings)
 
     def _repr_html_(self) -> str:
-        return summary_html(self, self._findings)
+        return summary_html(self._checked, self._findings)

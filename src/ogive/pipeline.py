@@ -7,7 +7,6 @@ from typing import Any
 from ogive.compute.threads import Workers
 from ogive.data.covariates.formula import formula_columns, parse_formula
 from ogive.data.read import read_responses
-from ogive.data.tables.frames import is_pandas
 from ogive.diagnostics.hard_items import with_hard_items_cleared
 from ogive.diagnostics.mending import mend_drift
 from ogive.estimation.job import Job
@@ -63,6 +62,6 @@ def fit_data(
     sample = fitted_sample(job, estimates)
     estimates = with_chosen_scores(options, estimates, sample)
     analysis = Analysis(options, job.design, job.identification, estimates)
-    fit = assemble(analysis, sample.calibration, workers, is_pandas(data))
+    fit = assemble(analysis, sample.calibration, workers, data)
     fit = with_reporting(with_clustered_errors(fit, sample), options.scale, options.cuts, carried)
     return with_scaled_tables(with_cut_scores(with_person_probabilities(fit, workers), workers))

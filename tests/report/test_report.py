@@ -15,6 +15,7 @@ import ogive
 from ogive.cli.main import app
 from ogive.report.methods import methods_paragraph
 from ogive.report.page import render_report
+from ogive.report.references import references
 
 
 def section(page, name):
@@ -22,9 +23,17 @@ def section(page, name):
     return html.unescape(re.sub("<[^>]*>", "", inside))
 
 
+def opening(page):
+    return section(page, "verdict") + section(page, "findings")
+
+
 REAL = {
     "sat12_raw": ("--key {data}/sat12_key.csv --missing 8", r"item32 \(slope 0.12\).*answer key"),
-    "long_smocc": ("--items ddi* --repeats independent", "rose from wave 1 to wave 9"),
+    "long_smocc": (
+        "--items ddi* --repeats independent",
+        r"(?s)rose from wave 1 to wave 9, but the size depends .* to \+3\d\.\d+ SD.*The direction, "
+        r"but not the size.*--free ddifmd002:wave",
+    ),
     "long_gss_religion": (
         "--group female --ignore year,degree --repeats independent",
         r"(?s)repeat their earlier answers.*higher for female = 1 than for female = 0",
@@ -42,7 +51,7 @@ def test_one_command_takes_a_real_file_to_a_report(shared, tmp_path, name):
     options = [option.format(data=shared / "data") for option in options.split()]
     arguments = ["fit", str(shared / f"data/{name}.csv"), *options, "--out", str(tmp_path)]
     assert CliRunner().invoke(app, arguments).exit_code == 0
-    assert re.search(expected, section((tmp_path / "report.html").read_text("utf-8"), "findings"))
+    assert re.search(expected, opening((tmp_path / "report.html").read_text("utf-8")))
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +59,45 @@ def panel():
     data = simulated(persons=1500, items=10, waves=3, groups=2)
     names = {"item01": "<script>alert(1)</script>", "item06": r"$\x{$", "group": "arm"}
     data = data.with_columns(pl.col("group").replace_strict({1: "_$a$", 2: "</b>&"}))
-    return ogive.fit(data.rename(names), group="arm", cuts=0)
+    return ogive.fit(data.rename(names), group="arm", cuts=0, meaningful=0.5)
+
+
+@pytest.fixture(scope="module")
+def schools():
+    data = simulated(persons=300, items=6, waves=1)
+    school, x = pl.col("person") % 20, pl.col("person") % 7
+    return ogive.fit(data.with_columns(school.alias("$s{$"), x=x), nested="$s{$", regress="x")
+
+
+def test_each_term_is_explained_once_where_it_first_appears(panel):
+    page = render_report(panel)
+    terms = re.findall("<dfn>(.*?)</dfn>", page)
+    assert len(terms) == len(set(terms))
+    for term in ("SD", "RMSEA", "Q3", "RMSD", "SE"):
+        uses = re.search(rf"\b{term}\b", page[(start := page.index("<main>")) :])
+        before = page[start : start + uses.start()].count("<section")
+        assert page[start : page.index(f"<dfn>{term}<")].count("<section") == before
+
+
+def test_the_two_standard_errors_are_told_apart(panel):
+    alone = panel.test_information.filter(
+        (pl.col("theta") - panel.population["mean"][0]).abs() < 1e-9
+    )
+    text = section(render_report(panel), "precision")
+    assert f"The information gives {alone['se'][0]:.2f} for a person at the mean" in text
+    assert f"The typical SE is {panel.reliability['typical_se'][0]:.2f}" in text
+
+
+def test_every_citation_has_its_reference(panel):
+    text = methods_paragraph(panel)
+    cited = re.findall(r"\(([A-Z][\w-]+)[^()]*, (\d{4})\)|as in (\w+) [^(]*\((\d{4})\)", text)
+    listed = [re.match(r"([\w-]+),.*?\((\d{4})\)", work).groups() for work in references(text)]
+    assert sorted(tuple(filter(None, own)) for own in cited) == sorted(listed)
+    assert len(listed) > 8
 
 
 def test_findings_state_the_tables_numbers(panel):
-    findings = section(render_report(panel), "findings")
+    findings = opening(render_report(panel))
     gain = panel.contrasts.filter(contrast="change", from_wave=1, to_wave=3).row(0, named=True)
     interval = (
         f"{gain['difference']:+.2f} SD (95% interval {gain['low']:.2f} to {gain['high']:.2f})"
@@ -87,8 +130,14 @@ def test_no_report_computes_no_diagnostics_and_a_later_report_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("name", ogive.plots.__all__)
-def test_plots_are_figures_whose_labels_stay_text(panel, name):
-    figure = getattr(ogive.plots, name)(panel)
+def test_plots_are_figures_whose_labels_stay_text(panel, schools, name):
+    plot, fit = (
+        getattr(ogive.plots, name),
+        schools if name in ("coefficients", "school_effects") else panel,
+    )
+    figure, own = plot(fit), Figure()
+    assert plot(fit, ax=own.subplots(len(figure.axes))) is own
+    assert [axes.has_data() for axes in own.axes] == [axes.has_data() for axes in figure.axes]
     assert isinstance(figure, Figure)
     figure.savefig(io.BytesIO(), format="svg")  # an unescaped $\x{$ would fail to parse
 
@@ -176,6 +225,7 @@ def test_awkward_designs_leave_no_gap_in_a_sentence(design):
 
 def test_a_fit_that_did_not_converge_opens_with_that():
     page = render_report(ogive.fit(simulated(persons=300), max_iterations=1))
+    assert re.match(r"\s*What was found\s*There is no result", section(page, "verdict"))
     assert re.match(r"\s*Findings\s*Serious. The fit did not converge", section(page, "findings"))
 
 
@@ -185,4 +235,4 @@ def test_a_weak_item_is_raised_once():
     assert "weak_item" in {finding.kind for finding in fit.facts.findings}
     findings = section(render_report(fit), "findings")
     assert "Hardly related to the other items: coin, tossed (slope" in findings
-    assert findings.count("coin, tossed") == 1
+    assert findings.count("coin, tossed") == 2  # the second links to the item

@@ -19,6 +19,7 @@ from ogive.plots.canvas import (
     panels,
     row_layout,
 )
+from ogive.results.estimates_shown import against_reference
 from ogive.results.fitted_model import FittedModel
 from ogive.results.wording import group_name
 
@@ -27,7 +28,11 @@ _MOST_EFFECTS = 4
 
 def robustness(fit: FittedModel, *, ax: Target = None) -> Figure:
     """The first effects under each assumption, and against δ for each group's leavers."""
-    effects = by_effect(needed(fit, "robustness"))[:_MOST_EFFECTS]
+    table = needed(fit, "robustness")
+    if "contrasts" in fit.tables:
+        others = against_reference(fit)["other_group"].implode()
+        table = table.filter(pl.col("other_group").is_null() | pl.col("other_group").is_in(others))
+    effects = by_effect(table)[:_MOST_EFFECTS]
     across = 1 + any(rows["value"].count() for rows in effects)
     names = [
         effect_name(rows.row(0, named=True), fit.facts.options.get("group")) for rows in effects

@@ -65,7 +65,7 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A panel for each title, which may be None. `width` is the least, without the margins."""
     wide = max(PANEL, left + width + right)
-    names = texts(["" if title is None else title for title in titles], int(wide / LETTER) - 4, 3)
+    names = texts(["" if title is None else title for title in titles], int(wide / LETTER) - 4, 6)
     if ax is not None:
         return _given(ax, names)
     columns = min(len(titles), across, 2 if wide < 1.1 * PANEL else 1)

@@ -87,10 +87,11 @@ def expected_score(fit: FittedModel, *, ax: Target = None) -> Figure:
     known, specific = fit.calibration, specific_factors(fit)
     bank, theta = Bank(known.items), known.nodes(None)
     every = [axis for group in known.groups for axis in group.axes]
-    forms: dict[str | None, dict[tuple[int, ...], int]] = {}  # the first axis with these items
+    forms: dict[str | None, dict[frozenset[str], int]] = {}  # the first axis with these items
     for number, axis in enumerate(every):
         if (scale := known.dimensions[axis.dimension]) not in specific:
-            forms.setdefault(scale, {}).setdefault(axis.items, number)
+            sources = frozenset(known.items[item].source for item in axis.items)
+            forms.setdefault(scale, {}).setdefault(sources, number)
     shown = {scale: list(own.values())[:MOST_LINES] for scale, own in forms.items()}
     scales, places = list(shown)[:MOST_PANELS], fit.axis_keys.rows()
     names = {

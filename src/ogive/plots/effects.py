@@ -36,6 +36,10 @@ def _forest(rows: pl.DataFrame, column: str, xlabel: str, ax: Target) -> Figure:
         axes.hlines(range(len(own)), own["low"].to_numpy(), own["high"].to_numpy(), PLAIN)
         axes.plot(own[column], range(len(own)), "o", color=PLAIN, markersize=4)
         name_rows(axes, own["label"].to_list(), xlabel, 0.0)
+        if column != "coefficient":  # the panels then have one unit, and so one range
+            ends = rows.select(column, "low", "high").to_numpy()
+            axes.update_datalim([(np.nanmin(ends), 0), (np.nanmax(ends), 0)])
+            axes.autoscale_view(scaley=False)
         if column == "share":
             axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     return figure
@@ -54,7 +58,7 @@ def contrasts(fit: FittedModel, *, ax: Target = None) -> Figure:
     rows, titles, labels = table.rows(named=True), [], []
     for row in rows:
         where = axis_name(fit, None, row["dimension"], None if len(changes) else row["to_wave"])
-        pair = f"{group_name(fit, row['group'])} less {row['other_group']}"
+        pair = f"{group_name(fit, row['group'])} less {group_name(fit, row['other_group'])}"
         titles.append(", ".join(filter(None, [where, pair * bool(len(changes))])))
         labels.append(span_name(row).removeprefix("from ") if len(changes) else pair)
     xlabel = f"Difference in {'change' if len(changes) else 'the mean'}"

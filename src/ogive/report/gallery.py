@@ -12,7 +12,7 @@ from ogive.results.wording import table_of
 from ogive.scoring.bank import Bank
 from ogive.scoring.margins import on_first_axes
 
-_NODES = 25
+_NODES, _LEAST_SPAN = 31, 4.0  # along θ
 _MOST_ITEMS = 25_000
 
 
@@ -40,7 +40,8 @@ def gallery(fit: FittedModel, fits: pl.DataFrame | None) -> Gallery:
         seen = {name: own for name, *own in bands.group_by("item").agg(*rounded).rows()}
     observed = [seen.get(name, [[], [], []]) for name in names]
     spans = np.array([(min(own), max(own)) if own else known.reach(3) for own, *_ in observed])
-    low, high = np.floor(spans[:, 0] - 0.1), np.ceil(spans[:, 1] + 0.1)
+    margin = ((_LEAST_SPAN - np.ptp(spans, axis=1)) / 2).clip(0.1)
+    low, high = np.floor(spans[:, 0] - margin), np.ceil(spans[:, 1] + margin)
     margins = on_first_axes(known, bank, np.array([place[name] for name in names]))
     curves = margins.bank.probabilities(margins.row, np.linspace(low, high, _NODES, axis=1))
     items = [

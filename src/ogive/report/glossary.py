@@ -18,7 +18,7 @@ _TERMS = {
     ),
     "Released": (
         r"\b[Rr]elease",
-        "given its own parameters in each wave or group, so no longer an anchor",
+        "allowed to differ between waves or groups, so that it no longer links them",
     ),
     "Converge": (r"\bconverge", "to reach the best estimates, so that more steps change nothing"),
     "Reliability": (
@@ -81,12 +81,9 @@ class Glossary:
         self._unexplained = dict(_TERMS)
 
     def new_terms(self, *passages: str) -> list[tuple[str, str]]:
-        """Those first used here, in order of use. A meaning may bring in another term."""
-        text, found = " | ".join(passages), []
-        while text:
-            uses = {t: re.search(own[0], text) for t, own in self._unexplained.items()}
-            terms = sorted((use.start(), term) for term, use in uses.items() if use)
-            new = [(term, self._unexplained.pop(term)[1]) for _, term in terms]
-            found += new
-            text = " | ".join(meaning for _, meaning in new)
-        return found
+        """Those first used here, in order of use, and then θ if their meanings bring it in."""
+        text = " | ".join(passages)
+        uses = {term: re.search(own[0], text) for term, own in self._unexplained.items()}
+        terms = [term for _, term in sorted((use.start(), t) for t, use in uses.items() if use)]
+        found = [(term, self._unexplained.pop(term)[1]) for term in terms]
+        return found + (self.new_terms("θ") if any("θ" in own for _, own in found) else [])

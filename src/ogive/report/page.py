@@ -1,11 +1,12 @@
 """Put the report together: one page that needs no network, and a file for each figure."""
 
+import re
 from functools import partial
 from importlib.resources import files
 from typing import BinaryIO
 
 from jinja2 import Environment, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ogive.diagnostics.findings import all_findings
 from ogive.errors import printable
@@ -56,6 +57,11 @@ def _items_of(items: set[str], finding: Finding) -> list[str]:
     return [printable(name) for name in finding.subject if name in items][:_MOST_LINKS]
 
 
+def _with_commands(text: str) -> Markup:
+    """A command in backticks is set as code."""
+    return Markup(re.sub(r"`(ogive \w+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def render_report(fit: FittedModel, body: list[Section] | None = None) -> str:
     """`body` is the fit's sections, if they are already made."""
 
@@ -67,6 +73,7 @@ def render_report(fit: FittedModel, body: list[Section] | None = None) -> str:
     said, anchors = verdict(fit, findings), {section.anchor for section in body}
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    environment.filters["commands"] = _with_commands
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment.from_string(asset("page.html")).render(
         title=_title(fit),

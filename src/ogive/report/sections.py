@@ -23,6 +23,7 @@ from ogive.report.figures import picture
 from ogive.report.gallery import gallery
 from ogive.report.result_sections import Block
 from ogive.report.tables import fit_table, shown
+from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import CLOSE_CFI, CLOSE_RMSEA
 from ogive.results.wording import axis_name, counted, main_rows, table_of, wave_labels
@@ -94,7 +95,7 @@ def _design(fit: FittedModel) -> Iterator[Block]:
         shared = [None, *(len(earlier & later) for earlier, later in pairwise(sets))]
         columns = {
             "wave": wave_labels(fit),
-            "items": list(map(len, sets)),
+            "items": [len({known.items[item].source for item in own}) for own in sets],
             "shared_with_the_wave_before": shared,
         }
         yield shown("Items and anchors in each wave.", pl.DataFrame(columns))
@@ -118,7 +119,7 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
     if len({axis.items for group in fit.calibration.groups for axis in group.axes}) > len(
         fit.calibration.dimensions
     ):
-        caption += " Each different set of items has a line, named for where it was first asked."
+        caption += " Each different set of items has a line, for where it was first asked."
     yield picture(plots.expected_score, fit, caption)
     caption = "Reliability of the EAP scores. Typical SE is the root mean square of their errors."
     yield fit_table(fit, "reliability", caption)
@@ -207,8 +208,8 @@ def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:
     yield picture(
         getattr(plots, name),
         fit,
-        f"The items with the strongest evidence, 20 at most. Each shift is {pair}, with a 95% "
-        "interval.",
+        f"The items with the strongest evidence of {DIAGNOSTICS[name]}, 20 at most. Each shift is "
+        f"{pair}, with a 95% interval.",
     )
     if (table := table_of(fit, name)) is None:
         return
@@ -234,7 +235,6 @@ def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:
 
 def _drift(fit: FittedModel) -> Iterator[Block]:
     if len(fit.calibration.waves) > 1 or table_of(fit, "drift") is not None:
-        yield "An anchor drifts if, for persons of equal θ, it becomes harder or easier over time."
         yield from _invariance(fit, "drift", "wave")
         caption = (
             "Growth in θ from the first wave to the last, if one of the ten most influential"
@@ -245,10 +245,6 @@ def _drift(fit: FittedModel) -> Iterator[Block]:
 
 def _dif(fit: FittedModel) -> Iterator[Block]:
     if len(fit.calibration.groups) > 1:
-        yield (
-            "An item shows differential functioning (DIF) if persons of equal θ in different "
-            "groups answer it differently."
-        )
         yield from _invariance(fit, "dif", "group")
 
 

@@ -42,7 +42,7 @@ function sortable(figure) {
 }
 
 // Sets of columns that each fit a page. Each repeats the first columns, which tell the rows apart,
-// and an estimate stays with its error.
+// and an estimate stays with its error and interval.
 function bands(rows, columns) {
   const width = ({ at, name }) => {
     const cells = rows.reduce((most, row) => Math.max(most, row[at].length), 0);
@@ -57,7 +57,7 @@ function bands(rows, columns) {
   }
   const sets = [];
   for (const column of columns.slice(keys.length)) {
-    if (sets.length && /^(SE|9[05]% high)$/.test(column.name)) sets.at(-1).push(column);
+    if (sets.length && /^(SE|9[05]% (low|high))$/.test(column.name)) sets.at(-1).push(column);
     else sets.push([column]);
   }
   const found = [[...keys]];

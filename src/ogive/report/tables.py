@@ -85,6 +85,8 @@ def _heading(name: str) -> str:
 def _labels(column: pl.Series) -> list[str]:
     if column.name in ("flagged", "refitted"):
         return ["yes" if value else "" for value in column]
+    if column.name == "assumption":
+        column = column.str.replace_all("_", " ")
     return ["" if value is None else printable(str(value)) for value in column]
 
 
@@ -93,6 +95,8 @@ def _cells(column: pl.Series, decimals: list[int]) -> list[str]:
         return ["" if value is None else f"{value:,}" for value in column]
     least = 0.001 if column.name.rpartition("_")[2] in _P_VALUES else -float("inf")
     if column.name in ("chi2", "s_x2", "ld_x2", "answered", "percentile", "slope_percent"):
+        decimals = [1] * len(column)
+    if column.name.rpartition("_")[2] == "df":
         decimals = [1] * len(column)
     if column.name in ("cut", "from_score", "to_score"):
         return ["" if value is None else f"{value:g}" for value in column]

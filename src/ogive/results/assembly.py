@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
 from os import PathLike, fspath
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import polars as pl
 
 from ogive.compute.statistics import column_sums
 from ogive.compute.threads import Workers
+from ogive.data.tables.frames import is_pandas
+from ogive.errors import listing
 from ogive.findings import Finding
 from ogive.options import Options
 from ogive.results.calibration import Calibration
@@ -39,7 +42,7 @@ _STANDARD = Finding.note(
 
 
 def assemble(
-    analysis: Analysis, calibration: Calibration, workers: Workers, pandas: bool
+    analysis: Analysis, calibration: Calibration, workers: Workers, data: Any
 ) -> FittedModel:
     design, estimates, options = analysis.design, analysis.estimates, analysis.options
     aic, bic = information_criteria(estimates, design.responses.person_count)
@@ -67,6 +70,7 @@ def assemble(
         repeats=estimates.repeats,
         integration=estimates.integration,
         data_digest=data_digest(design),
+        data_name=_data_name(data),
     )
     population = population_tables(design, estimates, analysis.identification)
     tables = _tables(analysis, population, workers)
@@ -79,7 +83,14 @@ def assemble(
     if sampling and calibration.coding:
         tested = tables, sampling, calibration.coding, estimates.degrees_of_freedom
         tables = tables.with_table("term_tests", partial(term_tests, *tested))
-    return FittedModel(facts, calibration, tables, pandas, analysis, sampling)
+    return FittedModel(facts, calibration, tables, is_pandas(data), analysis, sampling)
+
+
+def _data_name(data: Any) -> str | None:
+    files = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(file, str | PathLike) for file in files):
+        return None
+    return listing((PurePath(file).name.partition("?")[0] for file in files), 3) or None
 
 
 def _parameters(rows: Callable[[], pl.DataFrame]) -> pl.DataFrame:

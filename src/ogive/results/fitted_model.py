@@ -42,6 +42,7 @@ class Facts:
     data_digest: str = ""
     repeats: str | None = None  # how repeated items were modelled, and why
     integration: str | None = None  # how the likelihood was integrated
+    data_name: str | None = None  # of the files, without their folders
 
 
 @dataclass(frozen=True, eq=False)

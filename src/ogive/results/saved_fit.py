@@ -30,6 +30,7 @@ from ogive.results.reporting_scale import CUT_TABLES
 
 FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
+FIGURE = "report-{}.svg"
 _ALWAYS = ("items", "population", "correlations", "growth", "regression", "parameters", "scores")
 PERSON_TABLES = ("scores", "person_fit", "ranks", "cluster_scores")  # these stay out of fit.json
 _FILE_ONLY = {*PERSON_TABLES, "unit_scores", *DIAGNOSTICS}  # as do these, which can be long
@@ -77,7 +78,8 @@ def check_folder(
     tables = [*_ALWAYS, "loadings", "ranks", *[*DIAGNOSTICS, REMARKS] * report]
     tables += ["variance", "unit_scores"] * bool(options.get("nested"))
     tables += CUT_TABLES * (options.get("cuts") is not None)
-    files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
+    pages = [REPORT, *(path.name for path in files.folder.glob(FIGURE.format("*")))]
+    files.check([*(f"{name}.csv" for name in tables), FINDINGS, *pages * report])
     return files
 
 

@@ -10,6 +10,8 @@ from ogive.model.design import specific_scales
 from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import FittedModel
 
+_LONG_LABEL = 24
+
 
 def table_of(fit: FittedModel, name: str) -> pl.DataFrame | None:
     """A Polars frame with rows, or None."""
@@ -18,7 +20,9 @@ def table_of(fit: FittedModel, name: str) -> pl.DataFrame | None:
 
 
 def group_name(fit: FittedModel, label: object) -> str:
-    """Such as 'female = 1' or 'group treated'."""
+    """Such as 'female = 1' or 'group treated'. A label that is a phrase speaks for itself."""
+    if len(str(label)) > _LONG_LABEL:
+        return f"“{label}”"
     column = str(fit.facts.options.get("group") or "group")
     return f"group {label}" if column.casefold() == "group" else f"{column} = {label}"
 
