@@ -31,6 +31,7 @@ from ogive.results.reporting_scale import CUT_TABLES
 
 FORMAT = 2
 INDEX, FINDINGS, REPORT = "fit.json", "findings.csv", "report.html"
+FIGURE = "report-{}.svg"
 _ALWAYS = ("items", "population", "correlations", "growth", "regression", "parameters", "scores")
 PERSON_TABLES = ("scores", "person_fit", "ranks", "cluster_scores")  # these stay out of fit.json
 _FILE_ONLY = {
@@ -87,7 +88,8 @@ def check_folder(
     tables += ITEM_REGRESSION_TABLES * bool(options.get("item_regress"))
     tables += ["raters", "rater_effects"] * bool(options.get("rater"))
     tables += CUT_TABLES * (options.get("cuts") is not None)
-    files.check([*(f"{name}.csv" for name in tables), FINDINGS, *[REPORT] * report])
+    pages = [REPORT, *(path.name for path in files.folder.glob(FIGURE.format("*")))]
+    files.check([*(f"{name}.csv" for name in tables), FINDINGS, *pages * report])
     return files
 
 
