@@ -1,7 +1,10 @@
-"""Time a process, find the largest gap, and put a table into the manual."""
+"""Time a process, find the largest gap, and record a table for the manual."""
 
+import json
 import os
+import platform
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -10,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "benchmarks.md"
+RESULTS = Path(__file__).resolve().with_name("results.toml")
+GENERATE = RESULTS.parents[1] / "docs" / "generate.py"
 
 
 class Cost(NamedTuple):
@@ -42,15 +46,39 @@ def largest_gap(ours, theirs, unit=1.0):
 
 
 def table(headings, rows, write):
-    """Print rows as they come. With `write`, replace the page's table with these headings."""
+    """Print rows as they come. With `write`, record them and rewrite the manual's page."""
     lines = [f"| {' | '.join(headings)} |", "|---" * len(headings) + "|"]
     print(*lines, sep="\n")
     for row in rows:
         lines.append(f"| {' | '.join(row)} |")
         print(lines[-1], flush=True)
     if write:
-        old = re.compile(rf"^{re.escape(lines[0])}\n(\|.*\n)*", re.M)
-        text, found = old.subn(lambda _: "\n".join(lines) + "\n", PAGE.read_text("utf-8"))
-        if found != 1:
-            raise SystemExit(f"{PAGE.name} has {found} tables with these headings.")
-        PAGE.write_text(text, "utf-8")
+        words = [Path(sys.argv[0]).name, *(word for word in sys.argv[1:] if word != "--write")]
+        text = recorded(RESULTS.read_text("utf-8"), lines, shlex.join(words), hardware())
+        RESULTS.write_text(text, "utf-8")
+        subprocess.run([sys.executable, GENERATE], check=True)
+
+
+def recorded(text, lines, command, machine):
+    """The results, with a new table and origin for the one whose table has the same headings."""
+    old = re.compile(rf"^{re.escape(lines[0])}\n(\|.*\n)*", re.M)
+    if (found := len(old.findall(text))) != 1:
+        raise SystemExit(f"{RESULTS.name} has {found} tables with these headings.")
+    table = "".join(f"{line}\n" for line in lines)
+    origin = f"commands = {json.dumps([command])}\nhardware = {json.dumps(machine)}\n"
+
+    def renewed(result):
+        result = re.sub(r"(?m)^commands = .*\n(hardware = .*\n)?", lambda _: origin, result)
+        return old.sub(lambda _: table, result)
+
+    results = re.split(r"(?m)^(?=\[\[result]])", text)
+    return "".join(renewed(result) if old.search(result) else result for result in results)
+
+
+def hardware():
+    # Imported late, since a timed child's peak memory starts from this process's.
+    from ogive.compute.threads import available_cores
+
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.machine()}, {available_cores()} cores"
