@@ -16,8 +16,9 @@ RESULTS = DOCS.parent / "benchmarks" / "results.toml"
 OPENING = """# Measured figures
 
 This page is generated from `benchmarks/results.toml`. Unless a result says otherwise, the data are
-simulated. The hardware for times is {hardware}. The [scripts](../benchmarks/README.md) give each design in
-full, and hold the seed where the command shows none."""
+simulated. Times are from one machine ({hardware}).
+The [scripts](../benchmarks/README.md) give each design in full, and hold the seed where the command
+shows none."""
 
 
 def figures(recorded):

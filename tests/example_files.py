@@ -67,6 +67,15 @@ def pisa():
     return answers([f"CM{number}" for number in range(8)]).with_columns(W_FSTUWT=2.0, **weights)
 
 
+def class_test():
+    """Letters, with the key abcdabcdabcd, and a few blanks."""
+    rng, right = np.random.default_rng(0), answers(persons=60).select(NAMES).to_numpy()
+    chosen = (np.arange(12) + (1 - right) * rng.integers(1, 4, right.shape)) % 4
+    letters = np.where(rng.random(right.shape) < 0.02, None, np.array(list("abcd"))[chosen])
+    questions = {f"q{number}": list(column) for number, column in enumerate(letters.T, 1)}
+    return pl.DataFrame({"id": range(1, 61), **questions})
+
+
 def language_models():
     names = [f"{task}/{number}" for task in ("mmlu", "gsm8k") for number in range(40)]
     table = answers(names, persons=24, scales=2, items=40)
@@ -100,6 +109,7 @@ def write_files(code):
         "2025.csv": lambda: year(3),
         "form_x.csv": lambda: form("X", 2),
         "form_y.csv": lambda: form("Y", 1),
+        "class.csv": class_test,
         "children.csv": children,
         "randomised.csv": trial,
         "timss.csv": timss,

@@ -87,6 +87,7 @@ def test_the_manual_shows_the_table():
     assert sorted(methods) == sorted(METHODS)
     shown = {
         name.strip(): {m for m, cell in zip(methods, cells, strict=True) if cell.strip() == "yes"}
-        for name, *cells in rows
+        for names, *cells in rows
+        for name in names.replace("`", "").split(";")
     }
     assert shown == {feature.name: set(feature.methods) for feature in FEATURES}

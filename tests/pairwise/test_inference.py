@@ -166,3 +166,12 @@ def test_the_study_writes_its_tables_and_figures(tmp_path):
     bias = dict(growth.filter(dropout="score").select("method", "bias").rows())
     assert bias["concurrent"] > bias["ml"] + 0.2
     assert (tmp_path / "bias.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_study_takes_one_kind_of_dropout(tmp_path):
+    command = f"study pairwise --waves 3 --persons 200 --replicas 2 --threads 1 --out {tmp_path}"
+    refused = CliRunner().invoke(app, [*command.split(), "--dropout", "scores"])
+    assert refused.exit_code == 2
+    assert "none, random, score" in refused.output
+    assert CliRunner().invoke(app, [*command.split(), "--dropout", "score"]).exit_code == 0
+    assert pl.read_csv(tmp_path / "growth.csv")["dropout"].to_list() == ["score"] * 9

@@ -53,6 +53,9 @@ def cadem(
 def pairwise(
     out: Out = Path("study"),
     waves: Annotated[str, typer.Option(help="The numbers of waves.", metavar="LIST")] = "3,6,12",
+    dropout: Annotated[
+        str, typer.Option(help="The kinds of dropout.", metavar="LIST")
+    ] = "none,random,score",
     persons: Annotated[int, typer.Option(help="In each panel.", metavar="N", min=200)] = 1000,
     replicas: Replicas = 20,
     seed: Seed = 0,
@@ -60,11 +63,15 @@ def pairwise(
 ) -> None:
     """The pairwise methods of Fu, ml and the classical ways to link waves, under dropout."""
     from ogive.cli.studies.pairwise import FIGURES, TABLES, run_study
+    from ogive.cli.studies.pairwise_panel import DROPOUTS
 
     counts = [int(each) if each.strip().isdecimal() else 0 for each in waves.split(",")]
     if not all(3 <= count <= 30 for count in counts):
         raise InputError(f"--waves is {waves!r}. Give numbers from 3 to 30, such as 3,6,12.")
-    run = partial(run_study, sorted(set(counts)), persons, replicas, seed)
+    kinds = list(dict.fromkeys(each.strip() for each in dropout.split(",")))
+    if not set(kinds) <= set(DROPOUTS):
+        raise InputError(f"--dropout is {dropout!r}. Give any of {', '.join(DROPOUTS)}.")
+    run = partial(run_study, sorted(set(counts)), persons, replicas, seed, dropouts=kinds)
     for name, table in _run(run, threads, out, TABLES, FIGURES).tables.items():
         _show(name, table.drop("converged", "warned", strict=False))
     typer.echo(f"Tables and figures are in {out}")

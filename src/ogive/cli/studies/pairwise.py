@@ -27,9 +27,9 @@ _IDEALS = {"bias": 0.0, "rmse": 0.0, "coverage": 0.95, "step_coverage": 0.95}
 
 def run_study(
     waves: Sequence[int], persons: int, replicas: int, seed: int, processes: int,
-    progress: Callable[[str], None],
+    progress: Callable[[str], None], dropouts: Sequence[str] = DROPOUTS,
 ) -> Study:  # fmt: skip
-    designs = list(product(waves, DROPOUTS))
+    designs = list(product(waves, dropouts))
     settings = [partial(_replica, persons, *design, seed) for design in designs]
     by_design = run_replicas(settings, replicas, processes, progress)
     growth, correlations = [], []
@@ -75,8 +75,9 @@ def _replica(persons: int, waves: int, dropout: str, seed: int, number: int) -> 
 
 def _figure(table: pl.DataFrame, column: str) -> bytes:
     figure = Figure(figsize=(10, 4), layout="constrained")
-    plots = figure.subplots(1, len(DROPOUTS), sharex=True, sharey=True)
-    for plot, dropout in zip(plots, DROPOUTS, strict=True):
+    dropouts = table["dropout"].unique(maintain_order=True)
+    plots = figure.subplots(1, len(dropouts), sharex=True, sharey=True, squeeze=False)[0]
+    for plot, dropout in zip(plots, dropouts, strict=True):
         if column in _IDEALS:
             plot.axvline(_IDEALS[column], color="0.7", linewidth=1)
         by_waves = table.filter(dropout=dropout).partition_by("waves")
