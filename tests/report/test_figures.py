@@ -27,8 +27,13 @@ def ratings():
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.text("ab _", max_size=6), min_size=2, max_size=6, unique=True), st.integers(0, 40),
-       st.integers(0, 40), st.integers(8, 30), st.integers(1, 3))
+@given(
+    st.lists(st.text("ab _", max_size=6), min_size=2, max_size=6, unique=True),
+    st.integers(0, 40),
+    st.integers(0, 40),
+    st.integers(8, 30),
+    st.integers(1, 3),
+)
 def test_labels_fit_and_stay_distinct(middles, before, after, width, lines):
     labels = [f"{'x' * before}<{middle}>{'y' * after}" for middle in middles]
     short = texts(labels, width, lines)

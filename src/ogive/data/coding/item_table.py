@@ -65,7 +65,7 @@ def declare_known(
 
 
 def is_parameter(heading: str) -> bool:
-    return bool(_PARAMETER.fullmatch(heading))
+    return bool(PARAMETER.fullmatch(heading))
 
 
 def declare(
