@@ -7,6 +7,7 @@ twice, and the quicker run counts.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from pathlib import Path
 
 from measuring import cost_of, table
 from workload_files import OPTIONS, SHARED, workload_file
+
+import ogive
 
 OGIVE = sys.executable, "-m", "ogive"
 
@@ -33,6 +36,7 @@ def rows(seed, scratch):
             f"`ogive fit {' '.join([f'{name}.csv', *flags])}`", *OGIVE, "fit", path, *out, *flags
         )
 
+    compileall.compile_dir(ogive.__path__[0], quiet=1)  # as pip does, but not for a checkout
     yield row("`ogive --help`", *OGIVE, "--help")
     cold = os.environ | {"NUMBA_CACHE_DIR": str(scratch / "cache")}
     demo = *OGIVE, "demo", "--out", scratch / "demo"
