@@ -14,14 +14,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 PIP = ["pip", "install", "--quiet"]
 UV_OLDEST = ["uv", "pip", "install", "--quiet", "--resolution", "lowest-direct"]  # pip cannot
+PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
 # task: its environment, the steps that fill it, the module to run, and where
 TASKS = {
     "demo": (".venv", [[*PIP, "--editable", "."]], ["ogive", "demo"], Path.cwd()),
-    "test": (".venv", [[*PIP, "--editable", ".[dev]"]], ["pytest"], ROOT),
+    "test": (".venv", [[*PIP, "--editable", ".[dev]"]], PYTEST, ROOT),
     "oldest": (
         ".venv-oldest",
         [[*PIP, "uv"], [*UV_OLDEST, "--editable", ".[dev]"]],
-        ["pytest"],
+        PYTEST,
         ROOT,
     ),
 }

@@ -61,6 +61,7 @@ def test_everything_follows_a_fit(features, tmp_path):
         "anchor_sensitivity": waves,
         "robustness": waves,
         "attrition": False,
+        "options": False,
         "population_shape": "shape" not in features,
         "drift": waves or "fixed" in features,
         "dif": groups,

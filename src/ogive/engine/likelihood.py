@@ -120,7 +120,6 @@ class MarginalLikelihood:
         self._sites = np.concatenate([part.sites for part in parts])
         self._layout: CurveLayout | None = None
         self._adapted_at = np.empty(0)
-        self.passes = 0
         self._schools = SchoolLayer(model) if any(f.is_nested for f in model.families) else None
 
     def for_scores(self) -> "MarginalLikelihood":
@@ -226,7 +225,6 @@ class MarginalLikelihood:
         return expectation
 
     def _pass(self, tables: "Tables", precise: bool, adapting: bool) -> "Expectation":
-        self.passes += 1
         results = self.workers.map(
             lambda t: t[0].expect(t[1], t[2], precise, adapting), tables.blocks
         )
