@@ -10,7 +10,7 @@ COMMANDS = {
 
 # An option that is not listed joins the group of the one declared before it.
 _READING = {
-    "Name the columns": "person wave item response group items ignore waves persons-table",
+    "Name the columns": "person wave item response rater group items ignore waves persons-table",
     "Score the answers": "key missing categories reverse omitted not-reached",
     "Read an unusual file": "wave-pattern transpose header skip-rows fixed-width separator "
     "encoding sheet metric one-population",

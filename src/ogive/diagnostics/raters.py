@@ -31,7 +31,7 @@ _CHUNK = 1 << 14  # answers
 _LEAST_VARIANCE = 0.003  # so that one freak answer cannot swamp an outfit
 _LARGE_MOVE = 0.2  # of a severity between waves or groups, in SDs of θ
 _OF_CURVES = ("rmsd", "s_x2", "s_x2_df", "s_x2_p", "s_x2_q")
-_LOW_INFIT, _MOST_NAMED = 0.7, 5
+LOW_INFIT, _MOST_NAMED = 0.7, 5
 
 
 def with_rater_tables(fit: FittedModel) -> FittedModel:
@@ -92,7 +92,7 @@ class RaterTables:
             infit, outfit, freedom = squares / expected, ratios / count, 2 * expected**2 / spread
             above = chdtrc(freedom, infit * freedom)
         is_clear = q_values(2 * np.minimum(above, 1 - above)) < LEVEL
-        flag = np.select([infit > HIGH_INFIT, infit < _LOW_INFIT], ["noisy", "muted"], "")
+        flag = np.select([infit > HIGH_INFIT, infit < LOW_INFIT], ["noisy", "muted"], "")
         words = [word or None for word in np.where(is_clear, flag, "").tolist()]
         return [
             numbers("infit", infit),

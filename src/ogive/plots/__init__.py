@@ -5,7 +5,7 @@ Given `ax`, Matplotlib axes for each of its panels, a plot is drawn there.
 
 from ogive.plots.assumptions import robustness
 from ogive.plots.curves import category_curves, expected_score, item_curves
-from ogive.plots.effects import coefficients, contrasts, responders, school_effects
+from ogive.plots.effects import coefficients, contrasts, item_features, responders, school_effects
 from ogive.plots.factors import loadings
 from ogive.plots.items import anchor_sensitivity, design, dif, drift
 from ogive.plots.levels import proficiency
@@ -28,6 +28,7 @@ __all__ = [
     "growth",
     "information",
     "item_curves",
+    "item_features",
     "loadings",
     "option_curves",
     "person_item_map",

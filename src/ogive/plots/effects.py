@@ -23,7 +23,7 @@ from ogive.results.fitted_model import FittedModel
 from ogive.results.reporting_scale import for_plots
 from ogive.results.wording import axis_name, group_name, main_rows, span_name
 
-_MOST_ROWS = 24
+_MOST_ROWS, _MOST_POINTS = 24, 2000
 
 
 def _forest(rows: pl.DataFrame, column: str, xlabel: str, ax: Target) -> Figure:
@@ -99,4 +99,17 @@ def school_effects(fit: FittedModel, *, ax: Target = None) -> Figure:
         axes.plot(places, effect, "." if len(own) < 500 else "-", color=PLAIN, markersize=4)
         axes.axhline(0.0, color="black", linewidth=0.8)
         axes.set(xlabel=f"{text(fit.calibration.nested)}, in order of effect", ylabel="Effect")
+    return figure
+
+
+def item_features(fit: FittedModel, *, ax: Target = None) -> Figure:
+    """Under --item-regress, each item's difficulty against that which its features predict."""
+    table = for_plots(needed(fit, "item_predictions"))[0].drop_nulls(["difficulty", "predicted"])
+    scales = split(table, "dimension", MOST_PANELS)
+    figure, made = panels([scale for scale, _ in scales], ax=ax)
+    for axes, (_, own) in zip(made, scales, strict=True):
+        points = own["predicted", "difficulty"].to_numpy()[:: 1 + len(own) // _MOST_POINTS]
+        axes.plot(*[[points.min(), points.max()]] * 2, color="black", linewidth=0.8)
+        axes.plot(*points.T, "o", color=PLAIN, markersize=4, alpha=0.7)
+        axes.set(xlabel="Predicted by the features", ylabel="Difficulty")
     return figure

@@ -6,42 +6,48 @@ from matplotlib.figure import Figure
 from ogive.data.tables.roles import matching
 from ogive.diagnostics.options import rival_options
 from ogive.errors import InputError, listing
-from ogive.plots.canvas import COLOURS, needed, panels, text
+from ogive.plots.canvas import COLOURS, LETTER, LINE, MOST_LINES, SMALL, Target, needed, panels
+from ogive.plots.labels import texts
 from ogive.results.fitted_model import FittedModel
 
-_SHOWN, _MOST = 9, 60
+SHOWN, _MOST = 6, 60
+_LONGEST, _KEY = 12, " (key)"
 
 
-def option_curves(fit: FittedModel, items: str | list[str] | None = None) -> Figure:
+def option_curves(
+    fit: FittedModel, items: str | list[str] | None = None, *, ax: Target = None
+) -> Figure:
     """The share who chose each option, along θ from their other answers. The key is drawn thick.
 
-    Without `items`, it shows the nine whose keys are most in doubt.
+    Without `items`, it shows the six whose keys are most in doubt.
     """
     curves = needed(fit, "option_curves")
     names = _most_doubtful(fit) if items is None else _named(curves, items)
     curves = curves.filter(pl.col("item").is_in(names))
     options = curves["option"].unique().sort().to_list()
-    figure, made = panels(names, 1.7, left=0.65, right=0.3)
+    longest = min(max(map(len, options)), _LONGEST) + len(_KEY) * curves["key"].any()
+    most = curves.group_by("item").agg(pl.col("option").n_unique())["option"].to_numpy().max()
+    height = max(1.9, LINE * most)
+    figure, made = panels(names, height, right=0.45 + LETTER * longest, width=1.5, ax=ax)
     for axes, name in zip(made, names, strict=True):
-        own = curves.filter(item=name).partition_by("option", maintain_order=True)
+        own, lines = curves.filter(item=name).partition_by("option", maintain_order=True), []
         for place, curve in enumerate(own):
-            option, is_key = curve["option"][0], curve["key"][0]
-            shade = options.index(option) if len(options) <= len(COLOURS) else place % len(COLOURS)
-            width, label = 2.6 if is_key else 1.1, text(option, 12) + " (key)" * bool(is_key)
-            axes.plot(curve["theta"], curve["share"], c=COLOURS[shade], lw=width, label=label)
-        # Matplotlib would drop a label that starts with _, unless it is passed.
-        lines = axes.get_lines()
-        axes.legend(lines, [str(line.get_label()) for line in lines], loc="upper left", ncols=3,
-                    frameon=False, fontsize=7, handlelength=1, columnspacing=0.8)  # fmt: skip
-        axes.set(xlabel="θ from the other answers", ylabel="Share", ylim=(0, 1.3))
-        axes.set_yticks([0, 0.5, 1])
+            shade = options.index(curve["option"][0]) if len(options) <= MOST_LINES else place
+            colour, width = COLOURS[shade % MOST_LINES], 2.6 if curve["key"][0] else 1.1
+            lines += axes.plot(curve["theta"], curve["share"], color=colour, linewidth=width)
+        labels = texts([curve["option"][0] for curve in own], _LONGEST)
+        labels = [label + _KEY * bool(c["key"][0]) for label, c in zip(labels, own, strict=True)]
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if ax is None else {}
+        axes.legend(lines, labels, frameon=False, fontsize=SMALL, handlelength=1, borderpad=0,
+                    handletextpad=0.5, labelspacing=0.25, **beside)  # fmt: skip
+        axes.set(xlabel="θ from the other answers", ylabel="Share", ylim=(0, 1), yticks=[0, 0.5, 1])
     return figure
 
 
 def _most_doubtful(fit: FittedModel) -> list[str]:
     rivals, table = rival_options(fit), needed(fit, "options")
     by_doubt = table.sort("p", nulls_last=True, maintain_order=True)["item"]
-    return list(dict.fromkeys([*(() if rivals is None else rivals["item"]), *by_doubt]))[:_SHOWN]
+    return list(dict.fromkeys([*(() if rivals is None else rivals["item"]), *by_doubt]))[:SHOWN]
 
 
 def _named(curves: pl.DataFrame, patterns: str | list[str]) -> list[str]:

@@ -55,8 +55,9 @@ def gallery(fit: FittedModel, fits: pl.DataFrame | None) -> Gallery:
         )
         for name, start, end, chances, own in zip(names, low, high, curves, observed, strict=True)
     ]
-    caption = "Item curves" + ", flagged items first and then by RMSD" * (fits is not None)
+    caption = "Item curves" + ", in the order of the table above" * (fits is not None)
     caption += ". The line is the mean score that the model expects along θ."
+    caption += " It is for a rater of average severity." * bool(known.raters)
     caption += " Dots are the observed means; larger ones stand for more persons." * bool(seen)
     if bank.top.max() > 1:
         caption += " An item with more than two answers also has a curve for the chance of each."

@@ -5,7 +5,10 @@ import re
 # By term: how it appears in a sentence or a heading, and what it means.
 _TERMS = {
     "θ": ("θ", "theta, the trait that the items measure"),
-    "SD": (r"\bSDs?\b", "a standard deviation, the usual spread among persons"),
+    "SD": (
+        r"\bSDs?\b",
+        "a standard deviation, the usual spread; a size in SD uses that of the persons",
+    ),
     "SE": (r"\bSE\b", "a standard error, the usual size of an estimate's chance error"),
     "95% interval": (r"95% (interval|low)", "the range of true values that agree with the data"),
     "Clear": (r"\bclear(ly)?\b", "beyond chance, allowing for the number of comparisons made"),
@@ -20,6 +23,13 @@ _TERMS = {
         r"\b[Rr]elease",
         "allowed to differ between waves or groups, so that it no longer links them",
     ),
+    "Severity": (r"\b[Ss]everit", "how much lower than the average rater a rater marks, in θ"),
+    "Halo": (r"\b[Hh]alo\b", "a rater's overall impression, which colours every criterion"),
+    "Criterion": (r"\b[Cc]riteri(on|a)\b", "an item on which raters mark"),
+    "Key": (r"\b[Kk]ey\b", "the option that is scored as right"),
+    "Testlet": (r"\b[Tt]estlet", "a set of items that share something besides θ, such as a text"),
+    "Feature": (r"\b[Ff]eatures?\b", "a known property of an item, such as its format"),
+    "Difficulty": (r"\b[Dd]ifficult(y|ies)\b", "where an item lies on the scale of θ"),
     "Converge": (r"\bconverge", "to reach the best estimates, so that more steps change nothing"),
     "Reliability": (
         r"\b[Rr]eliability",
@@ -48,6 +58,10 @@ _TERMS = {
     "S-X²": ("S-X²", "a test of an item's answers at each sum score"),
     "Q3": (r"\bQ3\b", "the correlation of what θ leaves unexplained in two answers, ideally 0"),
     "χ²": ("χ²", "a test statistic, which is about its df if there is nothing to find"),
+    "F": (
+        r"(?<![\w-])F(?![\w-])",
+        "a test statistic, which is about 1 if there is nothing to find",
+    ),
     "df": (r"\bdf\b", "degrees of freedom"),
     "p": (r"(?<![\w-])p(?![\w-])", "the chance of so large a result if there were nothing to find"),
     "q": (r"(?<![\w-])q(?![\w-])", "a p-value adjusted for testing many items"),
@@ -56,7 +70,7 @@ _TERMS = {
         "a departure in standard errors; beyond ±2 is more than chance usually gives",
     ),
     "n": (r"(?<![\w-])n(?![\w-])", "the number of persons or answers"),
-    "R squared": ("R squared", "the share of the variance of θ that the regression explains"),
+    "R squared": ("R squared", "the share of the variance that the regression explains"),
     "R-hat": ("R-hat", "how far the sampler's chains disagree; 1 is not at all"),
     "Information": (
         r"\b[Ii]nformation\b",

@@ -51,6 +51,9 @@ _STRUCTURES = {
 def methods_paragraph(fit: FittedModel) -> str:
     parts = (
         _models,
+        _scoring,
+        _raters,
+        _features,
         _constraints,
         _loadings,
         _population,
@@ -105,6 +108,34 @@ def _models(fit: FittedModel) -> Iterator[str]:
         )
 
 
+def _scoring(fit: FittedModel) -> Iterator[str]:
+    items = [item for item in fit.calibration.items if item.fixed]
+    if keyed := {item.source for item in items if item.key and not item.is_nominal}:
+        yield f"The answers to {counted(len(keyed), 'item')} were scored right or wrong by a key."
+
+
+def _raters(fit: FittedModel) -> Iterator[str]:
+    if (known := fit.calibration.raters) is None:
+        return
+    yield (
+        f"In a many-facet model (Linacre, 1989), each of {counted(len(known.labels), 'rater')} had "
+        "a severity, which was subtracted from θ. The severities averaged 0."
+    )
+    if any(finding.kind == "random_raters" for finding in fit.facts.findings):
+        yield "They were drawn from a normal distribution, whose variance was estimated."
+    yield f"Given θ and the severities, the ratings were taken as {fit.facts.repeats}."
+
+
+def _features(fit: FittedModel) -> Iterator[str]:
+    if fit.calibration.item_regression:
+        yield (
+            f"The items' difficulties were regressed on {fit.facts.options['item_regress']}, with a "
+            "normal residual for each item, as in the linear logistic test model with error "
+            "(De Boeck, 2008). Its intervals and tests used restricted maximum likelihood "
+            "(Viechtbauer, 2005) and Student's t."
+        )
+
+
 def _constraints(fit: FittedModel) -> Iterator[str]:
     fixed, tied = dict[str, None](), dict[str, dict[str, None]]()
     for item in (item for item in fit.calibration.items if item.fixed):
@@ -140,7 +171,7 @@ def _loadings(fit: FittedModel) -> Iterator[str]:
                 f"Specific factors ({listing(specific)}) had a mean of 0, and were uncorrelated "
                 "with each other and with the other dimensions."
             )
-    if fit.facts.repeats:
+    if fit.facts.repeats and not known.raters:
         yield f"Given θ, a person's answers to a repeated item were taken as {fit.facts.repeats}."
     if effects := {item.source for item in known.items if REPEAT_SD in item.fixed}:
         yield (
@@ -306,8 +337,10 @@ def _errors(fit: FittedModel) -> Iterator[str]:
         _most_axes(fit) > 1 and options["method"] != "concurrent"
     )
     kind = "modes (MAP)" if modes else "means (EAP), as in Bock and Mislevy (1982)"
+    kind = "means, by a normal approximation" if fit.calibration.raters else kind
     yield f"Scores are posterior {kind}{shared}."
-    if errors and (len(fit.axis_keys) > 1 or fit.calibration.coding):
+    known = fit.calibration
+    if errors and (len(fit.axis_keys) > 1 or known.coding or known.item_regression or known.raters):
         yield (
             "Where several estimates of one kind are compared with 0, those called clear hold the "
             "familywise error rate at 5% (Holm, 1979). Intervals are not adjusted."
@@ -318,9 +351,13 @@ def _checks(fit: FittedModel) -> Iterator[str]:
     if row := overall_fit(fit):
         work = "Cai & Monroe, 2014" if row["statistic"] == "C2" else "Maydeu-Olivares & Joe, 2006"
         yield f"A limited-information test of overall fit ({work}) gave {in_figures(row)}."
-    if (table := table_of(fit, "item_fit")) is not None:
+    if fit.calibration.raters:
+        yield "The fit of raters and items was described by infit and outfit."
+    elif (table := table_of(fit, "item_fit")) is not None:
         by_sum = ", and tested by S-X² (Orlando & Thissen, 2000)" * bool(table["s_x2"].count())
         yield f"Item fit was described by infit, outfit and RMSD{by_sum}."
+    if table_of(fit, "options") is not None:
+        yield "Each option was described by its choosers' mean θ from their other answers."
     if table_of(fit, "residual_correlations") is not None:
         yield (
             "Pairs of items were screened for local dependence by Q3 (Yen, 1984) and by their own "

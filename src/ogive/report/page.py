@@ -1,6 +1,7 @@
 """Put the report together: one page that needs no network, and a file for each figure."""
 
 import re
+from collections.abc import Sized
 from functools import partial
 from importlib.resources import files
 from typing import BinaryIO
@@ -32,7 +33,10 @@ _EVIDENCE = {  # the section that bears a kind of finding out
     "local_dependence": "dependence", "several_traits": "fit", "model_misfit": "fit",
     "small_misfit": "fit", "disputed_link": "drift", "released_anchors": "robustness",
     "fragile": "robustness", "attrition": "robustness", "population_shape": "fit",
-    "few_units": "schools", "far_cuts": "levels",
+    "few_units": "schools", "far_cuts": "levels", "doubtful_key": "options",
+    "unchosen_key": "options", "noisy_rater": "raters", "muted_rater": "raters",
+    "rater_drift": "raters", "rater_dif": "raters", "unlinked_raters": "raters",
+    "held_rater": "raters", "unexplained_items": "features", "unpredicted_items": "features",
 }  # fmt: skip
 
 
@@ -45,7 +49,12 @@ def _title(fit: FittedModel) -> str:
 def _sizes(fit: FittedModel) -> str:
     known = fit.calibration
     counts = {"person": fit.facts.persons, "item": len({item.source for item in known.items})}
-    roles = {"wave": known.waves, "scale": known.dimensions, "group": known.groups}
+    roles: dict[str, Sized] = {
+        "wave": known.waves,
+        "scale": known.dimensions,
+        "group": known.groups,
+    }
+    roles["rater"] = known.raters.labels if known.raters else ()
     counts |= {role: len(labels) for role, labels in roles.items() if len(labels) > 1}
     sizes = ", ".join(
         counted(n, noun) for noun, n in (counts | {"answer": fit.facts.answers}).items()

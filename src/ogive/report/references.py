@@ -24,10 +24,12 @@ _WORKS = {
     "Chen & Thissen, 1997": "Chen, W.-H., & Thissen, D. (1997). Local dependence indexes for item "
     "pairs using item response theory. Journal of Educational and Behavioral Statistics, 22, "
     "265–289.",
+    "De Boeck, 2008": "De Boeck, P. (2008). Random item IRT models. Psychometrika, 73, 533–559.",
     "Glas, 1998": "Glas, C. A. W. (1998). Detection of differential item functioning using "
     "Lagrange multiplier tests. Statistica Sinica, 8, 647–667.",
     "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics, 6, 65–70.",
+    "Linacre, 1989": "Linacre, J. M. (1989). Many-facet Rasch measurement. MESA Press.",
     "Masters, 1982": "Masters, G. N. (1982). A Rasch model for partial credit scoring. "
     "Psychometrika, 47, 149–174.",
     "Maydeu-Olivares & Joe, 2006": "Maydeu-Olivares, A., & Joe, H. (2006). Limited information "
@@ -48,6 +50,9 @@ _WORKS = {
     "of graded scores (Psychometric Monograph No. 17). Psychometric Society.",
     "Varin et al., 2011": "Varin, C., Reid, N., & Firth, D. (2011). An overview of composite "
     "likelihood methods. Statistica Sinica, 21, 5–42.",
+    "Viechtbauer, 2005": "Viechtbauer, W. (2005). Bias and efficiency of meta-analytic variance "
+    "estimators in the random-effects model. Journal of Educational and Behavioral Statistics, 30, "
+    "261–293.",
     "Yen, 1984": "Yen, W. M. (1984). Effects of local item dependence on the fit and equating "
     "performance of the three-parameter logistic model. Applied Psychological Measurement, 8, "
     "125–145.",

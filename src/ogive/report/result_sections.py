@@ -6,6 +6,9 @@ from functools import partial
 import polars as pl
 
 from ogive import plots
+from ogive.diagnostics.item_fit import HIGH_INFIT
+from ogive.diagnostics.raters import LOW_INFIT
+from ogive.plots.raters import MOST_NAMED
 from ogive.report.figures import Picture, picture
 from ogive.report.gallery import Gallery
 from ogive.report.tables import PageTable, fit_table, shown
@@ -174,10 +177,35 @@ def posterior(fit: FittedModel) -> Iterator[Block]:
 
 
 def raters(fit: FittedModel) -> Iterator[Block]:
-    if fit.calibration.raters:
-        yield picture(plots.raters, fit, "Severities average 0. Scores are free of them.")
-        yield fit_table(fit, "raters", "Each rater, with the flagged first.", by="flag")
-        caption = "The SD, in θ, of the severities and of each effect fitted. z tests an effect."
-        yield fit_table(fit, "rater_effects", caption)
-        yield fit_table(fit, "rater_drift", "Severity by wave. q tests for change.", by="q")
-        yield fit_table(fit, "rater_dif", "Severity by group. q tests for a difference.", by="q")
+    if not (known := fit.calibration.raters):
+        return
+    intervals = _intervals(fit) * (len(known.labels) <= MOST_NAMED)
+    caption = f"The raters' severities{intervals}. They average 0, and the scores allow for them."
+    yield picture(plots.raters, fit, caption)
+    caption = (
+        f"Each rater, with the flagged first. A rater is noisy if their infit is above {HIGH_INFIT} "
+        f"and muted if it is below {LOW_INFIT}, unless chance could account for it."
+    )
+    yield fit_table(fit, "raters", caption, by="flag")
+    caption = (
+        "The SD, in θ, of the severities and of each effect that was fitted: a halo, a person's "
+        "strength on one criterion, or one that repeats over waves. z tests an effect."
+    )
+    yield fit_table(fit, "rater_effects", caption)
+    yield fit_table(fit, "rater_drift", "Severity by wave. q tests for change.", "p", by="q")
+    yield fit_table(fit, "rater_dif", "Severity by group. q tests for a difference.", "p", by="q")
+
+
+def item_features(fit: FittedModel) -> Iterator[Block]:
+    caption = "Difficulties against those that the features predict. On the line, they agree."
+    yield picture(plots.item_features, fit, caption)
+    captions = {
+        "item_regression": "What each feature adds to an item's difficulty. The intervals and p "
+        "allow for how few the items are, and so are wider than the SE suggests.",
+        "item_term_tests": "Tests that all the coefficients of a feature are 0.",
+        "item_variance": "The SD of the difficulties, that of the residuals with its 95% interval, "
+        "and the share of the variance that the features explain.",
+        "item_predictions": "Each item's difficulty, and that predicted for a new item with its "
+        "features, with a 95% interval. z is the residual over its SD.",
+    }
+    yield from (fit_table(fit, name, caption) for name, caption in captions.items())

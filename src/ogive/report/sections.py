@@ -16,8 +16,10 @@ from ogive.diagnostics.findings import UNUSUAL_PERSON, unusual_persons
 from ogive.diagnostics.invariance import NOTABLE_SHIFT, NOTABLE_SLOPE
 from ogive.diagnostics.item_fit import HIGH_INFIT, LARGE_RMSD, VISIBLE_RMSD, WEAK_SLOPE
 from ogive.diagnostics.item_pairs import NOTABLE
+from ogive.diagnostics.raters import LOW_INFIT
 from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.plots.measurement import MOST_WAVES
+from ogive.plots.options import SHOWN
 from ogive.report import result_sections as results
 from ogive.report.figures import picture
 from ogive.report.gallery import gallery
@@ -53,6 +55,7 @@ def sections(fit: FittedModel) -> list[Section]:
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", results.growth),
         "regression": ("Regression", results.regression),
+        "features": ("Item features", results.item_features),
         "schools": ("Variance", results.schools),
         "levels": ("Levels", results.levels),
         "robustness": ("Robustness", results.robustness),
@@ -65,7 +68,6 @@ def sections(fit: FittedModel) -> list[Section]:
         "fit": ("Overall fit", _overall_fit),
         "items": ("Items", _items),
         "options": ("Options", _options),
-        "features": ("Item features", _item_features),
         "drift": ("Drift", _drift),
         "dif": ("DIF", _dif),
         "dependence": ("Dependence", _dependence),
@@ -203,30 +205,28 @@ def _items(fit: FittedModel) -> Iterator[Block]:
             f"{LARGE_RMSD}, or above {VISIBLE_RMSD} with q below 0.05. A flag is withheld where "
             "few answers or unequal weights could account for it."
         )
+        if fit.calibration.raters:
+            caption = (
+                f"Item fit, flagged items first. An item is noisy if its infit is above {HIGH_INFIT} "
+                f"and muted if it is below {LOW_INFIT}, unless chance could account for it."
+            )
         unshown = "s_x2_n", "s_x2_p", "^.*_eap$"
         yield shown(caption, fits.drop(unshown, strict=False), name="item_fit")
     yield gallery(fit, fits)
 
 
-def _item_features(fit: FittedModel) -> Iterator[Block]:
-    captions = {
-        "item_regression": "What each feature adds to an item's difficulty, with 95% intervals.",
-        "item_term_tests": "Tests that all the coefficients of a feature are 0.",
-        "item_variance": "The SD of the difficulties, that of the residuals with its 95% interval, "
-        "and the share of the variance that the features explain.",
-        "item_predictions": "Each item's difficulty, and that predicted for a new item with its "
-        "features, with a 95% interval. z is the residual over its SD.",
-    }
-    return (fit_table(fit, name, caption) for name, caption in captions.items())
-
-
 def _options(fit: FittedModel) -> Iterator[Block]:
     if table_of(fit, "options") is not None:
-        caption = "The share who chose each option. Only the right one should rise with θ."
+        caption = f"The share who chose each option, for up to {SHOWN} items."
+        if is_keyed := any(item.key for item in fit.calibration.items):
+            caption += (
+                " They are those whose keys are most in doubt. Only the key should rise with θ."
+            )
         yield picture(plots.option_curves, fit, caption)
-        caption = (
-            "Who chose each option, and their mean θ from their other answers. A wrong option is "
-            "like the key if its choosers stand clearly above the rest, and above the key's."
+        caption = "Who chose each option, and their mean θ from their other answers."
+        caption += is_keyed * (
+            " A wrong option is like the key if its choosers stand clearly above the rest, and "
+            "above the key's."
         )
         yield fit_table(fit, "options", caption, "p")
 
@@ -278,6 +278,8 @@ def _dif(fit: FittedModel) -> Iterator[Block]:
 
 
 def _dependence(fit: FittedModel) -> Iterator[Block]:
+    if fit.calibration.raters:  # their section has the effects that ratings share
+        return
     yield "The model takes answers as unrelated once θ is known. Q3 shows where they are not."
     if len(fit.calibration.waves) > 1:
         yield fit.diagnostics.remark("repeat_correlations")

@@ -25,6 +25,7 @@ _HEADINGS = {
     "infit_z": "z", "outfit_z": "z", "ets": "ETS class", "ecv": "ECV",
     "z": "z", "slope_percent": "Slope change, %", "denominator_df": "Denominator df",
     "repeat_sd": "Repeat SD", "change_sd": "SD of change", "scaled": "Score",
+    "theta_mean": "Mean θ", "total_sd": "Total SD", "residual_sd": "Residual SD", "u": "u",
 }  # fmt: skip
 _LABELS = ("item", "group", "wave", "dimension", "term", "label", "person", "rater")
 _P_VALUES = ("p", "q")
@@ -83,7 +84,9 @@ def _heading(name: str) -> str:
 
 
 def _labels(column: pl.Series) -> list[str]:
-    if column.name in ("flagged", "refitted"):
+    if column.name in ("flagged", "refitted") or (
+        column.name == "key" and column.dtype == pl.Boolean
+    ):
         return ["yes" if value else "" for value in column]
     if column.name == "assumption":
         column = column.str.replace_all("_", " ")

@@ -1,13 +1,15 @@
 """For each kind of finding: which results it puts in doubt, and what to say of it in a verdict."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ogive.errors import listing
 from ogive.findings import Finding
-from ogive.results.main_results import CHANGE, GROUPS, MEANS, SCALE, SCORES
+from ogive.results.fitted_model import FittedModel
+from ogive.results.main_results import CHANGE, FEATURES, GROUPS, MEANS, SCALE, SCORES
+from ogive.results.overall_fit import main_cause, overall_fit
 
-_ALL = frozenset({CHANGE, GROUPS, MEANS, SCALE, SCORES})
+_ALL = frozenset({CHANGE, FEATURES, GROUPS, MEANS, SCALE, SCORES})
 
 
 @dataclass(frozen=True)
@@ -32,23 +34,33 @@ DOUBTS = {
     "not_converged": Doubt("The estimates were still moving when the fit stopped."),
     "raw_options": Doubt("The answers look like unscored options of a multiple-choice test."),
     "unchosen_key": Doubt(),
+    "doubtful_key": Doubt(
+        "The key of {} may be wrong, since another option behaves like the right one.",
+        _on(SCALE, SCORES, FEATURES),
+        "Check the key of {} against the options' curves, and fit again with a corrected --key.",
+    ),
     "stray_code": Doubt(),
     "not_an_item": Doubt("The fit includes {}, which may be no item."),
     "no_common_trait": Doubt("The items hardly correlate with each other."),
     "undetermined": Doubt(),
     "prior_sets_scale": Doubt("The prior sets the scale, and not the data.", option="--prior weak"),
     "far_cuts": Doubt(),
+    "unlinked_raters": Doubt(
+        "The raters are not linked, so a harsh set of them can pass for weak work.",
+        option="Let ",
+    ),
     "dropout": Doubt(
         "Who left depends on earlier scores, which can bias this method.", option="--method ml"
     ),
     "disputed_link": Doubt("Too many anchors drift for the data to tell which are sound."),
     "curved_path": Doubt("The mean path is curved, and the model takes it as straight."),
-    "reversed_item": Doubt("Answers to {} run against the other items.", _on(SCALE)),
+    "reversed_item": Doubt("Answers to {} run against the other items.", _on(SCALE, FEATURES)),
     "several_traits": Doubt(
         "The items measure more traits than the model has, so θ is a blend of them.",
         step="Run `ogive explore` to find the traits, and fit again with its item table.",
     ),
     "doubtful_direction": Doubt(),
+    "main_dependence": Doubt("The model does not fit, mainly as some items share more than θ."),
     "drift": Doubt(
         "The link between waves is in doubt, for drift in {}.",
         _on(CHANGE),
@@ -60,6 +72,16 @@ DOUBTS = {
         _on(GROUPS),
         option="Fit again",
         assumption="dif_released",
+    ),
+    "rater_drift": Doubt(
+        "Some raters' severity changes between waves, which can pass for real change.",
+        _on(CHANGE, SCORES),
+        "Give each rater whom the warning names a label for each wave, and fit again.",
+    ),
+    "rater_dif": Doubt(
+        "Some raters are harsher with one group than with another.",
+        _on(GROUPS, SCORES),
+        "Give each rater whom the warning names a label for each group, and fit again.",
     ),
     "thin_link": Doubt(
         "The scale is linked by {} alone, where any drift would pass for a real difference.",
@@ -80,14 +102,17 @@ DOUBTS = {
     "local_dependence": Doubt(
         "Some items share more than θ, so scores are less precise than they seem.", _on(SCORES)
     ),
-    "model_misfit": Doubt(
-        "The model does not fit the answers well.", causes=("reversed_item", "local_dependence")
+    "model_misfit": Doubt("The model does not fit the answers well.", causes=("local_dependence",)),
+    "noisy_rater": Doubt(
+        "Some raters agree with the others less than the model expects.",
+        _on(SCALE, SCORES),
+        "Check the ratings of the raters flagged as noisy, and fit again without any that are faulty.",
     ),
-    "weak_item": Doubt("Answers to {} hardly relate to the other items.", _on(SCALE)),
+    "weak_item": Doubt("Answers to {} hardly relate to the other items.", _on(SCALE, FEATURES)),
     "item_misfit": Doubt(
         "The model does not describe {} well.",
         _on(SCALE),
-        "Look at the curves of {}, and fit again with --ignore for any that are faulty.",
+        "Check the wording and scoring of {}, and leave out what is faulty with --ignore.",
     ),
     "ignored_repeats": Doubt(
         "People repeat their earlier answers, so individual change is understated.", _on(SCORES)
@@ -109,15 +134,33 @@ DOUBTS = {
     ),
     "held_item": Doubt(
         "Only a prior keeps the parameters of {} finite.",
-        _on(SCALE),
+        _on(SCALE, FEATURES),
         "Collect more answers, or fit a simpler --model.",
     ),
+    "held_rater": Doubt(
+        "Only a prior keeps some raters' severities finite.",
+        _on(SCALE, SCORES),
+        "Collect more ratings from those raters, or fit again without --prior.",
+    ),
+    "unexplained_items": Doubt(
+        "The features' effects may be too small, as they leave out {}, whose answers all agree.",
+        _on(FEATURES),
+        "Collect more answers to {}, from persons who can answer either way.",
+    ),
+    "unpredicted_items": Doubt(bears_on=_on()),
     # These say what was done. The results already allow for it.
     "released_anchors": Doubt(bears_on=_on()),
     "dropped_anchors": Doubt(bears_on=_on()),
     "set_aside": Doubt(bears_on=_on()),
     "unchecked": Doubt(bears_on=_on()),
 }
+
+
+def as_judged(fit: FittedModel, finding: Finding) -> Finding:
+    """A pair of items that is most of a large misfit counts as that misfit, and comes early: it
+    also upsets the tests of the population's shape and of the link."""
+    is_main = finding.kind == "local_dependence" and (row := overall_fit(fit)) and main_cause(row)
+    return replace(finding, kind="main_dependence") if is_main else finding
 
 
 def doubt_of(finding: Finding) -> Doubt:

@@ -1,15 +1,30 @@
 """Growth, differences between groups and coefficients, in sentences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
+from ogive.data.covariates.terms import Term, TermCoding
 from ogive.errors import listing
-from ogive.results.estimates_shown import against_reference, by_evidence, slopes, whole_span
+from ogive.results.estimates_shown import (
+    against_reference,
+    by_evidence,
+    feature_effects,
+    slopes,
+    whole_span,
+)
 from ogive.results.fitted_model import FittedModel
-from ogive.results.wording import axis_name, group_name, main_rows, span_name, table_of, wave_labels
+from ogive.results.wording import (
+    axis_name,
+    group_name,
+    main_rows,
+    span_name,
+    table_of,
+    value_range,
+    wave_labels,
+)
 
 _MOST_STATED = 3  # of one kind; the rest are counted
 _LEAST_MOVE = 0.02  # on huge data, even a trifling move leaves an interval
@@ -92,8 +107,10 @@ def _by_chance(row: Row) -> str:
     return ", which chance can give among this many comparisons" * is_luck
 
 
-def about(fit: FittedModel, group: object, dimension: object, sentence: str) -> str:
-    place = axis_name(fit, group, dimension, None)
+def about(
+    fit: FittedModel, group: object, dimension: object, sentence: str, wave: object = None
+) -> str:
+    place = axis_name(fit, group, dimension, wave)
     return f"For {place}, {sentence}" if place else sentence[0].upper() + sentence[1:]
 
 
@@ -198,43 +215,67 @@ def differences_in_level(fit: FittedModel) -> Said:
 
 
 def regression(fit: FittedModel) -> Said:
+    if (coding := fit.calibration.coding) is None:
+        return Said()
+    outcome = "score" if fit.calibration.reporting else "θ"
+    claims = f"a lower {outcome}", f"a higher {outcome}", outcome.replace("score", "the score")
+    return _coefficients(fit, coding, slopes(fit), "regression coefficients", claims)
+
+
+def item_features(fit: FittedModel) -> Said:
+    if (known := fit.calibration.item_regression) is None:
+        return Said()
+    claims = "easier items", "harder items", "difficulty"
+    said = _coefficients(fit, known.coding, feature_effects(fit), "effects of features", claims)
+    if (table := main_rows(fit, "item_variance")) is None or not table["r_squared"].count():
+        return said
+    share = value_range(table["r_squared"], ".0%")
+    return said + Said([f"The features explain {share} of the variance of the difficulties."])
+
+
+def _coefficients(
+    fit: FittedModel, coding: TermCoding, table: pl.DataFrame, what: str, claims: Sequence[str]
+) -> Said:
+    """`claims` are what a negative and a positive one go with, and the name of the outcome."""
+    unit = " points" if fit.calibration.reporting else ""
+
     def say(row: Row) -> str:
-        place = axis_name(fit, row["group"], row["dimension"], row["wave"])
-        outcome = "the score" if fit.calibration.reporting else "θ"
-        size = _figures(row["coefficient"], "+")
+        term = next(term for term in coding.terms if term.name == row["term"])
+        size = _figures(row["coefficient"], "+") + unit
         if row["low"] is not None:
             size += f" (95% interval {_figures(row['low'])} to {_figures(row['high'])})"
-        claim = f"goes with a {'higher' if row['coefficient'] > 0 else 'lower'}"
-        claim = (
-            f"has no clear link with {outcome}"
-            if row["clear"] is False
-            else (f"{claim} {outcome.removeprefix('the ')}")
-        )
-        return (
-            f"{f'For {place}, the' if place else 'The'} term {row['term']} {claim}: "
-            f"{size} for each unit{_given(fit, row['term'])}{_by_chance(row)}."
-        )
+        claim = f"goes with {claims[row['coefficient'] > 0]}"
+        claim = f"has no clear link with {claims[2]}" if row["clear"] is False else claim
+        subject, step = f"the term {term.name}", "for each unit"
+        if len(term.factors) == 1 and (level := term.factors[0].level) is not None:
+            column = term.factors[0].column
+            subject, step = f"the level {level} of {column}", _against(coding, column)
+        sentence = f"{subject} {claim}: {size} {step}{_given(coding, term)}{_by_chance(row)}."
+        return about(fit, row.get("group"), row["dimension"], sentence, row.get("wave"))
 
-    said = Said(list(_curves(fit)))
-    if (table := slopes(fit)).is_empty():
+    said = Said()
+    if any(factor.knots for term in coding.terms for factor in term.factors):
+        said = Said(["The curved terms have no single coefficient: see their joint tests."])
+    if table.is_empty():
         return said
-    return _few(by_evidence(table, "coefficient"), "regression coefficients", say, False) + said
+    return _few(by_evidence(table, "coefficient"), what, say, False) + said
 
 
-def _given(fit: FittedModel, name: str) -> str:
+def _against(coding: TermCoding, column: str) -> str:
+    """The level that has no term of its own."""
+    alone = (term.factors[0] for term in coding.terms if len(term.factors) == 1)
+    coded = {factor.level for factor in alone if factor.column == column}
+    rest = [level for level in coding.levels[column] if level not in coded]
+    return f"against {listing(rest) or 'the intercept'}"
+
+
+def _given(coding: TermCoding, term: Term) -> str:
     """A term that is part of an interaction holds only where the rest of that is 0."""
-    terms = fit.calibration.coding.terms if fit.calibration.coding else ()
-    own = next(set(term.source) for term in terms if term.name == name)
-    others = {other for term in terms if own < set(term.source) for other in term.source} - own
+    own = set(term.source)
+    others = {other for each in coding.terms if own < set(each.source) for other in each.source}
+    others -= own
     return f", with {listing(sorted(others))} at 0 or at the first level" * bool(own and others)
 
 
 def _figures(value: float, sign: str = "") -> str:
     return f"{value:{sign}z,.1f}" if abs(value) >= 10 else f"{value:{sign}z#.2g}"
-
-
-def _curves(fit: FittedModel) -> Iterator[str]:
-    """A spline has no one coefficient to tell."""
-    terms = fit.calibration.coding.terms if fit.calibration.coding else ()
-    if any(factor.knots for term in terms for factor in term.factors):
-        yield "The regression's curved terms have no single coefficient: see their joint tests."

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr, stdtrit
 
+from ogive.data.covariates.terms import TermCoding
 from ogive.data.labels import label_text
 from ogive.results.fitted_model import FittedModel
 from ogive.results.ranks import FEW_PERSONS
@@ -52,11 +53,25 @@ def slopes(fit: FittedModel) -> pl.DataFrame:
     table, coding = main_rows(fit, "regression"), fit.calibration.coding
     if table is None or coding is None:
         return pl.DataFrame()
-    plain = (t for t in coding.terms if not (t.background or any(f.knots for f in t.factors)))
-    names = [term.name for term in plain if term.name != "Intercept"]
-    table = for_plots(table.filter(pl.col("term").is_in(names)).drop_nulls("coefficient"))[0]
+    table = _plain_terms(table, coding)
     margin = (table["coefficient_se"] * stdtrit(_degrees(table), 0.975)).fill_nan(None)
     return table.with_columns(low=table["coefficient"] - margin, high=table["coefficient"] + margin)
+
+
+def feature_effects(fit: FittedModel) -> pl.DataFrame:
+    """As `slopes`, for --item-regress. The error is the interval's, which allows for few items."""
+    table, known = main_rows(fit, "item_regression"), fit.calibration.item_regression
+    if table is None or known is None:
+        return pl.DataFrame()
+    table = _plain_terms(table, known.coding)
+    error = (table["high"] - table["coefficient"]) / stdtrit(_degrees(table), 0.975)
+    return table.with_columns(coefficient_se=error)
+
+
+def _plain_terms(table: pl.DataFrame, coding: TermCoding) -> pl.DataFrame:
+    plain = (t for t in coding.terms if not (t.background or any(f.knots for f in t.factors)))
+    names = [term.name for term in plain if term.name != "Intercept"]
+    return for_plots(table.filter(pl.col("term").is_in(names)).drop_nulls("coefficient"))[0]
 
 
 def by_evidence(table: pl.DataFrame, column: str) -> pl.DataFrame:

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from ogive.errors import listing
 from ogive.results import effect_sentences as effects
 from ogive.results.effect_sentences import Row, Said
-from ogive.results.estimates_shown import is_benchmark, whole_span
+from ogive.results.estimates_shown import by_evidence, is_benchmark, whole_span
 from ogive.results.fitted_model import FittedModel
 from ogive.results.loading_table import is_salient, loading_matrix
 from ogive.results.reporting_scale import change_words
@@ -25,6 +26,7 @@ from ogive.results.wording import (
 
 # What a result rests on, and so which findings bear on it.
 CHANGE, GROUPS, MEANS, SCORES, SCALE = "change", "groups", "means", "scores", "scale"
+FEATURES = "features"
 _MOST_PLACES = 2  # groups or scales that each get a sentence
 _NOT_ONE_SCALE = ("several_traits", "no_common_trait", "raw_options")
 
@@ -51,6 +53,7 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         (Said() if is_trial else growth, {CHANGE}),
         (Said() if over_time else levels, {GROUPS}),
         (effects.regression(fit), {MEANS}),
+        (effects.item_features(fit), {FEATURES}),
         (Said(list(_schools(fit))), {MEANS}),
         (Said(list(_responders(fit))), {CHANGE, SCORES}),
         (Said(list(_levels(fit))), {SCORES}),
@@ -58,7 +61,7 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         (Said(list(_factors(fit))), {SCORES}),
     ]
     further = growth.sentences * is_trial + levels.sentences * over_time
-    measurement = [*_correlations(fit), *_reliability(fit)]
+    measurement = [*_raters(fit), *_correlations(fit), *_reliability(fit)]
     if parts := [part for part in parts if part[0].sentences]:
         further += measurement
     elif set(kinds) & set(_NOT_ONE_SCALE):
@@ -170,6 +173,21 @@ def _factors(fit: FittedModel) -> Iterator[str]:
     counts = is_salient(table.drop("item").to_numpy()).sum(axis=1)
     if len(stray := table["item"].filter(counts == 0)):
         yield f"No factor is marked by {listing(stray, 5)}."
+
+
+def _raters(fit: FittedModel) -> Iterator[str]:
+    if (table := main_rows(fit, "raters")) is None:
+        return
+    raters, severity = counted(len(table), "rater"), table["severity"].to_numpy()
+    gap = f"{np.ptp(severity) / fit.tables['population']['sd'][0]:.2f} SD"
+    clear = by_evidence(table, "severity")["clear"]
+    if clear.count() and not clear.any():
+        yield f"Of the {raters}, none is clearly harsher or milder than the average."
+    else:
+        yield (
+            f"Of the {raters}, the harshest and the mildest are {gap} apart in severity. The "
+            "scores allow for who rated."
+        )
 
 
 def _correlations(fit: FittedModel) -> Iterator[str]:

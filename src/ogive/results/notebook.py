@@ -33,18 +33,22 @@ def as_html(
     headlines: Sequence[str],
     sections: Sequence[tuple[str, Sequence[Sequence[str]]]],
     lists: Mapping[str, Sequence[str]],
+    verdict: Sequence[str] = (),
 ) -> str:
     """Each section has a title and its cells, headings first. All of it is taken as text."""
-    parts = [_tagged("p", headlines)]
+    parts = [_tagged("p", headlines), _listed("Verdict", verdict)]
     for title, (headings, *rows) in sections:
         body = "".join(f"<tr>{_tagged('td', row)}</tr>" for row in rows)
         parts.append(
             f'<table class="dataframe">{_tagged("caption", [title], _CAPTION)}'
             f"<thead><tr>{_tagged('th', headings)}</tr></thead><tbody>{body}</tbody></table>"
         )
-    for title, notes in lists.items():
-        parts += [f"{_tagged('p', [title])}<ul>{_tagged('li', notes)}</ul>"] * bool(notes)
+    parts += [_listed(title, notes) for title, notes in lists.items()]
     return f'<div class="{_PLAIN}">{"".join(parts)}</div>'
+
+
+def _listed(title: str, notes: Sequence[str]) -> str:
+    return f"{_tagged('p', [title])}<ul>{_tagged('li', notes)}</ul>" * bool(notes)
 
 
 def _tagged(tag: str, texts: Iterable[str], style: str = "") -> str:

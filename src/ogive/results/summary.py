@@ -63,8 +63,7 @@ def account(headlines: list[str], sections: list[tuple[str, Cells]], notes: tupl
 
 
 def summary_html(fit: FittedModel, findings: Sequence[Finding]) -> str:
-    lists = {"Verdict": _answers(fit, findings), **_by_severity(findings)}
-    return as_html(headlines(fit), _sections(fit), lists)
+    return as_html(headlines(fit), _sections(fit), _by_severity(findings), _answers(fit, findings))
 
 
 def findings_table(findings: Sequence[Finding]) -> pl.DataFrame:

@@ -10,11 +10,11 @@ import polars as pl
 
 from ogive.errors import listing
 from ogive.findings import MENDED, Finding
-from ogive.results.doubts import doubt_of, reason, step, urgency
+from ogive.results.doubts import as_judged, doubt_of, reason, step, urgency
 from ogive.results.effect_sentences import estimate_of, far_estimates, in_units, other_estimates
 from ogive.results.estimates_shown import is_benchmark
 from ogive.results.fitted_model import FittedModel
-from ogive.results.main_results import CHANGE, SCALE, SCORES, MainResults, main_results
+from ogive.results.main_results import CHANGE, FEATURES, SCALE, SCORES, MainResults, main_results
 from ogive.results.overall_fit import overall_fit
 from ogive.results.wording import counted, main_rows
 
@@ -60,6 +60,7 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
             [],
         )
     results = main_results(fit, {finding.kind for finding in findings})
+    findings = [as_judged(fit, each) for each in findings]
     raised = sorted((each for each in findings if each.severity != "note"), key=urgency)
     harmless = [each for each in raised if _moves_nothing(fit, results, each)]
     doubts = [each for each in raised if _bears(each, results) and each not in harmless]
@@ -168,7 +169,7 @@ def _asides(
     elif overall_fit(fit) is None:
         yield "The model's overall fit was not tested, though."
     elif not raised:
-        yield "None of them raised a warning."
+        yield "No check raised a warning."
 
 
 def _direction_holds(fit: FittedModel, results: MainResults, doubts: Sequence[Finding]) -> bool:
@@ -211,9 +212,12 @@ def _decisive_anchor(
 def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Finding]) -> str:
     """With no fault to mend, only more data could change an answer that is vague."""
     if results.rows and not any(row["clear"] for row in results.rows):
+        units = "the items" if results.topics == {FEATURES} else "the persons"
+        if column := fit.calibration.nested or fit.facts.options.get("cluster"):
+            units += f", in four times the units of {column},"
         return (
             "No clear effect is not the same as none. If the intervals hold sizes that would "
-            "matter, collect more data: four times the persons would halve them."
+            f"matter, collect more data: four times {units} would halve them."
         )
     if is_benchmark(fit) and (ranks := main_rows(fit, "ranks")) is not None:
         if (ranks.filter(rank=1)["high"] > 1).any():
@@ -228,4 +232,4 @@ def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Findin
             f"To judge individuals, lengthen the test: a reliability of {_GOOD_RELIABILITY} would "
             f"take about {math.ceil(needed):,} such items in place of {worst['answered']:,.0f}."
         )
-    return "None is needed: no check points to anything that would change this answer."
+    return "No step is needed: no check points to anything that would change this answer."

@@ -52,11 +52,12 @@ def misfit_findings(fit: FittedModel, against: Collection[str]) -> Iterator[Find
         for one, other, value in flagged["item", "other_item", size].rows():
             if (one in against) == (other in against):
                 pairs.setdefault((source[one], source[other]), value)
-    if against and _has_tied_slopes(fit):  # then they distort every pair
+    # A free slope turns negative, and reversing its item would change nothing.
+    if distorts := bool(against) and _has_tied_slopes(fit):  # every pair, and the overall fit
         pairs = {}
     cause = row and main_cause(row)
     if row and misfits(row) and not (cause and pairs):
-        yield _overall(fit, row, bool(pairs), bool(against))
+        yield _overall(fit, row, bool(pairs), distorts)
     if pairs:
         yield _dependence(fit, pairs, row)
 
