@@ -37,9 +37,9 @@ def option_curves(
             lines += axes.plot(curve["theta"], curve["share"], color=colour, linewidth=width)
         labels = texts([curve["option"][0] for curve in own], _LONGEST)
         labels = [label + _KEY * bool(c["key"][0]) for label, c in zip(labels, own, strict=True)]
-        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if ax is None else {}
         axes.legend(lines, labels, frameon=False, fontsize=SMALL, handlelength=1, borderpad=0,
-                    handletextpad=0.5, labelspacing=0.25, **beside)  # fmt: skip
+                    handletextpad=0.5, labelspacing=0.25, loc="upper left",
+                    bbox_to_anchor=(1, 1) if ax is None else None)  # fmt: skip
         axes.set(xlabel="θ from the other answers", ylabel="Share", ylim=(0, 1), yticks=[0, 0.5, 1])
     return figure
 

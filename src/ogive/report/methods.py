@@ -129,8 +129,8 @@ def _raters(fit: FittedModel) -> Iterator[str]:
 def _features(fit: FittedModel) -> Iterator[str]:
     if fit.calibration.item_regression:
         yield (
-            f"The items' difficulties were regressed on {fit.facts.options['item_regress']}, with a "
-            "normal residual for each item, as in the linear logistic test model with error "
+            f"The items' difficulties were regressed on {fit.facts.options['item_regress']}, with "
+            "a normal residual for each item, as in the linear logistic test model with error "
             "(De Boeck, 2008). Its intervals and tests used restricted maximum likelihood "
             "(Viechtbauer, 2005) and Student's t."
         )

@@ -20,6 +20,10 @@ from ogive.results.wording import rotation_of, table_of
 
 Block = str | Picture | PageTable | Gallery | None
 
+RATED_FLAGS = (
+    f"Noisy is an infit above {HIGH_INFIT}, and muted one below {LOW_INFIT}. A flag is withheld "
+    "where chance could account for it."
+)
 _TRAJECTORIES = (
     "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
 )
@@ -182,11 +186,7 @@ def raters(fit: FittedModel) -> Iterator[Block]:
     intervals = _intervals(fit) * (len(known.labels) <= MOST_NAMED)
     caption = f"The raters' severities{intervals}. They average 0, and the scores allow for them."
     yield picture(plots.raters, fit, caption)
-    caption = (
-        f"Each rater, with the flagged first. A rater is noisy if their infit is above {HIGH_INFIT} "
-        f"and muted if it is below {LOW_INFIT}, unless chance could account for it."
-    )
-    yield fit_table(fit, "raters", caption, by="flag")
+    yield fit_table(fit, "raters", f"Each rater, flagged ones first. {RATED_FLAGS}", by="flag")
     caption = (
         "The SD, in θ, of the severities and of each effect that was fitted: a halo, a person's "
         "strength on one criterion, or one that repeats over waves. z tests an effect."

@@ -16,7 +16,6 @@ from ogive.diagnostics.findings import UNUSUAL_PERSON, unusual_persons
 from ogive.diagnostics.invariance import NOTABLE_SHIFT, NOTABLE_SLOPE
 from ogive.diagnostics.item_fit import HIGH_INFIT, LARGE_RMSD, VISIBLE_RMSD, WEAK_SLOPE
 from ogive.diagnostics.item_pairs import NOTABLE
-from ogive.diagnostics.raters import LOW_INFIT
 from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.plots.measurement import MOST_WAVES
 from ogive.plots.options import SHOWN
@@ -206,10 +205,7 @@ def _items(fit: FittedModel) -> Iterator[Block]:
             "few answers or unequal weights could account for it."
         )
         if fit.calibration.raters:
-            caption = (
-                f"Item fit, flagged items first. An item is noisy if its infit is above {HIGH_INFIT} "
-                f"and muted if it is below {LOW_INFIT}, unless chance could account for it."
-            )
+            caption = f"Item fit, flagged items first. {results.RATED_FLAGS}"
         unshown = "s_x2_n", "s_x2_p", "^.*_eap$"
         yield shown(caption, fits.drop(unshown, strict=False), name="item_fit")
     yield gallery(fit, fits)

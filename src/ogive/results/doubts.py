@@ -89,9 +89,7 @@ DOUBTS = {
         "Check that {} meant the same each time it was asked, since these data cannot.",
     ),
     "fragile": Doubt(
-        "An estimate of change is no longer clear under another plausible assumption.",
-        _on(CHANGE),
-        "Judge the assumption that the warning below names, and report both results.",
+        bears_on=_on(CHANGE), step="Judge how plausible that assumption is, and report both results."
     ),
     "population_shape": Doubt(
         "θ is not normally distributed, as the model assumes.",
@@ -106,7 +104,7 @@ DOUBTS = {
     "noisy_rater": Doubt(
         "Some raters agree with the others less than the model expects.",
         _on(SCALE, SCORES),
-        "Check the ratings of the raters flagged as noisy, and fit again without any that are faulty.",
+        "Check the work of the raters flagged as noisy, and fit again without what is faulty.",
     ),
     "weak_item": Doubt("Answers to {} hardly relate to the other items.", _on(SCALE, FEATURES)),
     "item_misfit": Doubt(

@@ -87,10 +87,11 @@ def _size(fit: FittedModel, row: Row) -> str:
     name = estimate_of(row)
     value, error = row[name], row[f"{name}_se"]
     if len(far := far_estimates(fit, row)):
-        every = [value, *other_estimates(fit, row)["estimate"]]
+        every = [value, *other_estimates(fit, row)["estimate"].drop_nulls()]
         cause = "anchors are trusted" if "anchor" in far["assumption"][0] else "model is assumed"
+        what = "even the direction" if min(every) < 0 < max(every) else "the size"
         return (
-            f", but the size depends on which {cause}: from {in_units(row, min(every))} to "
+            f", but {what} depends on which {cause}: from {in_units(row, min(every))} to "
             f"{in_units(row, max(every))}, and {in_units(row, value)} in this fit"
         )
     factor, unit = _unit(row)
@@ -127,6 +128,9 @@ def _few(rows: pl.DataFrame, what: str, say: Callable[[Row], str], one_unit: boo
     if len(clear) > _MOST_STATED and one_unit:
         by_size = sorted(clear, key=lambda row: row[estimate_of(row)])
         stated, which = [by_size[-1], by_size[0]], "the highest and the lowest follow"
+        if len({row.get("other_group") for row in every}) > 1:  # a sign then only orders a pair
+            stated = sorted(clear, key=lambda row: -abs(row[estimate_of(row)]))[:2]
+            which = "the largest follow"
     tally = f"Of the {len(every):,} {what}"
     if sure := sum(row["clear"] is True for row in every):
         tally += f", {'all' if sure == len(every) else sure} {'is' if sure == 1 else 'are'} clear"

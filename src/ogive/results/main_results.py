@@ -28,6 +28,8 @@ from ogive.results.wording import (
 CHANGE, GROUPS, MEANS, SCORES, SCALE = "change", "groups", "means", "scores", "scale"
 FEATURES = "features"
 _MOST_PLACES = 2  # groups or scales that each get a sentence
+_MOST_SENTENCES = 6  # on change, beyond which each group's own growth is told later
+_MANY_AGAINST = 0.25  # of a scale's items
 _NOT_ONE_SCALE = ("several_traits", "no_common_trait", "raw_options")
 
 
@@ -47,10 +49,11 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         None,
         "all",
     )
-    is_trial, over_time = bool(changes.sentences and has_control), bool(growth.sentences)
+    is_long = len(changes.sentences + growth.sentences) > _MOST_SENTENCES
+    over_time, changes_only = bool(growth.sentences), bool(changes.sentences and (has_control or is_long))
     parts = [
         (changes, {CHANGE, GROUPS}),
-        (Said() if is_trial else growth, {CHANGE}),
+        (Said() if changes_only else growth, {CHANGE}),
         (Said() if over_time else levels, {GROUPS}),
         (effects.regression(fit), {MEANS}),
         (effects.item_features(fit), {FEATURES}),
@@ -60,7 +63,7 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         (Said(list(_leaders(fit))), {SCORES}),
         (Said(list(_factors(fit))), {SCORES}),
     ]
-    further = growth.sentences * is_trial + levels.sentences * over_time
+    further = growth.sentences * changes_only + levels.sentences * over_time
     measurement = [*_raters(fit), *_correlations(fit), *_reliability(fit)]
     if parts := [part for part in parts if part[0].sentences]:
         further += measurement
@@ -72,7 +75,27 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         parts = [(Said([_calibrated(fit), *measurement]), {SCALE, SCORES})]
     said = sum((own for own, _ in parts), Said())
     topics = frozenset(topic for _, own in parts for topic in own)
-    return MainResults(said.sentences, said.rows, topics, further)
+    direction = list(_directions(fit)) if said.rows else []
+    return MainResults(said.sentences + direction, said.rows, topics, further)
+
+
+def _directions(fit: FittedModel) -> Iterator[str]:
+    """Where many items run against the rest, a sign says nothing until θ's direction is known."""
+    if rotation_of(fit):
+        return
+    slopes = dict(fit.tables["items"]["item", "a"].drop_nulls().rows())
+    for number, scale in enumerate(fit.calibration.dimensions):
+        own = {
+            item.source: slopes[item.name]
+            for item in fit.calibration.items
+            if item.name in slopes and item.dimensions[0] == number and not item.is_nominal
+        }
+        low = sorted((name for name in own if own[name] < 0), key=own.__getitem__)
+        if low and len(low) >= _MANY_AGAINST * len(own):
+            high = sorted((name for name in own if own[name] > 0), key=lambda name: -own[name])
+            sides = [f"higher answers to {listing(high, 3)}"] * bool(high)
+            sides.append(f"lower answers to {listing(low, 3)}")
+            yield f"A higher {scale or 'θ'} here means {', and '.join(sides)}."
 
 
 def _calibrated(fit: FittedModel) -> str:

@@ -64,6 +64,8 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
     raised = sorted((each for each in findings if each.severity != "note"), key=urgency)
     harmless = [each for each in raised if _moves_nothing(fit, results, each)]
     doubts = [each for each in raised if _bears(each, results) and each not in harmless]
+    if doubts and doubts[0].severity != "serious" and doubt_of(doubts[0]).assumption:
+        doubts.sort(key=lambda each: -_measured_move(fit, results, each))
     gaps = list(_gaps(fit, findings))
     trust = _trust(results, doubts, bool(gaps))
     named = doubts[:_MOST_REASONS]
@@ -122,6 +124,17 @@ def _moves_nothing(fit: FittedModel, results: MainResults, finding: Finding) -> 
         if tried.is_empty() or not (is_near & agrees).all(ignore_nulls=False):
             return False
     return True
+
+
+def _measured_move(fit: FittedModel, results: MainResults, finding: Finding) -> float:
+    """The most standard errors by which its cure was seen to move a main estimate. 0 if untried."""
+    moves = [0.0]
+    for row in results.rows:
+        name, tried = estimate_of(row), other_estimates(fit, row)
+        if len(tried) and row[f"{name}_se"]:
+            own = tried.filter(assumption=doubt_of(finding).assumption)["estimate"].drop_nulls()
+            moves += list((own - row[name]).abs() / row[f"{name}_se"])
+    return max(moves)
 
 
 def _gaps(fit: FittedModel, findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
