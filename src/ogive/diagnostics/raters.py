@@ -153,7 +153,7 @@ class RaterTables:
                 plain(labels).gather(place).alias(role),
                 pl.Series("n", np.bincount(cell)),
                 numbers("severity", np.array(self._found.known.severity)[rater] + move),
-                numbers("severity_se", curvature**-0.5),
+                numbers("severity_se", np.asarray(curvature**-0.5, float)),
                 numbers("p", p[rater]),
                 numbers("q", q_values(p)[rater]),
             ]

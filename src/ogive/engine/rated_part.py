@@ -71,7 +71,7 @@ class RatedPart(Part):
                 np.r_[0, np.diff(edges)[block].cumsum()],
             )
             answer = answers_of(ratings.start, rating)
-            own = np.arange(len(rating)).repeat(np.diff(ratings.start)[rating])
+            own: Ints = np.arange(len(rating)).repeat(np.diff(ratings.start)[rating])
             wave = responses.record_wave[ratings.record[rating]]
             slot = slot_of[wave[own], responses.item[answer]]
             answer, own, slot = (each[slot >= 0] for each in (answer, own, slot))

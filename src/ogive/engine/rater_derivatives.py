@@ -80,8 +80,9 @@ class RatingTerms:
                 csr_array((own.coupling[:, side].ravel(), (rows.repeat(width), columns)), shape)
                 for side in (0, 1)
             )
-            whole += diags_array(np.bincount(rows, own.by_rating[:, 2], size)) - left @ right.T
-        return csr_array(whole)
+            alone = diags_array(np.bincount(rows, own.by_rating[:, 2], size))
+            whole = csr_array(whole + alone - left @ right.T)
+        return whole
 
 
 def rater_derivatives(expectation: Expectation) -> tuple[Floats, Floats]:
@@ -93,9 +94,7 @@ def rater_derivatives(expectation: Expectation) -> tuple[Floats, Floats]:
         slope, information = _from_counts(expectation, ratings.counts)
         return np.r_[slope, np.zeros(len(EFFECTS))], np.r_[information, np.ones(len(EFFECTS))]
     terms, sd = RatingTerms(expectation), values.effect_sd
-    slope, information = (
-        np.bincount(ratings.rater, own, len(values.severity)) for own in terms.by_rating
-    )
+    slope, information = np.array([np.bincount(ratings.rater, own) for own in terms.by_rating])
     by_variance, squares = terms.by_effect.sum(axis=1), (terms.by_effect**2).sum(axis=1)
     in_sd = 4 * sd**2 * squares + 2 * np.abs(by_variance) + 1
     return np.r_[slope, 2 * sd * by_variance], np.r_[information, in_sd]

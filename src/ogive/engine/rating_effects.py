@@ -157,9 +157,10 @@ class EffectPart(RatedPart):
         by_variable, curvature = np.empty((count, 2, size)), np.empty((count, axes, axes))
         by_rating, coupling = np.empty((len(harshness), 3)), np.empty((len(harshness), 2, size))
         terms, cavity = self._terms[block], np.empty((len(offset), 2))
+        own_variance = values.variance[cells.rating] + values.effect_sd[HALO] ** 2
         propagate_ratings(
-            cells.first_rating, cells.first_answer, table.offset[cells.answer_row], variable, offset,
-            values.variance[cells.rating] + values.effect_sd[HALO] ** 2, np.linalg.inv(covariance),
+            cells.first_rating, cells.first_answer, table.offset[cells.answer_row], variable,
+            offset, own_variance, np.asarray(np.linalg.inv(covariance), float),
             effect_precision, nodes, table.values, _PRECISE if precise else _SETTLED, terms,
             np.empty((3, size, size)), np.empty((2, size)), np.empty(longest * len(nodes)),
             np.empty((longest, 2), np.int64), np.empty(longest), counts, loglik, by_variable,

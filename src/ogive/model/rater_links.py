@@ -45,14 +45,17 @@ def link_findings(design: Design, may_draw: bool) -> Iterator[Finding]:
     form = form[ratings.record]
     is_layered = len(responses.waves) * len(responses.groups) > 1
     is_partial = len(responses.item) < len(ratings.rater) * len(set(design.item_source.tolist()))
-    kinds = {"wave or group": (ratings.rater, form)} if is_layered else {}
+    kinds: dict[str, tuple[Ints, Ints]] = (
+        {"wave or group": (ratings.rater, form)} if is_layered else {}
+    )
     if is_partial:
         kinds["criterion"] = ratings.rater[ratings.of_answer], design.item_source[responses.item]
     for kind, pairs in kinds.items():
         if (sets := _linked_sets(ratings, *pairs)).any():
+            other = "hard" if kind == "criterion" else "weak"
             text = (
                 f"These sets of raters have no {kind} in common: {_named(ratings, sets)}. So a "
-                f"harsh set cannot be told from a {'hard' if kind == 'criterion' else 'weak'} {kind}"
+                f"harsh set cannot be told from a {other} {kind}"
             )
             if not may_draw:
                 raise InputError(f"{text}. Let some raters rate in both, or leave --prior out.")

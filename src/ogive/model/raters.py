@@ -50,7 +50,7 @@ class RaterValues:
         whole = precision + np.bincount(rater, own, len(precision))
         variance = 1 / (whole[rater] - own).clip(1e-6)
         renewed = replace(self, offset=-variance * pull, variance=variance)
-        return renewed, whole, np.bincount(rater, pull, len(precision))
+        return renewed, whole, np.bincount(rater, pull, len(precision)).astype(float)
 
 
 @dataclass(frozen=True)

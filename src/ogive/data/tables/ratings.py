@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ogive.arrays import Ints
 from ogive.data.coding.missing_codes import MissingCodes
@@ -20,7 +21,7 @@ class Ratings:
     labels: pl.Series  # (raters,)
     rater: Ints  # (ratings,)
     record: Ints  # (ratings,)
-    start: Ints  # (ratings + 1,)
+    start: NDArray[np.int64]  # (ratings + 1,)
 
     @property
     def counts(self) -> Ints:

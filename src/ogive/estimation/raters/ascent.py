@@ -59,11 +59,11 @@ class Rated:
     @cached_property
     def _own(self) -> Floats:
         raters = raters_at(self.model.inner)
-        return np.r_[raters.severity, raters.effect_sd]
+        return np.append(raters.severity, raters.effect_sd)
 
     @cached_property
     def _prior(self) -> Floats:
-        return np.r_[self.precision, np.zeros(len(EFFECTS))]
+        return np.append(self.precision, np.zeros(len(EFFECTS)))
 
     @cached_property
     def _derivatives(self) -> tuple[Floats, Floats]:
@@ -71,7 +71,7 @@ class Rated:
 
     @cached_property
     def values(self) -> Floats:
-        return np.r_[self.model.values, self._own]
+        return np.append(self.model.values, self._own)
 
     @property
     def objective(self) -> float:
@@ -83,7 +83,7 @@ class Rated:
 
     @cached_property
     def gradient(self) -> Floats:
-        return np.r_[self.model.gradient, self.own_gradient]
+        return np.append(self.model.gradient, self.own_gradient)
 
     @property
     def noise(self) -> float:
@@ -99,7 +99,7 @@ class Rated:
         variance = 1 / (self._derivatives[1] + self._prior + 1e-9)
         step = variance * gradient[size:]
         step[raters] -= variance[raters] * step[raters].sum() / variance[raters].sum()
-        return np.r_[self.model.solve(gradient[:size]), step]
+        return np.append(self.model.solve(gradient[:size]), step)
 
     def moved(self, step: Floats) -> "Rated | None":
         point, size = self.model.inner.expectation.point, len(self.model.values)
@@ -110,7 +110,7 @@ class Rated:
             raters_at(self.model.inner), severity=severity, effect_sd=effect_sd
         )
         reached = self.model.moved(step[:size])
-        return reached and Rated(reached, self.precision)
+        return None if reached is None else Rated(reached, self.precision)
 
 
 class RaterAscent:

@@ -85,7 +85,7 @@ def rated_errors(
         found = likelihood.evaluate(replace(model.at(point.values + own), raters=moved), True)
         by_severity, by_sd = np.split(rater_derivatives(found)[0], [len(precision)])
         by_model = Objective(found, position.prior).gradient
-        return np.r_[by_model, by_sd, by_severity - precision * severity]
+        return np.concatenate([by_model, by_sd, by_severity - precision * severity])
 
     def images(directions: Floats) -> Floats:
         found = np.empty(directions.shape)
@@ -106,7 +106,9 @@ def rated_errors(
     if np.linalg.eigvals(_inverse(own) @ cross.T @ follows).real.max(initial=0.0) > _CONFOUNDED:
         # That difference would magnify the error in `severities`. In this form it is squared.
         directions = np.vstack([basis, -follows])
-        information = directions.T @ images(directions)
+        found = images(directions)
+        left = severities.times(found[len(basis) :])
+        information, follows = directions.T @ found - found[len(basis) :].T @ left, follows + left
 
     inverse = _inverse(information)
     whole = basis @ inverse @ basis.T
