@@ -30,6 +30,8 @@ def test_the_table_of_raters(fit):
     assert raters["n"].sum() == len(DATA)
     assert (np.abs(raters["severity"] - TRUTH.severity) < 3 * raters["severity_se"]).all()
     assert raters["infit"].mean() == pytest.approx(1, abs=0.06)
+    assert raters["discord"].mean() == pytest.approx(1, abs=0.12)
+    assert raters["flag"].is_null().all()
     assert fit.items["item"].to_list() == fit.item_fit["item"].to_list() == DATA.columns[2:]
 
 
@@ -57,9 +59,16 @@ def test_every_ordered_family_orders_the_raters(model, design):
     assert np.corrcoef(fit.raters["severity"], truth.severity)[0, 1] > 0.93
 
 
-def test_a_rater_at_random_is_named():
-    shuffled = pl.when(pl.col("rater") == 3).then(pl.col("^c.$").shuffle(1)).otherwise("^c.$")
-    assert ": 3 (infit" in said(rated(DATA.with_columns(shuffled)), "noisy_rater")["text"]
+@pytest.mark.parametrize(("seeds", "flag"), [("1234", "noisy"), ("1111", "discordant")])
+def test_a_rater_at_random_is_named(seeds, flag):
+    """With one seed, each rating is a coherent one of somebody else."""
+    shuffled = (
+        pl.when(pl.col("rater") == 3).then(pl.col(name).shuffle(int(seed))).otherwise(name)
+        for name, seed in zip(DATA.columns[2:], seeds, strict=True)
+    )
+    fit = rated(DATA.with_columns(shuffled))
+    assert fit.raters.filter(pl.col("flag") != "muted")["rater", "flag"].rows() == [(3, flag)]
+    assert ": 3 (" in said(fit, f"{flag}_rater")["text"]
 
 
 def test_drift_is_found_and_sized():

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import chdtrc
 
-from ogive.arrays import Floats, Ints
+from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.item_fit import HIGH_INFIT
 from ogive.errors import listing
@@ -31,7 +31,13 @@ _CHUNK = 1 << 14  # answers
 _LEAST_VARIANCE = 0.003  # so that one freak answer cannot swamp an outfit
 _LARGE_MOVE = 0.2  # of a severity between waves or groups, in SDs of θ
 _OF_CURVES = ("rmsd", "s_x2", "s_x2_df", "s_x2_p", "s_x2_q")
-_LOW_INFIT, _MOST_NAMED = 0.7, 5
+_LOW_INFIT, _HIGH_DISCORD, _MOST_NAMED = 0.7, 1.5, 5
+_CRITERIA = 1.5  # in the average rating. With fewer, the infit says it all
+_FLAGS = {
+    "noisy": ("infit", "depart from the other ratings more than the model expects"),
+    "discordant": ("discord", "disagree with the other raters' about who did well"),
+    "muted": ("infit", "vary less than the model expects, as from keeping to the middle"),
+}
 
 
 def with_rater_tables(fit: FittedModel) -> FittedModel:
@@ -55,6 +61,14 @@ def rated_outcome(
     if name in ("drift", "dif", "anchor_sensitivity"):
         return None, "Under --rater, release a criterion with --free, and use `ogive compare`."
     return None, "ogive lacks this under --rater."
+
+
+def _mean_square(squares: Floats, expected: Floats, spread: Floats) -> tuple[Floats, Flags]:
+    """From sums of squares with their means and variances. With whether it is beyond chance."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio, freedom = squares / expected, 2 * expected**2 / spread
+        above = chdtrc(freedom, ratio * freedom)
+    return ratio, q_values(2 * np.minimum(above, 1 - above)) < LEVEL
 
 
 class RaterTables:
@@ -87,11 +101,10 @@ class RaterTables:
         """With a flag where the infit is far from 1, and beyond chance."""
         counted, squares, expected, spread = self._residuals
         terms = counted, squares, expected, spread, squares / expected.clip(_LEAST_VARIANCE)
-        count, squares, expected, spread, ratios = (np.bincount(owner, t, size) for t in terms)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            infit, outfit, freedom = squares / expected, ratios / count, 2 * expected**2 / spread
-            above = chdtrc(freedom, infit * freedom)
-        is_clear = q_values(2 * np.minimum(above, 1 - above)) < LEVEL
+        sums = np.array([np.bincount(owner, each, size) for each in terms])
+        count, squares, expected, spread, ratios = sums
+        infit, is_clear = _mean_square(squares, expected, spread)
+        outfit = ratios / np.where(count > 0, count, np.nan)
         flag = np.select([infit > HIGH_INFIT, infit < _LOW_INFIT], ["noisy", "muted"], "")
         words = [word or None for word in np.where(is_clear, flag, "").tolist()]
         return [
@@ -102,13 +115,30 @@ class RaterTables:
 
     def raters(self) -> pl.DataFrame:
         ratings, known = self._ratings, self._found.known
+        infit, outfit, flag = self._mean_squares(
+            ratings.rater[ratings.of_answer], len(ratings.labels)
+        )
+        # A rating that is far out on all criteria alike passes for a halo, and escapes the infit.
+        slope, curvature = self._found.given_others
+        terms = slope**2, curvature, 2 * curvature**2
+        discord, is_clear = _mean_square(*np.array([np.bincount(ratings.rater, t) for t in terms]))
+        has_criteria = len(self._design.responses.item) > _CRITERIA * len(ratings.rater)
+        is_apart = (
+            is_clear
+            & (discord > _HIGH_DISCORD)
+            & has_criteria
+            & flag.ne_missing("noisy").to_numpy()
+        )
         return pl.DataFrame(
             [
                 plain(ratings.labels).alias("rater"),
                 pl.Series("n", ratings.counts),
                 numbers("severity", np.array(known.severity)),
                 numbers("severity_se", np.array(known.error) * self._error),
-                *self._mean_squares(ratings.rater[ratings.of_answer], len(ratings.labels)),
+                infit,
+                outfit,
+                numbers("discord", discord),
+                flag.scatter(np.flatnonzero(is_apart), "discordant"),
             ]
         )
 
@@ -163,13 +193,11 @@ class RaterTables:
 def rater_findings(fit: FittedModel) -> Iterator[Finding]:
     if (raters := table_of(fit, "raters")) is None:
         return
-    for flag, make, what in (
-        ("noisy", Finding.warning, "depart from the other ratings more than the model expects"),
-        ("muted", Finding.note, "vary less than the model expects, as from keeping to the middle"),
-    ):
-        own = raters.filter(flag=flag).sort("infit", descending=flag == "noisy")
-        if rows := own["rater", "infit"].rows():
-            named = listing((f"{name} (infit {infit:.2f})" for name, infit in rows), _MOST_NAMED)
+    for flag, (column, what) in _FLAGS.items():
+        own = raters.filter(flag=flag).sort(column, descending=flag != "muted")
+        if rows := own["rater", column].rows():
+            named = listing((f"{name} ({column} {size:.2f})" for name, size in rows), _MOST_NAMED)
+            make = Finding.note if flag == "muted" else Finding.warning
             yield make(f"{flag}_rater", f"Raters whose ratings {what}: {named}.")
     unit, severity = fit.tables["population"]["sd"].to_numpy().mean(), pl.col("severity")
     for name, role in (("rater_drift", "wave"), ("rater_dif", "group")):

@@ -21,7 +21,7 @@ from ogive.inference.full_covariance import ParameterCovariance
 from ogive.model.block_matrix import BlockMatrix
 
 _MOST_INVERTED = 1500  # raters
-_STEP, _FLAT = 2e-4, 1e-9
+_STEP, _LONG, _FLAT = 2e-4, 2e-2, 1e-9
 _CONFOUNDED = 0.5  # the share of some parameter's information that the severities take
 
 
@@ -87,11 +87,11 @@ def rated_errors(
         by_model = Objective(found, position.prior).gradient
         return np.concatenate([by_model, by_sd, by_severity - precision * severity])
 
-    def images(directions: Floats) -> Floats:
+    def images(directions: Floats, longest: float = _STEP) -> Floats:
         found = np.empty(directions.shape)
         for number, direction in enumerate(directions.T):
             progress(f"Standard errors: parameter {number + 1} of {directions.shape[1]}")
-            step = _STEP
+            step = longest
             while not model.at(point.values + 20 * step * direction[:size]).is_ordered:
                 step /= 4
             found[:, number] = (centre - gradient(step * direction)) / step
@@ -105,10 +105,9 @@ def rated_errors(
     information = own - cross.T @ follows
     if np.linalg.eigvals(_inverse(own) @ cross.T @ follows).real.max(initial=0.0) > _CONFOUNDED:
         # That difference would magnify the error in `severities`. In this form it is squared.
+        # The passes' own error is magnified too, unless the steps are long and go both ways.
         directions = np.vstack([basis, -follows])
-        found = images(directions)
-        left = severities.times(found[len(basis) :])
-        information, follows = directions.T @ found - found[len(basis) :].T @ left, follows + left
+        information = directions.T @ (images(directions, _LONG) + images(directions, -_LONG)) / 2
 
     inverse = _inverse(information)
     whole = basis @ inverse @ basis.T

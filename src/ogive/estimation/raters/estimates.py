@@ -13,4 +13,5 @@ class RaterEstimates:
     effect_z: Floats  # (3,) each one's test in the fit without it, or NaN
     # (2, ratings) the slope and curvature in each rating's severity, where those are taken as known
     by_rating: Floats
+    given_others: Floats  # the same, where each has its severity's error given the other ratings
     cavities: Floats  # (2, answers) see RatingTerms

@@ -173,7 +173,9 @@ def _report(
         + int(np.count_nonzero(values.effect_sd)),
         integration=way,
         design=replace(job.design, raters=scoring),
-        raters=RaterEstimates(known, effect_se, z, plain.by_rating, scored.cavities),
+        raters=RaterEstimates(
+            known, effect_se, z, plain.by_rating, scored.by_rating, scored.cavities
+        ),
     )
 
 
