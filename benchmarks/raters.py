@@ -1,6 +1,6 @@
 """--rater: whether its intervals cover, what a large crowd costs, and its fit beside TAM's.
 
-python benchmarks/raters.py coverage|size|tam [--seed N] [--runs N] [--rscript PATH]
+python benchmarks/raters.py coverage|drift|size|tam [--seed N] [--runs N] [--rscript PATH]
 tam needs ../shared and R.
 """
 
@@ -61,8 +61,30 @@ def coverage(seed: int, runs: int) -> None:
             halo, criterion, _ = fit.calibration.raters.effect_sd
             found["with a halo"].append(halo > 0)
             found["with criterion effects"].append(criterion > 0)
+            found["flagged"] += raters["flag"].is_not_null().to_list()
             found["converged"].append(fit.converged)
-        print(f"{name}:", ", ".join(f"{key} {np.mean(own):.1%}" for key, own in found.items()))
+        _show(name, found)
+
+
+def drift(seed: int, runs: int) -> None:
+    """Two waves and two groups, in which no rater or criterion differs."""
+    for name in ("3 raters, crossed", "10 raters, halo and criteria", "150 raters, halo"):
+        found = defaultdict(list)
+        for run in range(runs):
+            data, _ = draw_ratings([seed, run], means=(0, 0.5), **DESIGNS[name])
+            data = data.with_columns(half=data["person"] % 2)
+            fit = ogive.fit(data, rater="rater", group="half", model="pcm", progress=False)
+            for table in ("rater_drift", "rater_dif", "drift", "dif"):
+                found[f"p < 0.05 in {table}"] += (
+                    fit.table(table)["p"].drop_nulls() < 0.05
+                ).to_list()
+            found["growth covered"] += list((fit.growth["low"] < 0.5) & (fit.growth["high"] > 0.5))
+            found["a release"].append("released_anchors" in fit.findings["kind"])
+        _show(name, found)
+
+
+def _show(name: str, found: dict[str, list[bool]]) -> None:
+    print(f"{name}:", ", ".join(f"{key} {np.mean(own):.1%}" for key, own in found.items()))
 
 
 def size(seed: int) -> None:
@@ -110,13 +132,15 @@ def tam(seed: int, rscript: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=("coverage", "size", "tam"))
+    parser.add_argument("study", choices=("coverage", "drift", "size", "tam"))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--rscript", default="Rscript")
     asked = parser.parse_args()
     if asked.study == "coverage":
         coverage(asked.seed, asked.runs)
+    elif asked.study == "drift":
+        drift(asked.seed, asked.runs)
     elif asked.study == "size":
         size(asked.seed)
     else:

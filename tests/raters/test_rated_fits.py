@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from rated_data import draw_ratings
 
 import ogive
@@ -79,6 +80,42 @@ def test_drift_is_found_and_sized():
     assert said(fit, "rater_drift")["text"].count("harsher") == 1
 
 
+def harder(data, where):
+    """Half of these ratings lose a point on c1."""
+    loses = where & (np.random.default_rng(0).random(len(data)) < 0.5)
+    return data.with_columns(c1=(pl.col("c1") - loses.cast(int)).clip(0))
+
+
+def test_a_criterion_that_drifts_is_released():
+    data, truth = draw_ratings(1, criteria=5, means=(0, 0.5), halo=0.5)
+    fit = rated(harder(data, data["wave"] == 2), model="pcm")
+    assert ": c1." in said(fit, "released_anchors")["text"]
+    assert fit.growth["change"][0] == pytest.approx(np.diff(truth.theta).mean(), abs=0.1)
+    assert fit.calibration.raters.effect_sd[0] == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_criterion_with_dif_is_named():
+    data = DATA.with_columns(half=pl.col("person") % 2)
+    fit = rated(harder(data, data["half"] == 1), group="half", model="pcm")
+    assert fit.dif.drop_nulls("flag")["item"].to_list() == ["c1"]
+
+
+def test_covariates_explain_the_fair_scores():
+    x = TRUTH.theta[:, 0] + np.random.default_rng(0).normal(0, 1.3, 300)
+    fit = rated(DATA.with_columns(x=x[DATA["person"]]), model="pcm", regress="x")
+    slope = np.polyfit(x, TRUTH.theta[:, 0], 1)[0]
+    assert fit.regression["coefficient"][1] == pytest.approx(slope, abs=0.04)
+
+
+def test_check_counts_ratings_and_names_unlinked_teams():
+    data, _ = draw_ratings(3, raters=4, who=lambda *_: np.arange(300)[:, None] % 2 * 2 + [0, 1])
+    found = ogive.check(data, rater="rater")
+    assert [found.counts[name] for name in ("persons", "raters", "ratings")] == [300, 4, 600]
+    rest = np.corrcoef(data["c1"], data["c2"] + data["c3"] + data["c4"])[0, 1]
+    assert found.items["item_rest"][0] == pytest.approx(rest, abs=0.01)
+    assert any("(0, 1; 2, 3)" in text for text in found.findings)
+
+
 def test_a_group_is_not_blamed_for_its_harsh_raters():
     order = np.argsort(draw_ratings(6, raters=6)[1].severity)
 
@@ -122,7 +159,11 @@ def test_a_saved_fit_scores_known_and_new_raters(fit, tmp_path):
     fit.save(tmp_path)
     saved, own = ogive.load(tmp_path), fit.scores["theta"].to_numpy()
     assert saved.raters.equals(fit.raters)
-    assert "Severity" in (tmp_path / "report.html").read_text("utf-8")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "each of 10 raters had a severity" in page
+    assert f"The harshest, {fit.raters['severity'].arg_max()}, is" in page
+    (axes,) = ogive.plots.raters(saved, ax=Figure().add_subplot()).axes
+    assert axes.lines[0].get_xdata() == pytest.approx(fit.raters["severity"].sort().reverse())
     assert saved.score(DATA)["theta"].to_numpy() == pytest.approx(own, abs=0.02)
     harshest = str(fit.raters["severity"].arg_max())
     renamed = DATA.with_columns(pl.col("rater").cast(pl.String).replace(harshest, "new"))
@@ -163,7 +204,6 @@ def test_a_ratio_test_needs_fixed_raters(fit):
         lambda fit: ogive.link([fit, fit]),
         lambda fit: ogive.select(fit, length=2),
         lambda _: ogive.fit(DATA),
-        lambda _: ogive.check(DATA, rater="rater"),
         lambda _: ogive.explore(DATA, rater="rater"),
         lambda _: ogive.invariance(DATA, rater="rater"),
         lambda _: rated(DATA, method="pairwise"),

@@ -176,6 +176,19 @@ class Responses:
     usage: tuple[Finding, ...] = ()  # on the columns that were not used, and on the weights
     choices: Choices | None = None
 
+    def ratings_as_persons(self) -> "Responses":
+        """Each rating as a person in one wave, in the cluster of whoever was rated."""
+        assert self.ratings is not None
+        record = self.ratings.record
+        rated, own = self.record_person[record], np.arange(len(record), dtype=np.int32)
+        present, cluster = np.unique(rated, return_inverse=True)
+        return Responses(
+            self.items, self.dimensions, self.waves, self.groups, pl.Series("person", own),
+            self.group[rated], None, cluster.astype(np.int32), own, self.record_wave[record],
+            self.ratings.start, self.item, self.category, len(own), self.answer_count,
+            len(present), inferred_items=self.inferred_items, reversed_items=self.reversed_items,
+        )  # fmt: skip
+
     @property
     def weight_or_ones(self) -> Floats:
         return np.ones(len(self.persons)) if self.weight is None else self.weight

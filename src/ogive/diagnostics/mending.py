@@ -51,7 +51,7 @@ def mend_drift(job: Job, estimates: Estimates) -> tuple[Job, Estimates]:
 
 def _applies(job: Job, estimates: Estimates) -> bool:
     options, has_waves = job.options, len(job.design.responses.waves) > 1
-    is_asked = options.drift == "auto" and options.method == "ml" and not options.rater
+    is_asked = options.drift == "auto" and options.method == "ml"
     is_estimated = estimates.convergence.converged and not job.identification.standard
     return is_asked and has_waves and is_estimated
 

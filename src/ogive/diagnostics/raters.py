@@ -57,10 +57,8 @@ def rated_outcome(
 ) -> tuple[pl.DataFrame | None, str]:
     """One of the diagnostics, or the reason why there is none."""
     if name == "item_fit":
-        return RaterTables(fit, analysis).criteria(), "Under --rater it has infit and outfit only."
-    if name in ("drift", "dif", "anchor_sensitivity"):
-        return None, "Under --rater, release a criterion with --free, and use `ogive compare`."
-    return None, "ogive lacks this under --rater."
+        return RaterTables(fit, analysis).criteria(), "With --rater there is no RMSD or S-X²."
+    return None, "This is not available with --rater."
 
 
 def _mean_square(squares: Floats, expected: Floats, spread: Floats) -> tuple[Floats, Flags]:
@@ -198,7 +196,8 @@ def rater_findings(fit: FittedModel) -> Iterator[Finding]:
         if rows := own["rater", column].rows():
             named = listing((f"{name} ({column} {size:.2f})" for name, size in rows), _MOST_NAMED)
             make = Finding.note if flag == "muted" else Finding.warning
-            yield make(f"{flag}_rater", f"Raters whose ratings {what}: {named}.")
+            text = f"Raters whose ratings {what}: {named}."
+            yield make(f"{flag}_rater", text, map(str, own["rater"]))
     unit, severity = fit.tables["population"]["sd"].to_numpy().mean(), pl.col("severity")
     for name, role in (("rater_drift", "wave"), ("rater_dif", "group")):
         if (table := table_of(fit, name)) is None:

@@ -10,6 +10,7 @@ from ogive.data.coding.release import release_further
 from ogive.data.responses import REPEAT_SD, Responses
 from ogive.diagnostics.dependent_scores import any_slot_scores
 from ogive.diagnostics.invariance import Invariance
+from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.subsample import subsample
 from ogive.errors import InputError
 from ogive.estimation.job import Job
@@ -33,6 +34,8 @@ def has_dependent_repeats(analysis: Analysis) -> bool:
 
 def settled_options(analysis: Analysis) -> Options:
     """Under --repeats auto, a refit could otherwise choose another model than the fit did."""
+    if analysis.estimates.raters:  # no one choice names their effects
+        return analysis.options
     repeats = "dependent" if has_dependent_repeats(analysis) else "independent"
     return replace(analysis.options, repeats=repeats)
 
@@ -42,7 +45,7 @@ def affordable_refits(analysis: Analysis, options: Options) -> int:
     design = analysis.design
     stated = any(item.fixed.get(REPEAT_SD) for item in design.responses.items)
     work = design.responses.answer_count
-    work *= _COST_OF_EFFECTS if stated or options.repeats == "dependent" else 1
+    work *= _COST_OF_EFFECTS if stated or options.rater or options.repeats == "dependent" else 1
     work += _COST_OF_AXES * int((np.bincount(design.axis_group) ** 4).sum())
     return 0 if options.method == "gibbs" else _MOST_ANSWERS_REFITTED // work
 
@@ -93,7 +96,27 @@ def form_test(
     analysis: Analysis, workers: Workers, test: type[Invariance] = Invariance
 ) -> Invariance:
     """The test of drift between forms, for a fit that has no tables yet."""
-    design, options = analysis.design, analysis.options
-    sample = Sample(calibration_of(design, analysis.estimates, options.latent), design, workers)
-    expectation = (sample if workers.shard else subsample(sample, options)).expectation
+    analysis = without_raters(analysis, workers)
+    sample = sample_of(analysis, workers)
+    expectation = (sample if workers.shard else subsample(sample, analysis.options)).expectation
     return test(expectation.point, any_slot_scores(expectation), analysis.identification, "form")
+
+
+def sample_of(analysis: Analysis, workers: Workers) -> Sample:
+    known = calibration_of(analysis.design, analysis.estimates, analysis.options.latent)
+    return Sample(known, analysis.design, workers)
+
+
+def without_raters(analysis: Analysis, workers: Workers) -> Analysis:
+    """For tests of the criteria: a fit whose persons are the ratings, if there are any.
+
+    A severity and a halo are the same on all of a rating's criteria, so they join its θ.
+    """
+    responses, options = analysis.design.responses, analysis.options
+    if responses.ratings is None:
+        return analysis
+    kept = ("model", "prior", "reference_group", "unit_variance", "seed", "threads")
+    own = Options(repeats="independent", se=False, **{n: getattr(options, n) for n in kept})
+    if not (found := fit_again(responses.ratings_as_persons(), own, workers)):
+        raise NotApplicable("Under --rater this needs more criteria in each rating.")
+    return found

@@ -25,6 +25,7 @@ from ogive.diagnostics.overall.model_fit import model_fit
 from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
 from ogive.diagnostics.raters import rated_outcome
+from ogive.diagnostics.refits import sample_of, without_raters
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.repeat_pairs import repeat_sums, repeat_table
 from ogive.diagnostics.residuals import Residuals, find_residuals, person_fit
@@ -42,6 +43,8 @@ from ogive.scoring.sum_scores import conversion_table, lacks_whole_forms
 
 Outcome = tuple[pl.DataFrame | None, str]  # the table if it applies, and any remark
 _OF_EVERYONE = ("person_fit", "reliability", "test_information", "sum_scores", "population_shape")
+_BY_RATING = "The criteria are compared within each rating, with persons as clusters."
+_WITH_RATERS = ("reliability", "drift", "test_drift", "dif", "test_dif")
 
 
 def diagnose(fit: FittedModel, analysis: Analysis, names: Iterable[str]) -> dict[str, Outcome]:
@@ -58,13 +61,15 @@ class _Suite:
         self._remarks: list[str] = []
 
     def outcome(self, name: str) -> Outcome:
-        if self._fit.calibration.raters and name != "reliability":
+        if self._fit.calibration.raters and name not in _WITH_RATERS:
             return rated_outcome(self._fit, self._analysis, name)
         self._remarks.clear()
         compute: Callable[[], pl.DataFrame] = getattr(self, name)
         try:
             table = compute()
-            if name not in _OF_EVERYONE and self._sample is not self._everyone:
+            if self._fit.calibration.raters:
+                self._remarks += [_BY_RATING] * (name != "reliability")
+            elif name not in _OF_EVERYONE and self._sample is not self._everyone:
                 some, everyone = self._design.responses.person_count, self._fit.facts.persons
                 end, _ = self._fit.calibration.end_class(0)
                 reason = f"To leave out the {end} class" if end else "To bound the time"
@@ -90,7 +95,13 @@ class _Suite:
     @cached_property
     def _sample(self) -> Sample:
         """The persons behind the statistics of items."""
+        if self._fit.calibration.raters:
+            return sample_of(self._of_items, self._workers)
         return subsample(self._everyone, self._analysis.options)
+
+    @cached_property
+    def _of_items(self) -> Analysis:
+        return without_raters(self._analysis, self._workers)
 
     @property
     def _design(self) -> Design:
@@ -112,7 +123,7 @@ class _Suite:
 
     @cached_property
     def _over_waves(self) -> Invariance:
-        responses = self._design.responses
+        responses = self._analysis.design.responses
         placed = any(name[0] == "b" for item in responses.items for name in item.fixed)
         if len(responses.waves) == 1 and not placed:
             raise NotApplicable("There is one wave, and no item has a fixed difficulty.")
@@ -120,7 +131,7 @@ class _Suite:
 
     @cached_property
     def _over_groups(self) -> Invariance:
-        if len(self._design.responses.groups) == 1:
+        if len(self._analysis.design.responses.groups) == 1:
             raise NotApplicable("There is one group. Name the groups' column with --group.")
         return self._invariance("group")
 
@@ -155,7 +166,7 @@ class _Suite:
 
     def _invariance(self, role: str) -> Invariance:
         point = self._sample.expectation.point
-        return Invariance(point, self._slot_scores, self._analysis.identification, role)
+        return Invariance(point, self._slot_scores, self._of_items.identification, role)
 
     def model_fit(self) -> pl.DataFrame:
         self._remarks += self._overall[1]

@@ -1,30 +1,24 @@
 """The raters' severities."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from ogive.plots.canvas import PLAIN, needed, panels, text
+from ogive.plots.canvas import PLAIN, Target, name_rows, needed, panels, row_layout
 from ogive.results.fitted_model import FittedModel
 
-_ROW = 0.18  # inches
-_MOST_NAMED, _LONGEST_NAME = 40, 30
+_MOST_NAMED = 40
+_LABEL = "Severity in θ (higher is harsher)"
 
 
-def raters(fit: FittedModel) -> Figure:
+def raters(fit: FittedModel, *, ax: Target = None) -> Figure:
     """Each rater's severity with its 95% interval or, for a crowd, a histogram of them."""
-    table = needed(fit, "raters").sort("severity")
+    table = needed(fit, "raters").sort("severity", descending=True, maintain_order=True)
     if len(table) > _MOST_NAMED:
-        figure, (axes,) = panels([None], 2.4, across=1)
+        figure, (axes,) = panels([None], ax=ax)
         axes.hist(table["severity"], bins=int(min(len(table) ** 0.5 + 5, 60)), color=PLAIN)
-        axes.set_ylabel("Raters")
-    else:
-        names = [text(name, _LONGEST_NAME) for name in table["rater"]]
-        left, places = 0.4 + 0.075 * max(map(len, names)), np.arange(len(names))
-        figure, (axes,) = panels([None], _ROW * (len(names) + 1), left=left, across=1)
-        axes.errorbar(table["severity"], places, xerr=1.96 * table["severity_se"].fill_null(0.0),
-                      fmt="o", markersize=4, color=PLAIN, linewidth=1.2)  # fmt: skip
-        axes.set_yticks(places, names, size=8)
-        axes.set_ylim(-0.7, len(names) - 0.3)
-    axes.axvline(0.0, color=PLAIN, linewidth=0.6, linestyle=":")
-    axes.set_xlabel("Severity in θ (higher is harsher)")
+        axes.set(xlabel=_LABEL, ylabel="Raters")
+        return figure
+    names, reach = table["rater"].to_list(), 1.96 * table["severity_se"].fill_null(0.0)
+    figure, (axes,) = panels([None], *row_layout(names), ax=ax)
+    axes.errorbar(table["severity"], range(len(names)), xerr=reach, fmt="o", color=PLAIN)
+    name_rows(axes, names, _LABEL, 0.0)
     return figure

@@ -45,6 +45,12 @@ _TERMS = {
         r"\b([Ii]n|[Oo]ut)fit\b",
         "noise in the answers over that expected, ideally 1; outfit weighs surprises more",
     ),
+    "Severity": (r"\b[Ss]everit(y|ies)\b", "how much a rater takes off θ; higher is harsher"),
+    "Halo": (r"\bhalo\b", "one rater's overall impression of one person, on all criteria alike"),
+    "Discord": (
+        r"\b[Dd]iscord\b",
+        "a rater's disagreement with others over that expected, ideally 1",
+    ),
     "S-X²": ("S-X²", "a test of an item's answers at each sum score"),
     "Q3": (r"\bQ3\b", "the correlation of what θ leaves unexplained in two answers, ideally 0"),
     "χ²": ("χ²", "a test statistic, which is about its df if there is nothing to find"),

@@ -51,6 +51,7 @@ _STRUCTURES = {
 def methods_paragraph(fit: FittedModel) -> str:
     parts = (
         _models,
+        _raters,
         _constraints,
         _loadings,
         _population,
@@ -105,6 +106,18 @@ def _models(fit: FittedModel) -> Iterator[str]:
         )
 
 
+def _raters(fit: FittedModel) -> Iterator[str]:
+    if (raters := fit.calibration.raters) is None:
+        return
+    yield (
+        f"In a many-facet model (Linacre, 1989), each of {len(raters.labels):,} raters had a "
+        "severity, which was subtracted from θ, and the severities averaged 0."
+    )
+    if any(finding.kind == "random_raters" for finding in fit.facts.findings):
+        yield "They were drawn from a normal distribution, whose SD was estimated."
+    yield f"Given θ and the severities, ratings were taken as {fit.facts.repeats}."
+
+
 def _constraints(fit: FittedModel) -> Iterator[str]:
     fixed, tied = dict[str, None](), dict[str, dict[str, None]]()
     for item in (item for item in fit.calibration.items if item.fixed):
@@ -140,7 +153,7 @@ def _loadings(fit: FittedModel) -> Iterator[str]:
                 f"Specific factors ({listing(specific)}) had a mean of 0, and were uncorrelated "
                 "with each other and with the other dimensions."
             )
-    if fit.facts.repeats:
+    if fit.facts.repeats and not known.raters:
         yield f"Given θ, a person's answers to a repeated item were taken as {fit.facts.repeats}."
     if effects := {item.source for item in known.items if REPEAT_SD in item.fixed}:
         yield (
@@ -320,7 +333,11 @@ def _checks(fit: FittedModel) -> Iterator[str]:
         yield f"A limited-information test of overall fit ({work}) gave {in_figures(row)}."
     if (table := table_of(fit, "item_fit")) is not None:
         by_sum = ", and tested by S-X² (Orlando & Thissen, 2000)" * bool(table["s_x2"].count())
-        yield f"Item fit was described by infit, outfit and RMSD{by_sum}."
+        yield (
+            "Infit and outfit compared each answer with what all the others predict of it."
+            if fit.calibration.raters
+            else f"Item fit was described by infit, outfit and RMSD{by_sum}."
+        )
     if table_of(fit, "residual_correlations") is not None:
         yield (
             "Pairs of items were screened for local dependence by Q3 (Yen, 1984) and by their own "

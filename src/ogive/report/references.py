@@ -28,6 +28,7 @@ _WORKS = {
     "Lagrange multiplier tests. Statistica Sinica, 8, 647–667.",
     "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics, 6, 65–70.",
+    "Linacre, 1989": "Linacre, J. M. (1989). Many-facet Rasch measurement. MESA Press.",
     "Masters, 1982": "Masters, G. N. (1982). A Rasch model for partial credit scoring. "
     "Psychometrika, 47, 149–174.",
     "Maydeu-Olivares & Joe, 2006": "Maydeu-Olivares, A., & Joe, H. (2006). Limited information "

@@ -122,6 +122,7 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         "The sum score that the model expects along θ, from a person who answers every item. Each "
         "item counts from 0."
     )
+    caption += " It is one average rater's, without any effects." * bool(fit.calibration.raters)
     if len({axis.items for group in fit.calibration.groups for axis in group.axes}) > len(
         fit.calibration.dimensions
     ):

@@ -8,6 +8,7 @@ from ogive.findings import Finding
 from ogive.results.main_results import CHANGE, GROUPS, MEANS, SCALE, SCORES
 
 _ALL = frozenset({CHANGE, GROUPS, MEANS, SCALE, SCORES})
+_REREAD = "Read some of the ratings by {}, and fit again without those rows if they are faulty."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ DOUBTS = {
         step="Run `ogive explore` to find the traits, and fit again with its item table.",
     ),
     "doubtful_direction": Doubt(),
+    "unlinked_raters": Doubt("The raters form sets that are not linked."),
+    "noisy_rater": Doubt("The ratings by {} are erratic.", _on(SCALE, SCORES), _REREAD),
+    "discordant_rater": Doubt("The ratings by {} disagree with the others'.", step=_REREAD),
+    "rater_drift": Doubt("A rater's severity changes between waves.", _on(CHANGE, SCORES)),
+    "rater_dif": Doubt("A rater is harsher to one group than to another.", _on(GROUPS, SCORES)),
     "drift": Doubt(
         "The link between waves is in doubt, for drift in {}.",
         _on(CHANGE),

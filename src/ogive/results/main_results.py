@@ -58,7 +58,7 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         (Said(list(_factors(fit))), {SCORES}),
     ]
     further = growth.sentences * is_trial + levels.sentences * over_time
-    measurement = [*_correlations(fit), *_reliability(fit)]
+    measurement = [*_raters(fit), *_correlations(fit), *_reliability(fit)]
     if parts := [part for part in parts if part[0].sentences]:
         further += measurement
     elif set(kinds) & set(_NOT_ONE_SCALE):
@@ -170,6 +170,16 @@ def _factors(fit: FittedModel) -> Iterator[str]:
     counts = is_salient(table.drop("item").to_numpy()).sum(axis=1)
     if len(stray := table["item"].filter(counts == 0)):
         yield f"No factor is marked by {listing(stray, 5)}."
+
+
+def _raters(fit: FittedModel) -> Iterator[str]:
+    if (table := fit.tables.get("raters")) is not None:
+        ends = table.sort("severity", maintain_order=True)[[0, -1]]["rater", "severity"]
+        (mild, low), (harsh, high) = ends.rows()
+        yield (
+            f"Scores allow for the severities of {len(table):,} raters. The harshest, {harsh}, is "
+            f"{high - low:.2f} in θ from the mildest, {mild}."
+        )
 
 
 def _correlations(fit: FittedModel) -> Iterator[str]:

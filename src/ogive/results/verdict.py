@@ -223,6 +223,8 @@ def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Findin
         assert table is not None
         worst = table.drop_nulls("reliability").sort("reliability").row(0, named=True)
         odds = _GOOD_RELIABILITY / (1 - _GOOD_RELIABILITY)  # Spearman and Brown's formula
+        if fit.calibration.raters:  # more criteria would share each rating's halo
+            return "To judge individuals, let more raters rate each."
         needed = worst["answered"] * odds * (1 / max(worst["reliability"], 0.01) - 1)
         return (
             f"To judge individuals, lengthen the test: a reliability of {_GOOD_RELIABILITY} would "

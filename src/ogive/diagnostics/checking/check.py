@@ -21,6 +21,8 @@ from ogive.errors import InputError, listing, printable
 from ogive.estimation.setup import check_options, design_for, identified
 from ogive.findings import Finding, texts
 from ogive.model.identification import linked_axes
+from ogive.model.rater_links import link_findings
+from ogive.model.stated_prior import parse_prior
 from ogive.options import Options
 from ogive.results.notebook import as_html
 from ogive.results.summary import table_cells
@@ -102,7 +104,6 @@ def check(source: Any, **options: Any) -> Check:
     Data that cannot be read without a guess raise InputError, as they do in `fit`.
     """
     source, settings = with_role_columns(source, Options(**options))
-    settings.refuse_rater("check")
     check_options(settings)
     formula = parse_formula(settings.regress, settings.time)
     covariates = formula_columns(formula, settings.time)
@@ -115,7 +116,8 @@ def check(source: Any, **options: Any) -> Check:
             time=settings.time,
             condition=settings.condition,
         )
-        items = item_statistics(responses, workers)
+        ratings = responses.ratings
+        items = item_statistics(responses.ratings_as_persons() if ratings else responses, workers)
     connected, remarks, refusal = _try_design(responses, settings)
     return Check(
         counts={
@@ -124,6 +126,7 @@ def check(source: Any, **options: Any) -> Check:
             "dimensions": len(responses.dimensions),
             "waves": len(responses.waves),
             "groups": len(responses.groups),
+            **({"raters": len(ratings.labels), "ratings": len(ratings.rater)} if ratings else {}),
             "answers": len(responses.item),
         },
         tables={"waves": presence(responses), "anchors": anchors(responses), "items": items},
@@ -150,6 +153,8 @@ def _try_design(
             for note, names in set_aside.items()
         ]
         identified(design, settings, ALONE)
+        if responses.ratings:
+            remarks += link_findings(design, parse_prior(settings.prior).draws_items)
     except InputError as error:
         return connected, remarks, str(error)
     return connected, remarks, None
