@@ -82,7 +82,7 @@ def test_drift_is_found_and_sized():
 
 def harder(data, where):
     """Half of these ratings lose a point on c1."""
-    loses = where & (np.random.default_rng(0).random(len(data)) < 0.5)
+    loses = where & pl.Series(np.random.default_rng(0).random(len(data)) < 0.5)
     return data.with_columns(c1=(pl.col("c1") - loses.cast(int)).clip(0))
 
 
