@@ -199,8 +199,16 @@ def shape_findings(fit: FittedModel) -> Iterator[Finding]:
     if nested := fit.calibration.nested:
         cure += f" and --cluster {nested} in place of --nested"
     others = [own["latent"] for own in rows if own["reached"] and own["latent"] != row["latent"]]
+    if row["shape"] == "skewness" and row["value"] > 0 and _ignores_guessing(fit):
+        cure, others = "Guessing would look the same, so fit again with --model 3pl", [row["latent"]]
     yield Finding.warning(
         "population_shape",
         f"{seen} (z = {row['z']:.1f}). That can distort slopes, growth and correlations. {cure}, "
         f"and compare.{f' The next to try is --latent {others[0]}.' if others else ''}",
     )
+
+
+def _ignores_guessing(fit: FittedModel) -> bool:
+    """Whether the items are multiple choice, and their model has no lower asymptote."""
+    items = [item for item in fit.calibration.items if item.fixed]
+    return all(item.key and not item.is_nominal and "c" not in item.fixed for item in items)

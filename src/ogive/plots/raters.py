@@ -11,7 +11,7 @@ _LABEL = "Severity in θ. Above 0:\nharsher than the average"
 
 def raters(fit: FittedModel, *, ax: Target = None) -> Figure:
     """Each rater's severity with its 95% interval or, for a crowd, a histogram of them."""
-    table = needed(fit, "raters").sort("severity", descending=True)
+    table = needed(fit, "raters").sort("severity", descending=True, maintain_order=True)
     if len(table) > MOST_NAMED:
         figure, (axes,) = panels([None], below=0.7, ax=ax)
         axes.hist(table["severity"], bins=int(min(len(table) ** 0.5 + 5, 60)), color=PLAIN)

@@ -25,6 +25,7 @@ _TERMS = {
     ),
     "Severity": (r"\b[Ss]everit", "how much lower than the average rater a rater marks, in θ"),
     "Halo": (r"\b[Hh]alo\b", "a rater's overall impression, which colours every criterion"),
+    "Discord": (r"\b[Dd]iscord\b", "a rater's disagreement with others over that expected"),
     "Criterion": (r"\b[Cc]riteri(on|a)\b", "an item on which raters mark"),
     "Key": (r"\b[Kk]ey\b", "the option that is scored as right"),
     "Testlet": (r"\b[Tt]estlet", "a set of items that share something besides θ, such as a text"),

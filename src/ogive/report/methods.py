@@ -352,7 +352,7 @@ def _checks(fit: FittedModel) -> Iterator[str]:
         work = "Cai & Monroe, 2014" if row["statistic"] == "C2" else "Maydeu-Olivares & Joe, 2006"
         yield f"A limited-information test of overall fit ({work}) gave {in_figures(row)}."
     if fit.calibration.raters:
-        yield "The fit of raters and items was described by infit and outfit."
+        yield "Infit and outfit compared each answer with what all the others predict of it."
     elif (table := table_of(fit, "item_fit")) is not None:
         by_sum = ", and tested by S-X² (Orlando & Thissen, 2000)" * bool(table["s_x2"].count())
         yield f"Item fit was described by infit, outfit and RMSD{by_sum}."

@@ -7,7 +7,7 @@ import polars as pl
 
 from ogive import plots
 from ogive.diagnostics.item_fit import HIGH_INFIT
-from ogive.diagnostics.raters import LOW_INFIT
+from ogive.diagnostics.raters import HIGH_DISCORD, LOW_INFIT
 from ogive.plots.raters import MOST_NAMED
 from ogive.report.figures import Picture, picture
 from ogive.report.gallery import Gallery
@@ -186,7 +186,8 @@ def raters(fit: FittedModel) -> Iterator[Block]:
     intervals = _intervals(fit) * (len(known.labels) <= MOST_NAMED)
     caption = f"The raters' severities{intervals}. They average 0, and the scores allow for them."
     yield picture(plots.raters, fit, caption)
-    yield fit_table(fit, "raters", f"Each rater, flagged ones first. {RATED_FLAGS}", by="flag")
+    caption = f"Each rater, flagged ones first. Discordant is a discord above {HIGH_DISCORD}."
+    yield fit_table(fit, "raters", f"{caption} {RATED_FLAGS}", by="flag")
     caption = (
         "The SD, in θ, of the severities and of each effect that was fitted: a halo, a person's "
         "strength on one criterion, or one that repeats over waves. z tests an effect."

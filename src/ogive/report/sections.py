@@ -27,7 +27,7 @@ from ogive.report.tables import fit_table, shown
 from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import CLOSE_CFI, CLOSE_RMSEA
-from ogive.results.wording import axis_name, counted, main_rows, table_of, wave_labels
+from ogive.results.wording import axis_name, counted, main_rows, table_of, value_range, wave_labels
 
 _MOST_PAIRS = 200
 _PARAMETERS = {
@@ -80,10 +80,10 @@ def sections(fit: FittedModel) -> list[Section]:
 
 
 def _design(fit: FittedModel) -> Iterator[Block]:
-    known, items = fit.calibration, fit.tables["items"]["n"].to_numpy()
+    known, items = fit.calibration, fit.tables["items"]["n"]
     yield (
         f"A person gave {fit.facts.answers / fit.facts.persons:,.1f} answers on average, and an "
-        f"item has between {items.min():,} and {items.max():,} answers."
+        f"item has {value_range(items, ',')} answers."
     )
     layer = "waves" if len(known.waves) > 1 else "groups"
     forms = {(axis.dimension, axis.items) for group in known.groups for axis in group.axes}
@@ -123,6 +123,7 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         "The sum score that the model expects along θ, from a person who answers every item. Each "
         "item counts from 0."
     )
+    caption += " It is one average rater's, without any effects." * bool(fit.calibration.raters)
     if len({axis.items for group in fit.calibration.groups for axis in group.axes}) > len(
         fit.calibration.dimensions
     ):
@@ -180,7 +181,8 @@ def _overall_fit(fit: FittedModel) -> Iterator[Block]:
     )
     unshown = "^repair_.*$", "further_traits", "constraint_share", "groups"
     yield fit_table(fit, "model_fit", caption, *unshown)
-    yield fit.diagnostics.remark("model_fit")
+    if not fit.calibration.raters:  # where it never applies
+        yield fit.diagnostics.remark("model_fit")
     if (shapes := table_of(fit, "population_shape")) is not None and shapes["flagged"].any():
         caption = (
             "Tests that θ is normal. The value is the share of persons at the floor or ceiling, "
@@ -193,7 +195,8 @@ def _items(fit: FittedModel) -> Iterator[Block]:
     table = fit.tables["items"]
     used = [words for name, words in _PARAMETERS.items() if name in table and table[name].count()]
     yield fit_table(fit, "items", f"The items' parameters: {'; '.join(used)}.", "missing")
-    yield fit.diagnostics.remark("item_fit")
+    if not fit.calibration.raters:
+        yield fit.diagnostics.remark("item_fit")
     if (fits := table_of(fit, "item_fit")) is not None:
         order = pl.col("flag").is_null(), -pl.col("rmsd")
         fits = fits.sort(order, nulls_last=True, maintain_order=True)
@@ -274,7 +277,7 @@ def _dif(fit: FittedModel) -> Iterator[Block]:
 
 
 def _dependence(fit: FittedModel) -> Iterator[Block]:
-    if fit.calibration.raters:  # their section has the effects that ratings share
+    if fit.calibration.raters and table_of(fit, "residual_correlations") is None:
         return
     yield "The model takes answers as unrelated once θ is known. Q3 shows where they are not."
     if len(fit.calibration.waves) > 1:

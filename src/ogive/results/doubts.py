@@ -10,6 +10,7 @@ from ogive.results.main_results import CHANGE, FEATURES, GROUPS, MEANS, SCALE, S
 from ogive.results.overall_fit import main_cause, overall_fit
 
 _ALL = frozenset({CHANGE, FEATURES, GROUPS, MEANS, SCALE, SCORES})
+_REREAD = "Read some of the ratings by {}, and fit again without those rows if they are faulty."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ DOUBTS = {
         step="Run `ogive explore` to find the traits, and fit again with its item table.",
     ),
     "doubtful_direction": Doubt(),
+    "discordant_rater": Doubt("The ratings by {} disagree with the others'.", step=_REREAD),
     "main_dependence": Doubt("The model does not fit, mainly as some items share more than θ."),
     "drift": Doubt(
         "The link between waves is in doubt, for drift in {}.",
@@ -92,8 +94,8 @@ DOUBTS = {
         bears_on=_on(CHANGE), step="Judge how plausible that assumption is, and report both results."
     ),
     "population_shape": Doubt(
-        "θ is not normally distributed, as the model assumes.",
-        option="--latent",
+        "θ does not look normally distributed, though the model assumes so.",
+        option="--latent|--model",
         assumption="latent",
     ),
     "method_bias": Doubt("This method is biased on these data.", option="--method ml"),
@@ -101,11 +103,7 @@ DOUBTS = {
         "Some items share more than θ, so scores are less precise than they seem.", _on(SCORES)
     ),
     "model_misfit": Doubt("The model does not fit the answers well.", causes=("local_dependence",)),
-    "noisy_rater": Doubt(
-        "Some raters agree with the others less than the model expects.",
-        _on(SCALE, SCORES),
-        "Check the work of the raters flagged as noisy, and fit again without what is faulty.",
-    ),
+    "noisy_rater": Doubt("The ratings by {} are erratic.", _on(SCALE, SCORES), _REREAD),
     "weak_item": Doubt("Answers to {} hardly relate to the other items.", _on(SCALE, FEATURES)),
     "item_misfit": Doubt(
         "The model does not describe {} well.",
