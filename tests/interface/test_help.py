@@ -47,6 +47,11 @@ def test_the_tasks_name_only_what_exists():
     assert listed - {"--help"} <= set().union(*map(flags, OPTIONS))
 
 
+def test_every_option_of_fit_has_its_task():
+    listed = {f"--{word}" for word in " ".join(OPTIONS["fit"].values()).split()}
+    assert flags("fit") <= listed
+
+
 def test_a_new_option_joins_the_one_before_it():
     rows = {name: (name, "") for name in ("b", "new", "a")}
     sections = _grouped(rows, {"First": "a", "Second": "b"}, "Options")

@@ -32,6 +32,7 @@ def named():
         (FRAME, FRAME.gender.astype("category")),
         (FRAME, FRAME.gender == "m"),
         (FRAME.drop(columns="gender"), GENDER),
+        (FRAME.assign(gender=(GENDER == "m").to_numpy() * 1), GENDER.to_numpy()),
         (ANSWERS, GENDER.to_list()),
         (ANSWERS, FRAME.gender),
         (ANSWERS.with_columns(GENDER), GENDER.to_numpy()),
@@ -47,6 +48,14 @@ def test_a_role_can_be_values(named, data, values):
     assert len(fit.items) == 6
     assert data.shape == before
     assert isinstance(fit.items, pd.DataFrame) == isinstance(data, pd.DataFrame)
+
+
+def test_values_take_no_item_that_they_are_not_made_of_alone():
+    high = ANSWERS["item1"] + ANSWERS["item2"] + ANSWERS["item3"] > 1
+    assert high.name == "item1"
+    assert ogive.check(ANSWERS, group=high).counts["items"] == 6
+    booklets = ANSWERS.with_columns(pl.when(GENDER == "f").then("item1"))
+    assert ogive.check(booklets, group=GENDER).counts["items"] == 6
 
 
 def test_values_serve_checking_scoring_and_saving(named, tmp_path):
@@ -69,6 +78,9 @@ def test_values_serve_checking_scoring_and_saving(named, tmp_path):
         (FRAME, FRAME.gender.sort_index(), "index of group= differs"),
         (FRAME, FRAME.gender.reset_index(drop=True), "index of group= differs"),
         (FRAME, FRAME[["gender"]], "one value for each row"),
+        (ANSWERS, [], "has 0 values"),
+        (ANSWERS, pl.col("item1"), "one value for each row"),
+        (ANSWERS, iter(GENDER), "one value for each row"),
         ("answers.csv", GENDER, "only where the data are one frame"),
         ([ANSWERS, ANSWERS], GENDER, "only where the data are one frame"),
     ],

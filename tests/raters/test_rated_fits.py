@@ -161,7 +161,7 @@ def test_a_saved_fit_scores_known_and_new_raters(fit, tmp_path):
     assert saved.raters.equals(fit.raters)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "each of 10 raters had a severity" in page
-    assert f"The harshest, {fit.raters['severity'].arg_max()}, is" in page
+    assert f"The harshest, rater {fit.raters['severity'].arg_max()}, is" in page
     (axes,) = ogive.plots.raters(saved, ax=Figure().add_subplot()).axes
     assert axes.lines[0].get_xdata() == pytest.approx(fit.raters["severity"].sort().reverse())
     assert saved.score(DATA)["theta"].to_numpy() == pytest.approx(own, abs=0.02)

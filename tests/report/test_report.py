@@ -69,6 +69,43 @@ def schools():
     return ogive.fit(data.with_columns(school.alias("$s{$"), x=x), nested="$s{$", regress="x")
 
 
+@pytest.fixture(scope="module")
+def keyed():
+    right = simulated(persons=300, items=8, waves=1).select("^item.*$")
+    wrong = np.random.default_rng(0).choice([r"$\x{$", "_b", "<b>&"], right.shape)
+    raw = pl.DataFrame(np.where(right.to_numpy(), "a", wrong), right.columns, orient="row")
+    table = pl.DataFrame({"item": right.columns, "key": "a", "kind": ["<b>&", "$"] * 4})
+    return ogive.fit(raw, item_table=table, item_regress="kind")
+
+
+@pytest.fixture(scope="module")
+def rated():
+    data = simulated(persons=300, items=4, waves=1).select("^item.*$")
+    raters = np.resize([r"$\x{$", "_b", "<b>&"], 300)
+    return ogive.fit(data, person=np.arange(300) // 2, rater=raters, model="rasch")
+
+
+PLOTTED = {
+    "coefficients": "schools",
+    "school_effects": "schools",
+    "option_curves": "keyed",
+    "item_features": "keyed",
+    "raters": "rated",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "anchors"), [("keyed", ["options", "features"]), ("rated", ["raters"])]
+)
+def test_options_features_and_raters_have_a_figure_and_stay_text(request, name, anchors):
+    page = render_report(request.getfixturevalue(name))
+    assert "<b>&" not in page
+    for anchor in anchors:
+        assert "<b>&" in section(page, anchor) or "$" in section(page, anchor)
+        assert "<svg" in page.split(f'<section id="{anchor}">')[1].split("</section>")[0]
+    assert ("RMSD" in section(page, "items") + section(page, "methods")) == (name == "keyed")
+
+
 def test_each_term_is_explained_once_where_it_first_appears(panel):
     page = render_report(panel)
     terms = re.findall("<dfn>(.*?)</dfn>", page)
@@ -88,12 +125,17 @@ def test_the_two_standard_errors_are_told_apart(panel):
     assert f"The typical SE is {panel.reliability['typical_se'][0]:.2f}" in text
 
 
-def test_every_citation_has_its_reference(panel):
-    text = methods_paragraph(panel)
-    cited = re.findall(r"\(([A-Z][\w-]+)[^()]*, (\d{4})\)|as in (\w+) [^(]*\((\d{4})\)", text)
-    listed = [re.match(r"([\w-]+),.*?\((\d{4})\)", work).groups() for work in references(text)]
+@pytest.mark.parametrize(
+    ("name", "work"), [("panel", "Glas"), ("keyed", "De Boeck"), ("rated", "Linacre")]
+)
+def test_every_citation_has_its_reference(request, name, work):
+    text = methods_paragraph(request.getfixturevalue(name))
+    cited = re.findall(
+        r"\(((?:De )?[A-Z][\w-]+)[^()]*, (\d{4})\)|as in (\w+) [^(]*\((\d{4})\)", text
+    )
+    listed = [re.match(r"([\w -]+),.*?\((\d{4})\)", work).groups() for work in references(text)]
     assert sorted(tuple(filter(None, own)) for own in cited) == sorted(listed)
-    assert len(listed) > 8
+    assert work in dict(listed)
 
 
 def test_findings_state_the_tables_numbers(panel):
@@ -130,11 +172,8 @@ def test_no_report_computes_no_diagnostics_and_a_later_report_says_so(tmp_path):
 
 
 @pytest.mark.parametrize("name", ogive.plots.__all__)
-def test_plots_are_figures_whose_labels_stay_text(panel, schools, name):
-    plot, fit = (
-        getattr(ogive.plots, name),
-        schools if name in ("coefficients", "school_effects") else panel,
-    )
+def test_plots_are_figures_whose_labels_stay_text(request, name):
+    plot, fit = getattr(ogive.plots, name), request.getfixturevalue(PLOTTED.get(name, "panel"))
     figure, own = plot(fit), Figure()
     assert plot(fit, ax=own.subplots(len(figure.axes))) is own
     assert [axes.has_data() for axes in own.axes] == [axes.has_data() for axes in figure.axes]

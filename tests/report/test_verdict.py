@@ -15,6 +15,7 @@ from scipy.stats import norm
 import ogive
 from ogive.diagnostics.findings import all_findings
 from ogive.findings import Finding
+from ogive.report.page import render_report
 from ogive.results.estimates_shown import by_evidence
 from ogive.results.verdict import verdict
 
@@ -56,7 +57,7 @@ def test_sound_growth_is_stated_with_its_interval_and_needs_no_step(growing):
     interval = f"{row['change']:+.2f} SD (95% interval {row['low']:.2f} to {row['high']:.2f})"
     assert said.found == [f"The mean rose from wave 1 to wave 3: {interval}."]
     assert (said.trust, said.cause) == ("sound", None)
-    assert said.next_step.startswith("None is needed")
+    assert said.next_step.startswith("No step is needed")
     for shown in (" ".join(repr(growing).split()), growing._repr_html_()):
         assert shown.index(said.found[0]) < shown.index("Population")
 
@@ -202,6 +203,94 @@ def test_a_drift_that_moves_nothing_is_no_doubt(growing):
         moved = fitted.with_columns(pl.col("change", "low", "high") + errors * pl.col("change_se"))
         fit = replace(growing, tables=tables | {"robustness": moved}, analysis=None)
         assert verdict(fit, [drift]).trust == trust
+
+
+def test_the_step_is_the_cure_that_moves_the_estimate_most(growing):
+    drift = Finding.warning("drift", "Drift: q1. Fit again with --free q1:wave.", ["q1"])
+    shape = Finding.warning("population_shape", "Skewed. Fit again with --latent mixture.")
+    tables = {**growing.tables, **growing.diagnostics.tables()}
+    fitted = tables["robustness"].head(1)
+    for moves, cause in (((3, 1.5), drift), ((1.5, 3), shape), ((1.5, -20), shape)):
+        rows = pl.concat(
+            fitted.with_columns(
+                pl.col("change", "low", "high") + errors * pl.col("change_se"),
+                assumption=pl.lit(name),
+            )
+            for name, errors in zip(("anchors_released", "latent"), moves, strict=True)
+        )
+        fit = replace(growing, tables=tables | {"robustness": rows}, analysis=None)
+        said = verdict(fit, [shape, drift])
+        assert said.cause == cause
+        assert ("even the direction depends" in said.found[0]) == (min(moves) < 0)
+
+
+def test_a_pair_that_is_most_of_the_misfit_comes_first_with_its_names_whole():
+    rng = np.random.default_rng(0)
+    theta, own = rng.normal(size=(2, 3000))
+    pair = answers(theta + 1.5 * own, rng, 5)[:, 1:3]
+    pair.columns = ["Q1. Sleep", "Q2. Can't rest"]
+    data = answers(theta, rng, 4).hstack(pair)
+    shape = Finding.warning("population_shape", "Skewed. Fit again with --latent floor.")
+    for fit in (ogive.fit(data), ogive.fit(data, group=np.arange(3000) % 2)):
+        said = judged(fit, shape)
+        assert said.reasons[0].startswith("The model does not fit")
+        [testlet] = shlex.split(re.search("--testlet (.*), and RMSEA", said.next_step)[1])
+        assert sorted(testlet.split("+")) == pair.columns
+    assert 'href="#finding-' in render_report(fit)
+
+
+def test_an_effect_says_which_way_theta_runs_if_many_items_are_reversed():
+    data = trial([[0, 0.6]], 400).with_columns(-pl.col("q0", "q1", "q2") + 1)
+    rose, direction = judged(ogive.fit(data)).found
+    assert rose.startswith("The mean rose")
+    assert sorted(re.findall(r"q\d", direction.split("lower answers")[1])) == ["q0", "q1", "q2"]
+
+
+def test_guessing_is_not_taken_for_a_skewed_population():
+    rng = np.random.default_rng(0)
+    known = answers(1.2 * rng.normal(size=3000), rng, 20).to_numpy()
+    right = known | (rng.random(known.shape) < 0.3)
+    assert judged(ogive.fit(right)).next_step.startswith("Try --model 3pl")
+    assert "population_shape" not in ogive.fit(right, model="3pl").findings["kind"]
+
+
+def test_a_wrong_key_comes_before_its_symptoms():
+    rng = np.random.default_rng(0)
+    right = answers(rng.normal(size=600), rng)
+    raw = np.where(right.to_numpy(), "A", rng.choice(list("BCD"), right.shape))
+    said = judged(ogive.fit(pl.DataFrame(raw, right.columns, orient="row"), key="AAAABAAAAA"))
+    assert said.next_step.startswith("Check the key of q4 ")
+
+
+@pytest.mark.parametrize("gap", [0.0, 1.0])
+def test_raters_are_told_apart_only_if_they_differ(gap):
+    rng, person = np.random.default_rng(0), np.arange(600).repeat(2)
+    rater = np.argsort(rng.random((600, 3)))[:, :2].ravel()
+    data = answers(rng.normal(size=600)[person] - gap * (rater - 1) / 2, rng, 5)
+    sentence = judged(ogive.fit(data, person=person, rater=rater, model="rasch")).found[1]
+    if gap:
+        found = re.search(r"harshest, rater 2, is (\S+) SD from the mildest, rater 0", sentence)
+        assert float(found[1]) == pytest.approx(gap, abs=0.2)
+    else:
+        assert "none is clearly harsher" in sentence
+
+
+def test_features_lead_and_a_vague_one_needs_more_items():
+    rng, kind = np.random.default_rng(0), np.arange(24) % 2
+    data = answers(rng.normal(size=800), rng, 24, np.linspace(-1.8, 1.8, 24) - 1.5 * kind)
+    table = pl.DataFrame({"item": data.columns, "kind": np.where(kind, "open", "choice")})
+    table = table.with_columns(noise=rng.normal(size=24))
+    said = judged(ogive.fit(data, item_table=table, item_regress="kind", scale="500,100"))
+    assert re.match("The level open of kind goes with harder .* against choice", said.found[0])
+    assert (sizes(said.found[0])[0], said.trust) == (pytest.approx(100, abs=15), "sound")
+    said = judged(ogive.fit(data, item_table=table, item_regress="noise"))
+    assert "no clear link with difficulty" in said.found[0]
+    assert "four times the items" in said.next_step
+
+
+def test_the_pair_in_the_neuroticism_scale(shared):
+    said = judged(ogive.fit(shared / "data/bfi.csv", items="N*"))
+    assert "--testlet N1+N2" in said.next_step
 
 
 def test_the_film_experiment(shared):

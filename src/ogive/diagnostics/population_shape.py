@@ -200,7 +200,9 @@ def shape_findings(fit: FittedModel) -> Iterator[Finding]:
         cure += f" and --cluster {nested} in place of --nested"
     others = [own["latent"] for own in rows if own["reached"] and own["latent"] != row["latent"]]
     if row["shape"] == "skewness" and row["value"] > 0 and _ignores_guessing(fit):
-        cure, others = "Guessing would look the same, so fit again with --model 3pl", [row["latent"]]
+        cure = (
+            f"Try --model 3pl if right answers can be guessed, or else {cure[0].lower()}{cure[1:]}"
+        )
     yield Finding.warning(
         "population_shape",
         f"{seen} (z = {row['z']:.1f}). That can distort slopes, growth and correlations. {cure}, "
@@ -209,6 +211,6 @@ def shape_findings(fit: FittedModel) -> Iterator[Finding]:
 
 
 def _ignores_guessing(fit: FittedModel) -> bool:
-    """Whether the items are multiple choice, and their model has no lower asymptote."""
+    """Whether the items are binary and have no lower asymptote. Guessing then passes for skew."""
     items = [item for item in fit.calibration.items if item.fixed]
-    return all(item.key and not item.is_nominal and "c" not in item.fixed for item in items)
+    return all(len(item.categories) == 2 and "c" not in item.fixed for item in items)

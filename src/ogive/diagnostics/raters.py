@@ -122,10 +122,7 @@ class RaterTables:
         discord, is_clear = _mean_square(*np.array([np.bincount(ratings.rater, t) for t in terms]))
         has_criteria = len(self._design.responses.item) > _CRITERIA * len(ratings.rater)
         is_apart = (
-            is_clear
-            & (discord > HIGH_DISCORD)
-            & has_criteria
-            & flag.ne_missing("noisy").to_numpy()
+            is_clear & (discord > HIGH_DISCORD) & has_criteria & flag.ne_missing("noisy").to_numpy()
         )
         return pl.DataFrame(
             [

@@ -55,7 +55,8 @@ def gallery(fit: FittedModel, fits: pl.DataFrame | None) -> Gallery:
         )
         for name, start, end, chances, own in zip(names, low, high, curves, observed, strict=True)
     ]
-    caption = "Item curves" + ", in the order of the table above" * (fits is not None)
+    caption = "Item curves" + ", flagged items first" * (fits is not None)
+    caption += " and then by RMSD" * bool(fits is not None and fits["rmsd"].count())
     caption += ". The line is the mean score that the model expects along θ."
     caption += " It is for a rater of average severity." * bool(known.raters)
     caption += " Dots are the observed means; larger ones stand for more persons." * bool(seen)

@@ -215,7 +215,7 @@ def _items(fit: FittedModel) -> Iterator[Block]:
 
 
 def _options(fit: FittedModel) -> Iterator[Block]:
-    if table_of(fit, "options") is not None:
+    if (table := table_of(fit, "options")) is not None:
         caption = f"The share who chose each option, for up to {SHOWN} items."
         if is_keyed := any(item.key for item in fit.calibration.items):
             caption += (
@@ -225,9 +225,10 @@ def _options(fit: FittedModel) -> Iterator[Block]:
         caption = "Who chose each option, and their mean θ from their other answers."
         caption += is_keyed * (
             " A wrong option is like the key if its choosers stand clearly above the rest, and "
-            "above the key's."
+            "above the key's. Items with such an option come first."
         )
-        yield fit_table(fit, "options", caption, "p")
+        table = table.sort(pl.col("flag").is_null().all().over("item"), maintain_order=True)
+        yield shown(caption, table.drop("p"), name="options")
 
 
 def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:
@@ -291,7 +292,7 @@ def _dependence(fit: FittedModel) -> Iterator[Block]:
     if (pairs := table_of(fit, "residual_correlations")) is not None:
         pairs = pairs.sort("flagged", descending=True, maintain_order=True).head(_MOST_PAIRS)
         caption = (
-            f"Between items in one wave: the {len(pairs)} pairs with the strongest evidence. "
+            f"Between items answered together: the {len(pairs)} pairs with the strongest evidence. "
             "Adjusted Q3 is less the mean of like pairs. LD-X² tests the pair's own table, and is "
             "negative where the items agree less than expected. The excess is how far their "
             "correlation has gone from the expected one towards 1. Flagged if the table clearly "

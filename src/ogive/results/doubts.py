@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ogive.errors import listing
 from ogive.findings import Finding
@@ -41,6 +42,7 @@ DOUBTS = {
         "Check the key of {} against the options' curves, and fit again with a corrected --key.",
     ),
     "stray_code": Doubt(),
+    **dict.fromkeys(("unkeyed", "short_rows", "repeated_rows", "similar_ids"), Doubt()),
     "not_an_item": Doubt("The fit includes {}, which may be no item."),
     "no_common_trait": Doubt("The items hardly correlate with each other."),
     "undetermined": Doubt(),
@@ -91,7 +93,8 @@ DOUBTS = {
         "Check that {} meant the same each time it was asked, since these data cannot.",
     ),
     "fragile": Doubt(
-        bears_on=_on(CHANGE), step="Judge how plausible that assumption is, and report both results."
+        bears_on=_on(CHANGE),
+        step="Judge how plausible that assumption is, and report both results.",
     ),
     "population_shape": Doubt(
         "θ does not look normally distributed, though the model assumes so.",
@@ -138,6 +141,11 @@ DOUBTS = {
         _on(SCALE, SCORES),
         "Collect more ratings from those raters, or fit again without --prior.",
     ),
+    "unused_columns": Doubt(  # beside the features in the formula, others are to be expected
+        "The item table's columns {} were not used.",
+        _ALL - {FEATURES},
+        "Check the spelling of {} against the columns that an item table can have.",
+    ),
     "unexplained_items": Doubt(
         "The features' effects may be too small, as they leave out {}, whose answers all agree.",
         _on(FEATURES),
@@ -169,20 +177,30 @@ def urgency(finding: Finding) -> tuple[bool, int]:
     return finding.severity != "serious", place
 
 
-def _sentences(finding: Finding) -> list[str]:
-    return re.split(r"(?<=\.) (?=[A-Z`θ-])", finding.text)
+def _sentences(fit: FittedModel, finding: Finding) -> list[str]:
+    """A stop inside a label, as in 'Q1. Sleep' or 'St. Louis', ends no sentence."""
+    known = fit.calibration
+    labels = [item.source for item in known.items] + [*finding.subject, *known.group_labels]
+    labels += [*known.dimensions, fit.facts.options.get("group")]
+    inside = {own for label in labels for own in re.findall(r"(?=(.\. .))", str(label))}
+    stops = re.finditer(r"(?<=.\.) (?=[A-Z`θ-])", text := finding.text)
+    ends = [stop.end() for stop in stops if text[stop.end() - 3 : stop.end() + 1] not in inside]
+    return [text[start:end].strip() for start, end in pairwise([0, *ends, len(text)])]
 
 
-def _filled(words: str, finding: Finding) -> str:
-    return words.replace("{}", listing(finding.subject, 3) or "some items")
+def _filled(fit: FittedModel, words: str, finding: Finding) -> str:
+    """A released item is named once, and not for each wave and group."""
+    source = {item.name: item.source for item in fit.calibration.items}
+    names = dict.fromkeys(source.get(name, name) for name in finding.subject)
+    return words.replace("{}", listing(names, 3) or "some items")
 
 
-def reason(finding: Finding) -> str:
-    return _filled(doubt_of(finding).reason, finding) or _sentences(finding)[0]
+def reason(fit: FittedModel, finding: Finding) -> str:
+    return _filled(fit, doubt_of(finding).reason, finding) or _sentences(fit, finding)[0]
 
 
-def step(finding: Finding) -> str:
-    doubt, sentences = doubt_of(finding), _sentences(finding)
+def step(fit: FittedModel, finding: Finding) -> str:
+    doubt, sentences = doubt_of(finding), _sentences(fit, finding)
     cures = (sentence for sentence in sentences if re.search(doubt.option, sentence))
     last = sentences[-1] if len(sentences) > 1 else "Settle that finding, and fit again."
-    return _filled(doubt.step, finding) or next(cures, last)
+    return _filled(fit, doubt.step, finding) or next(cures, last)

@@ -150,7 +150,7 @@ def _over_time(
     whole = by_evidence(whole_span(fit, table), column)
     if whole.is_empty() or fit.calibration.real_time:  # where every span starts at the first visit
         return told(whole) if len(whole) else Said()
-    steps = by_evidence(whole_span(fit, table, wanted=False), column)
+    steps = whole_span(fit, by_evidence(table, column), wanted=False)  # a search of all the spans
     keys = [name for name in ("group", "other_group", "dimension") if name in table]
     lasting = whole.select(*keys, lasting=pl.col(column).abs(), lasts="clear")
     fades = ~pl.col("lasts") | (pl.col(column).abs() > 2 * pl.col("lasting"))

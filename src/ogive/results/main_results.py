@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from ogive.errors import listing
@@ -50,7 +49,10 @@ def main_results(fit: FittedModel, kinds: Collection[str] = ()) -> MainResults:
         "all",
     )
     is_long = len(changes.sentences + growth.sentences) > _MOST_SENTENCES
-    over_time, changes_only = bool(growth.sentences), bool(changes.sentences and (has_control or is_long))
+    over_time, changes_only = (
+        bool(growth.sentences),
+        bool(changes.sentences and (has_control or is_long)),
+    )
     parts = [
         (changes, {CHANGE, GROUPS}),
         (Said() if changes_only else growth, {CHANGE}),
@@ -201,15 +203,16 @@ def _factors(fit: FittedModel) -> Iterator[str]:
 def _raters(fit: FittedModel) -> Iterator[str]:
     if (table := main_rows(fit, "raters")) is None:
         return
-    raters, severity = counted(len(table), "rater"), table["severity"].to_numpy()
-    gap = f"{np.ptp(severity) / fit.tables['population']['sd'][0]:.2f} SD"
-    clear = by_evidence(table, "severity")["clear"]
+    raters, clear = counted(len(table), "rater"), by_evidence(table, "severity")["clear"]
+    ends = table.sort("severity", maintain_order=True)[[0, -1]]
+    (mild, low), (harsh, high) = ends["rater", "severity"].rows()
+    gap = (high - low) / fit.tables["population"]["sd"][0]
     if clear.count() and not clear.any():
         yield f"Of the {raters}, none is clearly harsher or milder than the average."
     else:
         yield (
-            f"Of the {raters}, the harshest and the mildest are {gap} apart in severity. The "
-            "scores allow for who rated."
+            f"The scores allow for the severities of {raters}. The harshest, rater {harsh}, is "
+            f"{gap:.2f} SD from the mildest, rater {mild}."
         )
 
 

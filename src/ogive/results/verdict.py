@@ -55,7 +55,7 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
             "unsound",
             "No.",
             ["The tables show where the fit stopped, and are not estimates to report."],
-            step(cause) if cause else "Fit again with a larger --max-iterations.",
+            step(fit, cause) if cause else "Fit again with a larger --max-iterations.",
             cause,
             [],
         )
@@ -69,7 +69,7 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
     gaps = list(_gaps(fit, findings))
     trust = _trust(results, doubts, bool(gaps))
     named = doubts[:_MOST_REASONS]
-    reasons = [*dict.fromkeys(map(reason, named)), *(gap for gap, _ in gaps)]
+    reasons = [*dict.fromkeys(reason(fit, each) for each in named), *(gap for gap, _ in gaps)]
     reasons += _asides(fit, results, raised, harmless, trust)
     unsaid = [each for each in raised if each not in named + harmless]
     if rest := sum(each.kind not in (*MENDED, "unchecked") for each in unsaid):
@@ -84,7 +84,7 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
         cause = next(
             (each for each in raised if each.kind in doubt_of(doubts[0]).causes), doubts[0]
         )
-        next_step = _decisive_anchor(fit, results, cause, findings) or step(cause)
+        next_step = _decisive_anchor(fit, results, cause, findings) or step(fit, cause)
     else:
         next_step = gaps[0][1] if gaps else _more_data(fit, results, findings)
     headline = _headline(fit, results, doubts, trust)
@@ -144,7 +144,10 @@ def _gaps(fit: FittedModel, findings: Sequence[Finding]) -> Iterator[tuple[str, 
             yield "The checks of the model were skipped.", "Fit again without --no-report."
             break
         if finding.severity == "warning":
-            yield "Some of the main checks could not be run.", "Run them: the findings say why not."
+            yield (
+                "Some of the main checks could not be run.",
+                "The findings say why. Mend that if you can, and fit again.",
+            )
             break
     if fit.facts.standard_errors is None:
         cure = (

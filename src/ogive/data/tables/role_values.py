@@ -1,6 +1,6 @@
 """Roles that are given as values, as in group=df.gender, become columns of the data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from ogive.data.tables.sources import is_path, load_table
 from ogive.errors import InputError
 
 Stated = TypeVar("Stated", bound=ReadOptions)
+_FIRST_ROWS = 200
 _MOST_NAMES = 5  # columns that are joined in one role
 
 
@@ -40,7 +41,7 @@ def with_role_columns(data: Any, options: Stated) -> tuple[Any, Stated]:
             values = _series(role, vector, data, rows)
             values = values.gather(table.frame["person"] - 1) if is_sparse else values
             if (name := _column_with(values, columns)) is None:
-                left_out += [values.name] * (values.name in table.columns)
+                left_out += [own.name for own in table.frame if _is_source(own, values)]
                 name = _new_name(values.name, role, columns)
                 columns[name] = values.alias(name)
             names.append(name)
@@ -59,9 +60,11 @@ def with_role_columns(data: Any, options: Stated) -> tuple[Any, Stated]:
 
 def _vectors(asked: Any) -> list[Any]:
     """Empty for the name of a column, or of a few."""
+    if isinstance(asked, pl.Expr | Iterator):
+        return [asked]  # to be refused
     if isinstance(asked, str) or not hasattr(asked, "__len__"):
         return []
-    if not isinstance(asked, list | tuple):
+    if not isinstance(asked, list | tuple) or not asked:
         return [asked]
     if len(asked) <= _MOST_NAMES and all(isinstance(each, str) for each in asked):
         return [asked] if len(set(asked)) < len(asked) else []
@@ -76,7 +79,8 @@ def _is_one_table(data: Any) -> bool:
 
 
 def _series(role: str, vector: Any, data: Any, rows: int) -> pl.Series:
-    if isinstance(vector, Mapping | set | frozenset) or len(getattr(vector, "shape", [0])) != 1:
+    is_unfit = isinstance(vector, Mapping | set | frozenset | pl.Expr | Iterator)
+    if is_unfit or len(getattr(vector, "shape", [0])) != 1:
         raise InputError(f"{role}= takes a column's name, or one value for each row, in order.")
     if len(vector) != rows:
         raise InputError(
@@ -130,6 +134,20 @@ def _column_with(values: pl.Series, columns: Mapping[str, pl.Series]) -> str | N
         if is_alike and not is_reordered and other.equals(own):
             return name
     return None
+
+
+def _is_source(column: pl.Series, values: pl.Series) -> bool:
+    """Whether the values were made from this column alone: it has their name and settles them, or
+    they only relabel it. A name is not enough, since Polars calls a sum after its first term."""
+    if column.dtype == pl.Object or column.dtype.is_nested():
+        return False
+    is_named = column.name == values.name
+    for rows in (_FIRST_ROWS, len(values)):  # nearly every column fails in the first rows
+        both = pl.DataFrame({"column": column.head(rows), "values": values.head(rows)})
+        pairs, own, given = both.n_unique(), *(each.n_unique() for each in both)
+        if pairs > own or (pairs > given and not is_named):
+            return False
+    return given > 1 and (is_named or not column.has_nulls())
 
 
 def _new_name(own: str, role: str, columns: Mapping[str, pl.Series]) -> str:
