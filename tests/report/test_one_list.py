@@ -53,7 +53,7 @@ def test_a_drifting_anchor_comes_first_everywhere_and_its_cure_works(tmp_path):
     assert table.equals(fit.findings)
     assert table.equals(ogive.load(out).findings)
     assert fit.notes == tuple(table["text"])
-    page = (out / "report.html").read_text("utf-8")
+    page = re.sub("</?code>", "`", (out / "report.html").read_text("utf-8"))
     for shown in (printed, html.unescape(page), html.unescape(fit._repr_html_())):
         assert [shown.count(note) for note in fit.notes] == [1] * len(table)
         assert sorted(fit.notes, key=shown.index) == list(fit.notes)

@@ -73,6 +73,14 @@ def test_an_effect_that_fades_leads_and_only_the_control_is_compared():
     assert len(said.found) == 3
 
 
+def test_a_passing_step_needs_more_evidence_than_the_whole_span(growing):
+    for z, is_told in ((2.5, False), (3.2, True)):  # Holm's 5% is 2.24, and 1% is 2.81
+        change = pl.col("change_se") * pl.Series([z, -z, 0])
+        tables = {**growing.tables, "growth": growing.growth.with_columns(change=change)}
+        said = verdict(replace(growing, tables=tables, analysis=None), [])
+        assert ("rose" in said.found[0]) == is_told
+
+
 def test_many_comparisons_of_nothing_are_one_sentence():
     said = judged(ogive.fit(trial([[0, 0]] * 4, 120), group="arm", reference_group=0))
     assert said.found == [

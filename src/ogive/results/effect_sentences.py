@@ -27,6 +27,7 @@ from ogive.results.wording import (
 )
 
 _MOST_STATED = 3  # of one kind; the rest are counted
+_SEARCH_LEVEL = 0.01  # for an effect between other waves than the first and last: a second chance
 _LEAST_MOVE = 0.02  # on huge data, even a trifling move leaves an interval
 # Rows of robustness.csv that a reader could hold instead of the fit's own.
 _RIVALS = ("anchors_released", "one_anchor_released", "dif_released", "repeats", "latent")
@@ -150,15 +151,19 @@ def _over_time(
     whole = by_evidence(whole_span(fit, table), column)
     if whole.is_empty() or fit.calibration.real_time:  # where every span starts at the first visit
         return told(whole) if len(whole) else Said()
-    steps = whole_span(fit, by_evidence(table, column), wanted=False)  # a search of all the spans
+    steps = whole_span(fit, table, wanted=False)
     keys = [name for name in ("group", "other_group", "dimension") if name in table]
     lasting = whole.select(*keys, lasting=pl.col(column).abs(), lasts="clear")
     fades = ~pl.col("lasts") | (pl.col(column).abs() > 2 * pl.col("lasting"))
-    passing = steps.join(lasting, keys, nulls_equal=True).filter("clear", fades)
+    passing = (
+        by_evidence(steps, column, _SEARCH_LEVEL)
+        .join(lasting, keys, nulls_equal=True)
+        .filter("clear", fades)
+    )
     if passing.is_empty():
         return told(whole)
     first = min(passing["from_wave"], key=wave_labels(fit).index)
-    early, overall = told(steps.filter(from_wave=first)), told(whole)
+    early, overall = told(by_evidence(steps, column).filter(from_wave=first)), told(whole)
     # One passing step among many is a footnote to an effect that lasts.
     return (
         overall + early

@@ -74,7 +74,7 @@ def _plain_terms(table: pl.DataFrame, coding: TermCoding) -> pl.DataFrame:
     return for_plots(table.filter(pl.col("term").is_in(names)).drop_nulls("coefficient"))[0]
 
 
-def by_evidence(table: pl.DataFrame, column: str) -> pl.DataFrame:
+def by_evidence(table: pl.DataFrame, column: str, level: float = _LEVEL) -> pl.DataFrame:
     """The surest first, with `clear`: whether it differs from 0 by Holm's test of all the rows.
 
     That is null without a standard error.
@@ -84,7 +84,7 @@ def by_evidence(table: pl.DataFrame, column: str) -> pl.DataFrame:
     z = size / error.clip(1e-100)
     p = 2 * stdtr(_degrees(table), -z)
     order, tested = np.lexsort((-size, -z, p)), np.isfinite(p)
-    steps = p[order] * (tested.sum() - np.arange(len(p))) < _LEVEL
+    steps = p[order] * (tested.sum() - np.arange(len(p))) < level
     clear = pl.Series(np.logical_and.accumulate(steps)).scatter(
         np.flatnonzero(~tested[order]), None
     )
