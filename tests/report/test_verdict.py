@@ -89,6 +89,12 @@ def test_many_comparisons_of_nothing_are_one_sentence():
     assert "collect more data" in said.next_step
 
 
+def test_clear_growth_does_not_settle_a_vague_difference():
+    said = judged(ogive.fit(trial([[0, 1]] * 2, 120), group="arm"))
+    assert ("not clearly different" in said.found[0], "rose" in said.found[1]) == (True, True)
+    assert "collect more data" in said.next_step
+
+
 def test_a_disputed_link_gives_a_range_and_a_step_that_moves_the_answer():
     data = trial([[0, 1.5]], 2500, items=4, easier=[[0] * 4, [1.5, 0.7, -0.7, -1.5]])
     said = judged(fit := ogive.fit(data, model="rasch", repeats="independent"))

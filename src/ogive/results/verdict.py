@@ -227,7 +227,7 @@ def _decisive_anchor(
 
 def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Finding]) -> str:
     """With no fault to mend, only more data could change an answer that is vague."""
-    if results.rows and not any(row["clear"] for row in results.rows):
+    if results.rows and not results.rows[0]["clear"]:  # the surest answer to the first question
         units = "the items" if results.topics == {FEATURES} else "the persons"
         if column := fit.calibration.nested or fit.facts.options.get("cluster"):
             units += f", in four times the units of {column},"
