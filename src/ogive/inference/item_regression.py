@@ -163,7 +163,7 @@ def _own_variances(found: Difficulties, basis: Floats) -> Floats:
 def _unit_variance(found: Difficulties, noise: Floats, weights: Floats) -> float:
     """That of the log of θ's unit, whose error stretches all the residuals alike."""
     centred = found.values - np.average(found.values, weights=weights)
-    stretch = weights * centred / max(weights @ centred**2, len(noise))
+    stretch = weights * centred / max(float(weights @ centred**2), len(noise))
     return max(float(stretch @ found.times(stretch[:, None])[:, 0] - noise @ stretch**2), 0.0)
 
 
