@@ -1,20 +1,21 @@
 """The items' features that --item-regress names, from the item table or from a row per response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from ogive.arrays import Floats
 from ogive.data.coding.item_table import is_parameter, rows_for
-from ogive.data.coding.missing_codes import MissingCodes
-from ogive.data.covariates.columns import level_texts, typed_column
+from ogive.data.coding.missing_codes import NO_CODES, MissingCodes
+from ogive.data.covariates.columns import level_texts, stray_codes, typed_column
 from ogive.data.covariates.formula import Formula, formula_columns, parse_formula
 from ogive.data.covariates.terms import TermCoding, formula_terms, numbers_in
 from ogive.data.options import ReadOptions
 from ogive.data.responses import ItemFeatures, Responses
-from ogive.data.tables.label_columns import tidy_labels
+from ogive.data.tables.factorise import factorise
+from ogive.data.tables.label_columns import check_spelling, tidy_labels
 from ogive.data.tables.roles import Roles, find_column
 from ogive.data.tables.sources import load_side_table, rows_by_item
 from ogive.data.tables.table import Table
@@ -52,8 +53,11 @@ def read_item_features(
     scales = [responses.dimensions[item.dimensions[0]] for item in responses.items]
     listed = _listed(options.item_table, names)
     if listed:
-        names, scales = listed.names, scales + listed.scales
+        only = scales[0] if len(set(scales)) == 1 else None
+        names, scales = listed.names, scales + [scale or only for scale in listed.scales]
     missing = MissingCodes.parse(options.missing)
+    has_answers = np.bincount(responses.item, minlength=len(names)) > 0
+    quantities = {each.column for term in formula for each in term if not each.categorical}
     columns = []
     for name in formula_columns(formula, None):
         if listed and name.casefold() in listed.table.folded:
@@ -61,9 +65,15 @@ def read_item_features(
                 raise listed.table.error(
                     f"column {name} fixes a parameter, so it cannot be a feature. Rename it."
                 )
-            column = feature_column(listed.table, name).gather(listed.rows)
+            if len(absent := pl.Series(names).filter(listed.rows.is_null() & pl.Series(has_answers))):
+                raise listed.table.error(
+                    f"no row gives the features of {listing(absent)}. Add them, or leave those "
+                    "items out with --ignore."
+                )
+            source, column = listed.table, feature_column(listed.table, name, missing)
+            column = column.gather(listed.rows)
         elif roles.item and name.casefold() in table.folded:
-            column = _by_item(table, roles.item, name, names, missing)
+            source, column = table, _by_item(table, roles.item, name, names, missing)
         else:
             known = [*(listed.table.columns if listed else ()), *(table.columns * bool(roles.item))]
             raise InputError(
@@ -71,9 +81,13 @@ def read_item_features(
                 + f" among {listing(dict.fromkeys(known), 12)}" * bool(known)
                 + ". Give the features in --item-table, or in data with a row per response."
             )
+        # What is no answer to an item is an ordinary length or count.
+        doubt = stray_codes(source, name, column, replace(missing, bare=()))
+        if doubt and name in quantities:
+            raise source.error(f"the feature {doubt}")
+        _check_levels(source, name, missing)
         columns.append(column.alias(name))
     frame = pl.DataFrame(columns)
-    has_answers = np.bincount(responses.item, minlength=len(names)) > 0
     answered, sources = frame.filter(has_answers), pl.Series(names).filter(has_answers)
     for column in answered:
         if len(blank := sources.filter(column.is_null())):
@@ -95,8 +109,13 @@ def read_item_features(
     return ItemFeatures(coding, tuple(names), tuple(scales), values)
 
 
-def feature_column(table: Table, name: str) -> pl.Series:
-    return typed_column(table, find_column(table, name, "a feature"), MissingCodes.parse(None))
+def feature_column(table: Table, name: str, missing: MissingCodes = NO_CODES) -> pl.Series:
+    return typed_column(table, find_column(table, name, "a feature"), missing)
+
+
+def _check_levels(table: Table, name: str, missing: MissingCodes) -> None:
+    if (column := feature_column(table, name, missing)).dtype == pl.String:
+        check_spelling(table, factorise(column), f"{name} level")
 
 
 def feature_values(coding: TermCoding, frame: pl.DataFrame) -> Floats:
@@ -141,7 +160,7 @@ def _by_item(
 ) -> pl.Series:
     """The one value that a column has in the rows of each item. Some of those may be blank."""
     items = tidy_labels(table, item)
-    values = typed_column(table, find_column(table, name, "a feature"), missing)
+    values = feature_column(table, name, missing)
     rows = pl.DataFrame({"code": items.codes, "value": values}).with_row_index()
     rows = rows.drop_nulls().unique(["code", "value"], keep="first", maintain_order=True)
     if len(further := rows.filter(~pl.col("code").is_first_distinct())):

@@ -108,8 +108,8 @@ def read_table(
     records = read_records(table, roles, listed_waves, missing)
     for_all_items = replace(options, missing=missing.bare)
     if known is None:
-        missing.refuse_idle([*table.columns, *(cells.names if roles.item else ())])
         in_order, features = roles.item is None and table.one_layout, feature_columns(options)
+        missing.refuse_idle([*table.columns, *(cells.names if roles.item else ()), *features])
         declared = declare(cells.names, for_all_items, in_order, features)
         declared = with_testlets(declared, cells.names, options.testlet)
     else:
@@ -221,6 +221,7 @@ def _by_record(
         start=ratings.start[np.searchsorted(ratings.record, np.arange(len(records.person) + 1))],
         item=responses.item[order],
         category=responses.category[order],
+        choices=None,
         ratings=ratings,
     )
 

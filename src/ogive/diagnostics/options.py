@@ -32,6 +32,7 @@ _FEWEST_CHOOSERS = 10
 _MOST_SHARE = 0.8  # of a score's precision that one answer is taken to give
 _PERSONS_PER_BAND, _BANDS = 100, (3, 10)
 _MOST_NAMED = 5
+_MANY = 1 / 3  # of the keys: more wrong ones can turn θ round
 
 
 def scores_without_own_answer(sample: Sample) -> Floats:
@@ -224,4 +225,11 @@ def key_findings(fit: FittedModel) -> Iterator[Finding]:
         f"Check the key of {listing(cases, _MOST_NAMED)}. Correct --key if that option is right, "
         "or give both if both are. See options.csv."
     )
+    keyed = [item for item in fit.calibration.items if item.key]
+    if len(rivals) > max(2, _MANY * len(keyed)) and not all(item.is_nominal for item in keyed):
+        text = (
+            f"{len(rivals):,} of the {len(keyed):,} keys are in doubt, so θ is too, and the options "
+            "that options.csv flags may not be the right ones. Check that --key is that of this "
+            "form, and in its order. To find the keys from the answers, use --model nominal."
+        )
     yield Finding.warning("doubtful_key", text, rivals["item"])

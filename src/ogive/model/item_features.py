@@ -61,6 +61,11 @@ def refuse_unexplainable(design: Design) -> None:
             f"several traits or name a specific factor first: {listing(crossed)}. Give each one "
             "trait, and name it first."
         )
+    if nominal := [item.name for item in used if item.is_nominal]:
+        raise InputError(
+            f"{FLAG} cannot be used with nominal items, which have no single difficulty: "
+            f"{listing(nominal)}. Score them by --key, under another --model."
+        )
     sharers: dict[str, set[str]] = {}
     for item in used:
         if len(item.categories) - 1 <= sum(name[0] == "b" for name in item.ties):

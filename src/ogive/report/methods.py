@@ -257,7 +257,9 @@ def _estimation(fit: FittedModel) -> Iterator[str]:
         assumption = "unrelated to earlier scores" if partial else "missing at random (Rubin, 1976)"
         yield f"Any missing answers were left out, and so taken to be {assumption}."
     if fit.facts.options.get("omitted") is not None:
-        yield "Skipped items were scored as wrong."
+        nominal = [item.is_nominal for item in fit.calibration.items]
+        own = " Of a nominal item, skipping was one more option." * any(nominal)
+        yield ("Skipped items were scored as wrong." * (not all(nominal)) + own).lstrip()
 
 
 def _likelihood(fit: FittedModel) -> Iterator[str]:

@@ -115,6 +115,11 @@ def compare(
             "differences. Fit them all with --method ml."
         )
     notes += _unlike_anchors(names, loaded)
+    if len({fit.facts.options.get("item_regress") for fit in loaded}) > 1:
+        notes.append(
+            "Each item keeps a difficulty of its own under --item-regress, so these figures cannot "
+            "choose among its formulas. Use the larger one's item_term_tests.csv."
+        )
     order = sorted(range(len(loaded)), key=lambda at: loaded[at].facts.free_parameters)
     found = {(i, j): ratio_test(loaded[i], loaded[j]) for i, j in combinations(order, 2)}
     nested, ratios = {pair for pair, (test, _) in found.items() if test}, []

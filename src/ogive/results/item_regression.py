@@ -92,7 +92,7 @@ def predict_difficulty(fit: FittedModel, items: Any) -> pl.DataFrame:
     scales = labels[:1] * len(frame)
     if len(labels) > 1 or (labels[0] and "dimension" in table.folded):
         cells = feature_column(table, "dimension").cast(pl.String).fill_null("")
-        scales = list(map(first_scale, cells))
+        scales = [first_scale(cell) or (None if labels[1:] else labels[0]) for cell in cells]
         if unknown := [row for row, scale in enumerate(scales) if scale not in labels]:
             raise table.error(f"the dimension must be one of {listing(labels)}.", unknown[0])
     found = _predictions(known, scales, feature_values(coding, frame))

@@ -15,7 +15,7 @@ from ogive.results.overall_fit import in_figures, overall_fit
 from ogive.results.regression_tables import path_rows
 from ogive.results.reporting_scale import as_reported, change_words, level_names, scale_words
 from ogive.results.verdict import verdict
-from ogive.results.wording import main_rows, places_for, rotation_of
+from ogive.results.wording import main_rows, places_for, rotation_of, table_of
 
 _MOST_ROWS = 14
 _BULLET = textwrap.TextWrapper(100, "  - ", "    ", break_on_hyphens=False, break_long_words=False)
@@ -132,7 +132,10 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     elif growth is None:
         items = fit.tables["items"].filter(pl.col("a").is_not_null())  # the notes list the rest
         unshown = "categories", "key", "missing", "released_by", "note"
+        if (slopes := _option_slopes(fit)) is not None:
+            items = items.filter(~pl.col("item").is_in(slopes["item"].implode()))
         tables["Items"] = items.drop(unshown, strict=False)
+        tables |= {} if slopes is None else {"Options of nominal items": slopes}
     if fit.calibration.raters:
         tables["Raters, the harshest first"] = fit.tables["raters"].sort("severity").reverse()
         tables["Spread of severities and of effects, in θ"] = fit.tables["rater_effects"]
@@ -172,6 +175,16 @@ def _sections(fit: FittedModel) -> list[tuple[str, Cells]]:
     ):
         tables["Covariance structure"] = fit.tables["structure"]
     return [(title, table_cells(table)) for title, table in tables.items() if len(table)]
+
+
+def _option_slopes(fit: FittedModel) -> pl.DataFrame | None:
+    """They say more than the a, b and s in which a nominal item is held."""
+    is_checked = fit.facts.options.get("report", True) and not fit.is_bank
+    if not (is_checked and any(item.is_nominal for item in fit.calibration.items)):
+        return None
+    if (table := table_of(fit, "options")) is None or "slope" not in table:
+        return None
+    return table.drop_nulls("slope").select("item", "option", "key", "n", "^(slope|intercept).*$")
 
 
 def _item_features(fit: FittedModel) -> dict[str, pl.DataFrame]:

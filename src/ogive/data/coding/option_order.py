@@ -1,6 +1,6 @@
 """Put each nominal item's options in the order of the persons who chose them.
 
-The answers alone decide that order, so no result depends on how the options are labelled. It comes
+The answers alone decide that order, so labels can change nothing but the direction of θ. It comes
 from reciprocal averaging: an option scores the mean of its choosers' other options.
 """
 
@@ -12,7 +12,8 @@ import numpy as np
 from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.jit import kernel
 from ogive.compute.threads import Workers
-from ogive.data.coding.schemes import Coding, Scheme
+from ogive.data.coding.schemes import OMITTED, Coding, Scheme
+from ogive.data.labels import is_number
 from ogive.data.responses import NOMINAL, Item, Responses
 from ogive.data.shards import every_nth
 from ogive.data.tallies import moments, scale_members
@@ -22,6 +23,7 @@ from ogive.findings import Finding
 _ANSWERS_PER_ITEM, _FEWEST_ANSWERS = 1000, 50_000  # in the rounds before the last
 _MOST_ROUNDS, _SETTLED = 100, 0.01
 _DOUBT = 10.0  # choosers' worth of pull to the middle, so that no rare option becomes an end
+_ORDERLY = 0.85  # the share of steps that go their item's way, in ratings. Chance gives a half
 
 
 def category_scores(items: Sequence[Item], width: int) -> Floats:
@@ -54,7 +56,21 @@ def with_options_in_order(
     stated = category_scores(items, counts.shape[1]) * ~loose[:, None]
     for at in np.flatnonzero(loose).tolist():
         stated[at, : len(items[at].categories)] = items[at].is_right(items[at].categories)
-    means, by_choice = _chooser_means(responses, _standard(stated, counts), counts, workers)
+    means = _chooser_means(responses, _standard(stated, counts), counts, workers)
+    unstated = []
+    for members in scale_members(responses):
+        own = np.flatnonzero(members).tolist()
+        guide = _standard(stated[own], counts[own])
+        if own and not guide.any():
+            ranks = [_code_order(items[at], codings[at]) for at in own]
+            trend = _trend(ranks, means[own], counts[own])
+            unstated.append((members, bool(trend)))
+            if trend:
+                means[own] *= np.sign(trend)
+                continue
+            guide = counts[own] / counts[own].sum(axis=1, keepdims=True).clip(1)
+        centred = means[own] - moments(means[own], counts[own])[0][:, None]
+        means[own] *= -1 if (counts[own] * guide * centred).sum() < 0 else 1
 
     order = np.tile(np.arange(counts.shape[1]), (len(items), 1))
     for at in np.flatnonzero(loose).tolist():
@@ -62,7 +78,7 @@ def with_options_in_order(
         order[at, : len(labels)] = own = _in_order(means[at, : len(labels)], counts[at])
         items[at] = replace(items[at], categories=tuple(labels[k] for k in own))
     category = order.argsort(axis=1).astype(np.uint8)[responses.item, responses.category]
-    findings = (*responses.findings, *(_direction(responses, items, own) for own in by_choice))
+    findings = (*responses.findings, *(_direction(responses, items, *own) for own in unstated))
     responses = replace(responses, items=tuple(items), category=category, findings=findings)
     return responses, np.take_along_axis(counts, order, axis=1)
 
@@ -80,11 +96,35 @@ def _standard(scores: Floats, counts: Floats) -> Floats:
     return np.asarray((scores - mean[:, None]) / np.where(sd > 1e-9, sd, np.inf)[:, None])
 
 
+def _code_order(item: Item, coding: Coding) -> list[int]:
+    """Its categories as they were listed, or else by number. None of them, if they are words."""
+    place = {label.casefold(): at for at, label in enumerate(item.categories) if label != OMITTED}
+    if coding.categories:
+        return [place[own] for own in map(str.casefold, coding.categories) if own in place]
+    return [place[own] for own in sorted(place, key=float)] if all(map(is_number, place)) else []
+
+
+def _trend(ranks: Sequence[list[int]], means: Floats, counts: Floats) -> float:
+    """How the choosers rise with the codes, if they do so step by step as in ratings. Else 0."""
+    trend = agreeing = total = 0.0
+    for rank, mean, count in zip(ranks, means, counts, strict=True):
+        if len(chosen := [at for at in rank if count[at]]) > 1:
+            mean, count = mean[chosen], count[chosen]
+            steps = np.diff(mean * (1 + _DOUBT / count))
+            weight = 1 / (1 / count[1:] + 1 / count[:-1])
+            # The clearest step says nothing: a key that is always the first option gives one too.
+            clearest = np.argmax(np.abs(steps) * np.sqrt(weight))
+            weight[clearest] = 0
+            agreeing += weight @ (steps * steps[clearest] > 0)
+            total += weight.sum()
+            trend += count @ (mean * _standard(np.arange(len(count))[None], count[None])[0])
+    return trend if agreeing >= _ORDERLY * total else 0.0
+
+
 def _chooser_means(
     responses: Responses, stated: Floats, counts: Floats, workers: Workers
-) -> tuple[Floats, list[Flags]]:
-    """How high each option's choosers stand (items, categories), and the items of each scale that
-    no `stated` scores give a direction. There the commoner options are the higher."""
+) -> Floats:
+    """(items, categories) how high each option's choosers stand. A scale may be upside down."""
     is_stated, scales = np.asarray(stated.any(axis=1)), scale_members(responses)
     scale, common = scales.argmax(axis=0), _standard(counts, counts)
 
@@ -109,13 +149,7 @@ def _chooser_means(
             break
     if stride > 1 and not is_stated.all():
         scores = np.where(is_stated[:, None], stated, averaged(scores, np.arange(records)))
-    means, is_free = averaged(scores, np.arange(records)), ~(scales @ is_stated)
-    guide = np.where(
-        is_free[scale, None], counts / counts.sum(axis=1, keepdims=True).clip(1), stated
-    )
-    centred = means - moments(means, counts)[0][:, None]
-    sign = np.where(scales @ (counts * guide * centred).sum(axis=1) < 0, -1, 1)
-    return means * sign[scale, None], list(scales[is_free & scales.any(axis=1)])
+    return averaged(scores, np.arange(records))
 
 
 @kernel
@@ -143,13 +177,14 @@ def _sum_rests(
                 sums[which, option, 1] += (totals[scale[which], 1] - scores[which, option]) / others
 
 
-def _direction(responses: Responses, items: Sequence[Item], members: Flags) -> Finding:
+def _direction(responses: Responses, items: Sequence[Item], members: Flags, by_codes: bool) -> Finding:
     own = [items[at] for at in np.flatnonzero(members).tolist() if items[at].categories]
     name = responses.dimensions[items[int(members.argmax())].dimensions[0]]
     highest = listing((f"{item.categories[-1]} on {item.name}" for item in own), 4)
+    rule = f"the commoner options. The highest options are {highest}"
+    rule = "most items' codes, which behave like ratings" if by_codes else rule
     return Finding.note(
         "nominal_direction",
         f"No key says which way {'θ' if name is None else f'scale {name}'} runs, so it rises with "
-        f"the commoner options. The highest options are {highest}. To choose, give --key the "
-        "highest option of one item or more.",
+        f"{rule}. To choose, give --key the highest option of one item or more.",
     )

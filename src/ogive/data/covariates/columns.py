@@ -36,21 +36,26 @@ def read_covariates(
                     row,
                 )
         columns.append(chosen.alias(name))
-        if missing.cleared(column):
-            continue
-        bare = () if missing.entries(column) else missing.bare
-        if chosen.dtype.is_numeric():
-            counts = count_ends(chosen, bare, table.workers)
-            codes = codes_outside(counts, bare, 0)
-            if nines := stray_nines(counts):
-                doubts[name] = f"{table.name}: the covariate {missing.doubt(column, nines)}"
-        else:
-            codes = [code for code in bare if _holds(table, chosen, code)]
-        if codes:
-            raise table.error(
-                f"a bare --missing code applies to items only, but {missing.doubt(column, codes)}"
-            )
+        if doubt := stray_codes(table, column, chosen, missing):
+            doubts[name] = f"{table.name}: the covariate {doubt}"
     return pl.DataFrame(columns), doubts
+
+
+def stray_codes(table: Table, column: str, values: pl.Series, missing: MissingCodes) -> str | None:
+    """Describe any numbers that may mean no answer. Refuse the codes that do so in the items."""
+    if missing.cleared(column):
+        return None
+    bare, nines = () if missing.entries(column) else missing.bare, []
+    if values.dtype.is_numeric():
+        counts = count_ends(values, bare, table.workers)
+        codes, nines = codes_outside(counts, bare, 0), stray_nines(counts)
+    else:
+        codes = [code for code in bare if _holds(table, values, code)]
+    if codes:
+        raise table.error(
+            f"a bare --missing code applies to items only, but {missing.doubt(column, codes)}"
+        )
+    return missing.doubt(column, nines) if nines else None
 
 
 def holds_numbers(column: pl.Series) -> bool:
