@@ -67,11 +67,15 @@ def with_item_error(sample: Sample, scores: list[Floats]) -> list[Floats]:
 
     An error in a slope misweighs each person's answer in its own way. One in a location moves all
     who answered alike, and so is left out as far as that is everybody. Predictive curves have both.
+    A nominal item's inner options have slopes of their own, of which those curves cover the first.
     """
     random, errors = sample.calibration.random_items, sample.uncertainty
-    if not (random and errors) or errors.predictive:
+    if not (random and errors):
         return scores
-    scores, uncertain = [own.copy() for own in scores], random.drawn
+    is_nominal = np.array([item.is_nominal for item in sample.calibration.items])
+    if not (uncertain := random.drawn & (is_nominal | (not errors.predictive))).any():
+        return scores
+    scores = [own.copy() for own in scores]
 
     def widen(answers: Answers) -> None:
         theta, error, change_error = scores[answers.group][:, answers.rows]
@@ -83,7 +87,13 @@ def with_item_error(sample: Sample, scores: list[Floats]) -> list[Floats]:
             own = random.table[:, run.item]
             shift = predictor_variance(level, own) / values[0] ** 2
             information = (np.exp(log) * slope**2).sum(axis=0)
-            return [run.given(slope) ** 2 * own[2] + own[-1] * information**2 * shift]
+            variance = run.given(slope) ** 2 * own[2] + own[-1] * information**2 * shift
+            variance *= not errors.predictive
+            if not run.block.family.ordered:
+                inner = np.arange(1 + errors.predictive, run.block.steps)
+                surprise = (run.category == inner[:, None]) - np.exp(log[inner])
+                variance += (surprise**2).sum(axis=0) * (values[0] * own[3]) ** 2
+            return [variance]
 
         runs = [run.where(uncertain[run.item]) for run in answers.runs]
         answers = replace(answers, runs=[run for run in runs if len(run.item)])

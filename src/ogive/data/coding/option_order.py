@@ -23,7 +23,7 @@ from ogive.findings import Finding
 _ANSWERS_PER_ITEM, _FEWEST_ANSWERS = 1000, 50_000  # in the rounds before the last
 _MOST_ROUNDS, _SETTLED = 100, 0.01
 _DOUBT = 10.0  # choosers' worth of pull to the middle, so that no rare option becomes an end
-_ORDERLY = 0.85  # the share of steps that go their item's way, in ratings. Chance gives a half
+_ORDERLY = 0.4  # how far ratings' other steps go the way of their clearest, as a share of it
 
 
 def category_scores(items: Sequence[Item], width: int) -> Floats:
@@ -60,17 +60,13 @@ def with_options_in_order(
     unstated = []
     for members in scale_members(responses):
         own = np.flatnonzero(members).tolist()
-        guide = _standard(stated[own], counts[own])
-        if own and not guide.any():
+        if own and not _standard(stated[own], counts[own]).any():
             ranks = [_code_order(items[at], codings[at]) for at in own]
-            trend = _trend(ranks, means[own], counts[own])
-            unstated.append((members, bool(trend)))
-            if trend:
-                means[own] *= np.sign(trend)
-                continue
-            guide = counts[own] / counts[own].sum(axis=1, keepdims=True).clip(1)
-        centred = means[own] - moments(means[own], counts[own])[0][:, None]
-        means[own] *= -1 if (counts[own] * guide * centred).sum() < 0 else 1
+            rise, by_codes = _unstated_rise(ranks, means[own], counts[own])
+            unstated.append((members, by_codes))
+        else:
+            rise = _rise(stated[own], means[own], counts[own])
+        means[own] *= -1 if rise < 0 else 1
 
     order = np.tile(np.arange(counts.shape[1]), (len(items), 1))
     for at in np.flatnonzero(loose).tolist():
@@ -104,21 +100,27 @@ def _code_order(item: Item, coding: Coding) -> list[int]:
     return [place[own] for own in sorted(place, key=float)] if all(map(is_number, place)) else []
 
 
-def _trend(ranks: Sequence[list[int]], means: Floats, counts: Floats) -> float:
-    """How the choosers rise with the codes, if they do so step by step as in ratings. Else 0."""
-    trend = agreeing = total = 0.0
-    for rank, mean, count in zip(ranks, means, counts, strict=True):
-        if len(chosen := [at for at in rank if count[at]]) > 1:
-            mean, count = mean[chosen], count[chosen]
-            steps = np.diff(mean * (1 + _DOUBT / count))
-            weight = 1 / (1 / count[1:] + 1 / count[:-1])
-            # The clearest step says nothing: a key that is always the first option gives one too.
-            clearest = np.argmax(np.abs(steps) * np.sqrt(weight))
-            weight[clearest] = 0
-            agreeing += weight @ (steps * steps[clearest] > 0)
-            total += weight.sum()
-            trend += count @ (mean * _standard(np.arange(len(count))[None], count[None])[0])
-    return trend if agreeing >= _ORDERLY * total else 0.0
+def _rise(scores: Floats, means: Floats, counts: Floats) -> float:
+    """How far the choosers stand higher as these scores do. All are (items, categories)."""
+    return float((counts * _standard(scores, counts) * means).sum())
+
+
+def _unstated_rise(ranks: Sequence[list[int]], means: Floats, counts: Floats) -> tuple[float, bool]:
+    """That with the codes, and True, where the choosers follow them step by step as in ratings, or
+    follow them far more than the counts. Else that with the counts, since keys are popular."""
+    codes, clearest, others = np.zeros(counts.shape), 0.0, 0.0
+    for code, rank, mean, count in zip(codes, ranks, means, counts, strict=True):
+        code[rank] = np.arange(len(rank))
+        if len(chosen := [at for at in rank if count[at]]) > 2:
+            plain, noise = mean[chosen] * (1 + _DOUBT / count[chosen]), 1 / count[chosen]
+            steps = np.diff(plain) / np.sqrt(noise[1:] + noise[:-1])
+            # One step says nothing: a key that is always the first option gives that too.
+            first = steps[np.abs(steps).argmax()]
+            clearest += abs(first)
+            others += np.sign(first) * (steps.sum() - first)
+    by_codes, by_counts = (_rise(own, means, counts) for own in (codes, counts))
+    is_coded = any(ranks) and (others >= _ORDERLY * clearest or abs(by_codes) > 2 * abs(by_counts))
+    return by_codes if is_coded else by_counts, bool(is_coded)
 
 
 def _chooser_means(
@@ -182,7 +184,7 @@ def _direction(responses: Responses, items: Sequence[Item], members: Flags, by_c
     name = responses.dimensions[items[int(members.argmax())].dimensions[0]]
     highest = listing((f"{item.categories[-1]} on {item.name}" for item in own), 4)
     rule = f"the commoner options. The highest options are {highest}"
-    rule = "most items' codes, which behave like ratings" if by_codes else rule
+    rule = "the codes of most items" if by_codes else rule
     return Finding.note(
         "nominal_direction",
         f"No key says which way {'θ' if name is None else f'scale {name}'} runs, so it rises with "
