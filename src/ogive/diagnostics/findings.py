@@ -10,6 +10,7 @@ import polars as pl
 from ogive.data.responses import Item
 from ogive.diagnostics.invariance import CLEAR
 from ogive.diagnostics.item_fit import WEAK_SLOPE
+from ogive.diagnostics.option_shifts import OPTIONS
 from ogive.diagnostics.options import key_findings
 from ogive.diagnostics.overall.verdicts import misfit_findings, several_traits
 from ogive.diagnostics.population_shape import shape_findings
@@ -37,8 +38,8 @@ def all_findings(fit: FittedModel) -> tuple[Finding, ...]:
     """The most serious first. What the fit's diagnostics lack is a finding too."""
     if fit.is_bank:
         return ranked(fit.facts.findings)
-    checks = (_overall, key_findings, slope_findings, _drift, _dif, _repeats, _misfit, _persons,
-              _reliability, rater_findings, _unchecked)  # fmt: skip
+    checks = (_overall, key_findings, slope_findings, _drift, _dif, _option_shifts, _repeats,
+              _misfit, _persons, _reliability, rater_findings, _unchecked)  # fmt: skip
     own = (finding for finding in fit.facts.findings if finding.kind not in _RESTATED)
     found = (finding for check in checks for finding in check(fit))
     findings = [*own, *shape_findings(fit), *found, *robustness_findings(fit)]
@@ -135,7 +136,7 @@ def _moved(fit: FittedModel, name: str) -> list[dict[str, Any]]:
     """The flagged rows of drift or dif, the clearest first."""
     if (table := table_of(fit, name)) is None:
         return []
-    rows = table.drop_nulls("flag").sort("p", "chi2", descending=[False, True], nulls_last=True)
+    rows = table.filter(pl.col("flag") != OPTIONS).sort("p", "chi2", descending=[False, True], nulls_last=True)
     return rows.rows(named=True)
 
 
@@ -219,6 +220,23 @@ def _dif(fit: FittedModel) -> Iterator[Finding]:
             cure += " `ogive invariance` searches for the items to release."
         text = f"DIF: {_shifts(fit, rows, 'group')}. It can distort group differences. {cure}"
         yield Finding.warning("dif", text, (row["item"] for row in rows))
+
+
+def _option_shifts(fit: FittedModel) -> Iterator[Finding]:
+    if not any(item.is_nominal for item in fit.calibration.items):
+        return
+    for kind, role in (("drift", "wave"), ("dif", "group")):
+        if (table := table_of(fit, kind)) is None:
+            continue
+        if len(rows := table.filter(flag=OPTIONS).sort("options_p")):
+            fixed = rows[f"from_{role}"][0] is None
+            text = (
+                f"At equal θ, the options of {listing(rows['item'], _MOST_NAMED)} are chosen "
+                f"differently {'than their fixed values imply' if fixed else f'between {role}s'}. "
+                "Check that each label always meant the same option. "
+                + _release(fit, rows["item"][0], role, fixed)
+            )
+            yield Finding.warning(kind, text, rows["item"])
 
 
 def _repeats(fit: FittedModel) -> Iterator[Finding]:

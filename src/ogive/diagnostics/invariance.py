@@ -26,6 +26,7 @@ from ogive.diagnostics.efficient_scores import (
 from ogive.diagnostics.item_contrasts import ItemContrasts, item_contrasts
 from ogive.diagnostics.link import Link
 from ogive.diagnostics.majority import Majority
+from ogive.diagnostics.option_shifts import NOTABLE_OPTIONS, OPTIONS, option_shift_test
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.diagnostics.score_test import ScoreTest, score_test
 from ogive.diagnostics.slot_scores import TOO_LARGE, SlotScores
@@ -258,6 +259,18 @@ class Invariance:
         ]
         return sizes.of_test(self.purified.flags.sum(axis=0) > 0, bases)
 
+    def _option_shifts(self) -> tuple[list[pl.Series], Flags]:
+        """Further columns if any item is nominal, and which items they flag."""
+        p, size = np.full((2, len(self._tested)), np.nan)
+        for at, each in enumerate(self._tested):
+            if self._span[at] > 1 and len(each.layers) <= MOST_FORMS:
+                test = option_shift_test(each, int(self._span[at]), self._scores)
+                p[at], excess = test.p, max(test.statistic - test.df, 0.0)
+                size[at] = np.sqrt(excess / self._design.answered[each.item])
+        q = q_values(p)
+        columns = [numbers("options_p", p), numbers("options_q", q)]
+        return columns * bool(self._span.max() > 1), (q < CLEAR) & (size >= NOTABLE_OPTIONS)
+
     def table(self, sizes: DifSizes) -> pl.DataFrame:
         found, released = self.purified, self.purified.released
         responses, items = self._design.responses, np.array([each.item for each in self._tested])
@@ -272,6 +285,8 @@ class Invariance:
         (shift, error), slope = found.gaps[0, :, 2:].T, found.gaps[1, :, 2]
         tests = [test for each in found.verdicts if (test := each.tests[0])]
         kinds = np.array([None, "difficulty", "slope", "difficulty, slope"])[[1, 2] @ found.flags]
+        of_options, is_notable = self._option_shifts()
+        kinds[is_notable & ~found.flags.any(axis=0)] = OPTIONS
         notes = [
             "the only link, which cannot be tested" if not test.df
             else "left out of the link while the others were tested" if item in released else None
@@ -291,6 +306,7 @@ class Invariance:
                 numbers("slope_change", slope * self._span),
                 numbers("slope_p", found.p[1]),
                 numbers("slope_q", found.q[1]),
+                *of_options,
                 *sizes.of_items(found.gaps[0, :, :2].astype(int), found.p[0]),
                 pl.Series("flag", kinds.tolist(), pl.String),
                 pl.Series("note", notes, pl.String),

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from scipy.special import chdtrc
 
-from ogive.data.responses import REPEAT_SD
+from ogive.data.responses import NOMINAL, REPEAT_SD
 from ogive.data.tables.frames import like_input
 from ogive.errors import InputError, listing
 from ogive.results.fitted_model import Facts, FittedModel
@@ -157,6 +157,8 @@ def _refuse_unlike(names: list[str], one: Facts, other: Facts) -> None:
         raise InputError(
             f"{names[0]} and {names[1]} were fitted to different answers or weights, so their "
             "likelihoods cannot be compared. Use the same persons, waves and items in both."
+            + " Raw options and the same answers scored by a key count as different."
+            * ((one.options.get("model") == NOMINAL) != (other.options.get("model") == NOMINAL))
             + " If an earlier release fitted one with --free, fit it again."
             * any(own.options.get("free") and not own.integration for own in (one, other))
             + " --drift auto set anchors aside, so give both --drift keep and the same --ignore."
