@@ -37,10 +37,14 @@ CROWDS = {
 TAM = """
 d <- read.csv(commandArgs(TRUE)[1])
 d <- d[order(d[[1]]), ]
-took <- system.time(capture.output(m <- TAM::tam.mml.mfr(d[, -(1:2)], facets = d["rater"],
-  formulaA = ~ item + item:step + rater, pid = d[[1]], verbose = FALSE)))[1]
+library(TAM)
+fit <- function(...) tam.mml.mfr(d[, -(1:2)], facets = d["rater"],
+  formulaA = ~ item + item:step + rater, pid = d[[1]], verbose = FALSE, ...)
+took <- system.time(capture.output(m <- fit()))[1]
+invisible(capture.output(fine <- fit(control = list(nodes = seq(-10, 10, len = 101)))))
 own <- m$xsi.facets[m$xsi.facets$facet == "rater", ]
-cat(took, format(-m$deviance / 2, digits = 12), paste(own$parameter, own$xsi), sep = "\\n")
+cat(took, format(-c(m$deviance, fine$deviance) / 2, digits = 12), paste(own$parameter, own$xsi),
+  sep = "\\n")
 """
 
 
@@ -110,7 +114,7 @@ def tam(seed: int, rscript: str) -> None:
     workload = workload_file("raters", seed)
     for file in (workload, Path(__file__).resolve().parents[2] / "shared/data/essays.csv"):
         run = subprocess.run([rscript, "-e", TAM, file], capture_output=True, text=True, check=True)
-        took, loglik, *rows = run.stdout.splitlines()
+        took, loglik, fine, *rows = run.stdout.splitlines()
         theirs = {row.split()[0][len("rater") :].strip("_"): float(row.split()[1]) for row in rows}
         for _ in range(2):
             cpu = time.process_time()
@@ -125,7 +129,8 @@ def tam(seed: int, rscript: str) -> None:
             cpu = time.process_time() - cpu
         gap = max(abs(theirs[str(r)] - own) for r, own in fit.raters["rater", "severity"].rows())
         print(
-            f"{file.name}: log-likelihood {fit.loglik - float(loglik):+.3f} on TAM's, severities "
+            f"{file.name}: log-likelihood {fit.loglik - float(loglik):+.3f} on TAM's "
+            f"({fit.loglik - float(fine):+.3f} if it has 101 nodes for its 21), severities "
             f"within {gap:.4f}; {cpu:.3f} s of CPU, and TAM {took}"
         )
 

@@ -96,8 +96,10 @@ def test_a_criterion_that_drifts_is_released():
 
 def test_a_criterion_with_dif_is_named():
     data = DATA.with_columns(half=pl.col("person") % 2)
+    assert rated(data, group="half", model="pcm").dif["q"].min() > 0.05
     fit = rated(harder(data, data["half"] == 1), group="half", model="pcm")
-    assert fit.dif.drop_nulls("flag")["item"].to_list() == ["c1"]
+    assert said(fit, "dif")["text"].startswith("DIF: c1 (")
+    assert fit.dif.filter(pl.col("q") < 0.01)["item"].to_list() == ["c1"]
 
 
 def test_covariates_explain_the_fair_scores():
