@@ -25,7 +25,7 @@ from ogive.model.raters import EFFECTS, HALO
 _MOST_TABULATED = 20_000  # raters × slots
 _REACH, _MOST_NODES, _NODES_AT_A_TIME = 7.0, 2048, 32
 # A change in a marginal, in its own SDs. With more, the gradient is too rough to climb by.
-_SETTLED, _PRECISE = 1e-5, 1e-7
+_SETTLED, _PRECISE, _ROUGH = 1e-5, 1e-7, 3e-3
 _LEAST_SD = 1e-4  # stands in for an effect's SD of 0
 
 
@@ -57,10 +57,14 @@ def rated_part(model: Model, axes: Sequence[int], integrator: Integrator, worker
 
 
 class EffectPart(RatedPart):
-    def __init__(self, model: Model, axes: Sequence[int], workers: Workers, effects: Flags) -> None:
-        """`effects` (3,) marks those whose derivatives are wanted, whatever their SDs."""
+    def __init__(
+        self, model: Model, axes: Sequence[int], workers: Workers, effects: Flags, rough: bool = False
+    ) -> None:
+        """`effects` (3,) marks those whose derivatives are wanted, whatever their SDs. A `rough`
+        part serves for scores and tests, but not to climb by."""
         super().__init__(model, axes, Propagation(), workers)
         self.keeps_summaries, design = True, model.design
+        self._tolerance = _ROUGH if rough else _SETTLED
         source = np.unique(design.item_source[self._item], return_inverse=True)[1]
         # For each slot its axis, and then its variable for each effect of criteria.
         columns, self._effect = [self.patterns.slot_axis], np.zeros(0, int)
@@ -161,7 +165,7 @@ class EffectPart(RatedPart):
         propagate_ratings(
             cells.first_rating, cells.first_answer, table.offset[cells.answer_row], variable,
             offset, own_variance, np.asarray(np.linalg.inv(covariance), float),
-            effect_precision, nodes, table.values, _PRECISE if precise else _SETTLED, terms,
+            effect_precision, nodes, table.values, _PRECISE if precise else self._tolerance, terms,
             np.empty((3, size, size)), np.empty((2, size)), np.empty(longest * len(nodes)),
             np.empty((longest, 2), np.int64), np.empty(longest), counts, loglik, by_variable,
             curvature, by_rating, coupling, cavity,

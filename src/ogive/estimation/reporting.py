@@ -71,7 +71,8 @@ def report_estimates(
         expectation = even.evaluate(expectation.point, precise=True)
     found = expectation.posteriors
     scores, loglik = found.scores, position.loglik
-    if not point.uncertainty and all(isinstance(part.integrator, Line) for part in scoring.parts):
+    is_plain = not (point.uncertainty or point.raters)  # or else the scores are found again
+    if is_plain and all(isinstance(part.integrator, Line) for part in scoring.parts):
         scores = scoring.finer_scores(expectation.point)  # as a bank of these items would give
     fitted, plain = position.expectation.tables.likelihood, position.expectation
     if point.uncertainty:  # the log-likelihood is that of the estimates as they are reported

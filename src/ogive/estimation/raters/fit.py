@@ -90,7 +90,7 @@ def _with_terms(job: Job, position: Objective, tested: Flags) -> RatingTerms:
         return RatingTerms(position.expectation)
     effects = tested | (raters_at(position).effect_sd != 0)
     axes = (range(run.start, run.stop) for run in model.design.group_axes)
-    parts: list[Part] = [EffectPart(model, own, job.workers, effects) for own in axes if own]
+    parts: list[Part] = [EffectPart(model, a, job.workers, effects, rough=True) for a in axes if a]
     return RatingTerms(MarginalLikelihood(model, parts, job.workers).evaluate(point))
 
 
