@@ -25,6 +25,8 @@ DESIGNS = {
     "10 raters": {},
     "10 raters, halo": {"halo": 0.6},
     "10 raters, halo and criteria": {"halo": 0.6, "criterion": 0.6},
+    "40 persons": {"persons": 40, "raters": 5, "each": 3},
+    "40 persons, halo": {"persons": 40, "raters": 5, "each": 3, "halo": 0.6},
     "150 raters": {"raters": 150},
     "150 raters, halo": {"raters": 150, "halo": 0.6},
     "100 raters, one criterion": {"raters": 100, "each": 3, "criteria": 1, "steps": 5},
@@ -49,7 +51,7 @@ cat(took, format(-c(m$deviance, fine$deviance) / 2, digits = 12), paste(own$para
 
 
 def coverage(seed: int, runs: int) -> None:
-    """300 persons. Odd runs take the default model, whose θ has SD 1, and even ones pcm."""
+    """300 persons, unless named. Odd runs take the default model, whose θ has SD 1, and even ones pcm."""
     for name, design in DESIGNS.items():
         found = defaultdict(list)
         for run in range(runs):

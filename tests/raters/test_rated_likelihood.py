@@ -3,12 +3,14 @@
 from itertools import product
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
 from rated_data import draw_ratings
 from scipy.special import log_softmax
 
 import ogive
+from ogive.estimation.repeats import SIGNIFICANT
 
 PLAIN = {"rater": "rater", "prior": "none", "progress": False}
 
@@ -102,6 +104,16 @@ def test_auto_finds_the_effects_that_are_there(design):
     assert found.keys() == design.keys() & {"halo", "criterion", "repeat"}
     for name, row in found.items():
         assert abs(row["sd"] - design[name]) < 3 * row["sd_se"] < 0.3
+
+
+def test_a_halo_is_found_where_few_persons_have_several_ratings():
+    """As where only a handful are read by everyone. The score test alone is too weak there."""
+    data, _ = draw_ratings(5, persons=100, raters=8, each=8, criteria=5, halo=1.0)
+    data = data.filter((pl.col("person") < 6) | pl.col("person").is_first_distinct())
+    fit = ogive.fit(data, rater="rater", model="pcm")
+    halo = fit.table("rater_effects").filter(effect="halo").row(0, named=True)
+    assert halo["z"] < SIGNIFICANT
+    assert abs(halo["sd"] - 1.0) < 2 * halo["sd_se"] < 0.6
 
 
 def test_a_crowd_is_drawn_from_its_distribution_and_intervals_cover():

@@ -58,7 +58,12 @@ def rated_part(model: Model, axes: Sequence[int], integrator: Integrator, worker
 
 class EffectPart(RatedPart):
     def __init__(
-        self, model: Model, axes: Sequence[int], workers: Workers, effects: Flags, rough: bool = False
+        self,
+        model: Model,
+        axes: Sequence[int],
+        workers: Workers,
+        effects: Flags,
+        rough: bool = False,
     ) -> None:
         """`effects` (3,) marks those whose derivatives are wanted, whatever their SDs. A `rough`
         part serves for scores and tests, but not to climb by."""

@@ -90,6 +90,13 @@ def one_sided(design: Design) -> Flags:
     return np.asarray(~(above & below))
 
 
+def rerated_persons(design: Design) -> float:
+    """Kish's effective number of persons, where each counts by their pairs of ratings."""
+    counts = np.bincount(design.responses.record_person[ratings_of(design).record])
+    pairs = counts * (counts - 1.0)
+    return float(pairs.sum() ** 2 / max(pairs @ pairs, 1.0))
+
+
 def possible_effects(design: Design) -> Flags:
     """(3,) those of EFFECTS that these ratings could tell from θ and from each other."""
     responses, ratings = design.responses, ratings_of(design)

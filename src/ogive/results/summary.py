@@ -92,7 +92,7 @@ def headlines(fit: FittedModel) -> list[str]:
         "groups": calibration.groups,
         "raters": calibration.raters.labels if calibration.raters else (),
     }
-    sizes += [f"{len(labels)} {role}" for role, labels in roles.items() if len(labels) > 1]
+    sizes += [f"{len(labels):,} {role}" for role, labels in roles.items() if len(labels) > 1]
     outcome = "converged" if fit.converged else "DID NOT CONVERGE"
     form = "composite " if facts.composite else ""
     loglik = "" if fit.loglik is None else f"; {form}log-likelihood {fit.loglik:,.2f}"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,13 @@ from ogive.estimation.reporting import integration, report_estimates
 from ogive.findings import Finding
 from ogive.inference.standard_errors import StandardErrors
 from ogive.model.model import Point
-from ogive.model.rater_links import link_findings, one_sided, possible_effects, ratings_of
+from ogive.model.rater_links import (
+    link_findings,
+    one_sided,
+    possible_effects,
+    ratings_of,
+    rerated_persons,
+)
 from ogive.model.raters import EFFECTS, KnownRaters, RaterValues
 from ogive.model.start import starting_point
 from ogive.model.stated_prior import parse_prior
@@ -32,6 +39,9 @@ from ogive.model.stated_prior import parse_prior
 ENOUGH_RATINGS = 100  # from which a rater stands alone
 # z over the root of the persons; about a halo of 0.2 logits with two raters and four criteria.
 _MATTERS = 0.04
+# Where few persons were rated again, even a large effect has a modest z. So each is fitted, and is
+# kept if the log-likelihood gains enough.
+_FEW_RERATED, _CLEAR_GAIN = 100, 3.0
 _WIDE = 2.0  # the SD of the prior that holds a severity with no finite estimate, in SDs of θ
 _WORDS = ("a halo", "an effect of each criterion", "a lasting effect of each criterion")
 
@@ -58,16 +68,21 @@ def fit_rated(job: Job) -> Estimates:
         point, values = position.expectation.point, raters_at(position)
         tests, sd = _effect_tests(terms, tested, values.effect_sd != 0)
         z[tested] = tests[tested]
-        found = tests > max(SIGNIFICANT, _MATTERS * math.sqrt(design.responses.person_count))
+        is_clear = tests > max(SIGNIFICANT, _MATTERS * math.sqrt(design.responses.person_count))
+        found = tested & (is_clear | (rerated_persons(design) < _FEW_RERATED))
         if not found.any():
             break
         job.progress("Refitting with dependent ratings")
         found &= tests == tests[found].max()  # a large effect can pass for another too
         sd = found * sd.clip(0.1 * point.sd.mean(), point.sd.mean())
         values = replace(values, effect_sd=values.effect_sd + sd)
-        position, convergence = _climb(job, point, values, ascent, "fitted")
-        tested &= ~found
-        terms = _with_terms(job, position, tested)
+        other, tested = copy(ascent), tested & ~found
+        reached, record = _climb(job, point, values, other, "fitted")
+        after = _with_terms(job, reached, tested)
+        if is_clear.any() or _plain_loglik(after) - _plain_loglik(terms) > _CLEAR_GAIN:
+            position, convergence, ascent, terms = reached, record, other, after
+        else:
+            point.model.raters, point.model.uncertainty = point.raters, point.uncertainty
 
     job.progress("Computing standard errors and scores")
     estimates = _report(job, position, convergence, terms, ascent, z)
@@ -92,6 +107,16 @@ def _with_terms(job: Job, position: Objective, tested: Flags) -> RatingTerms:
     axes = (range(run.start, run.stop) for run in model.design.group_axes)
     parts: list[Part] = [EffectPart(model, a, job.workers, effects, rough=True) for a in axes if a]
     return RatingTerms(MarginalLikelihood(model, parts, job.workers).evaluate(point))
+
+
+def _plain_loglik(terms: RatingTerms) -> float:
+    return terms.expectation.at(_as_reported(terms.expectation.point)).loglik
+
+
+def _as_reported(point: Point) -> Point:
+    """With the items and the severities taken as known."""
+    assert point.raters is not None
+    return replace(point, uncertainty=None, raters=point.raters.taken_as_known())
 
 
 def _effect_tests(terms: RatingTerms, tested: Flags, fitted: Flags) -> tuple[Floats, Floats]:
@@ -181,8 +206,7 @@ def _report(
 
 def _reported_loglik(job: Job, point: Point) -> tuple[float, str]:
     """As for drawn items, that of the estimates as they are reported. With how it was found."""
-    assert point.raters is not None
-    point = replace(point, uncertainty=None, raters=point.raters.taken_as_known())
+    point = _as_reported(point)
     point.model.raters = point.raters
     found = whole_groups(point.model, job.workers).evaluate(point)
     if has_terms(found):
