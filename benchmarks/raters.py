@@ -51,7 +51,7 @@ cat(took, format(-c(m$deviance, fine$deviance) / 2, digits = 12), paste(own$para
 
 
 def coverage(seed: int, runs: int) -> None:
-    """300 persons, unless named. Odd runs take the default model, whose θ has SD 1, and even ones pcm."""
+    """Most have 300 persons. Odd runs take the default model, whose θ has SD 1, and even pcm."""
     for name, design in DESIGNS.items():
         found = defaultdict(list)
         for run in range(runs):

@@ -211,6 +211,10 @@ def test_a_ratio_test_needs_fixed_raters(fit):
         lambda _: rated(DATA, method="pairwise"),
         lambda _: rated(DATA, weight="c1"),
         lambda _: rated(DATA, latent="t"),
+        lambda _: rated(
+            draw_ratings(1, means=(0, 1))[0],
+            item_table=pl.DataFrame({"item": DATA.columns[2:], "repeat_sd": 0.5}),
+        ),
         lambda _: rated(DATA, scores="map"),
         lambda _: rated(DATA.drop("person")),
         lambda _: rated(DATA.filter(rater=3)),

@@ -131,8 +131,8 @@ _CONFIRM = "Find the scales without it, and then fit the item table that `ogive 
 _NOT_WITH_RATERS = (
     "--weight", "--cluster", "--strata", "--jackknife-zone", "--replicate-weights", "--nested",
     "--time", "--latent", "--factors", "--testlet", "--omitted", "--scheduler", "--scores map",
-    "--reference-group all", "clusters of items", "loadings on several scales", "dependent repeats",
-    "guessing, or unordered answers",
+    "--reference-group all", "clusters of items", "loadings on several scales",
+    "a fixed repeat_sd", "guessing, or unordered answers",
 )  # fmt: skip
 # What no method can fit together: an option, another option or a feature above, and the cure.
 CLASHES = (
@@ -184,6 +184,7 @@ def _refuse_clashes(options: Options, design: Design | None) -> None:
     """Without the design, only those between options."""
     tests = {feature.name: feature.in_design for feature in FEATURES}
     of_items = {feature.name: feature.in_item for feature in FEATURES}
+    of_items["a fixed repeat_sd"] = of_items["dependent repeats"]
     of_items["guessing, or unordered answers"] = lambda i, m: m.family.extras(len(i.categories) - 1)
 
     def is_used(name: str) -> bool:
