@@ -56,7 +56,8 @@ def kinds(found):
     return set(found.findings["kind"])
 
 
-@pytest.mark.parametrize(("one", "other"), [clash[:2] for clash in CLASHES])
+# Those of --rater need ratings, and are in tests/raters.
+@pytest.mark.parametrize(("one", "other"), [c[:2] for c in CLASHES if c[0] != "--rater"])
 def test_a_clash_is_refused_by_name_and_is_in_the_manual(one, other):
     with pytest.raises(ogive.InputError, match=f"{one} cannot be used with {other}"):
         fit(trial(0, persons=120, leaving=True)[0], **USES[one], **USES[other])

@@ -8,6 +8,7 @@ from rated_data import draw_ratings
 
 import ogive
 from ogive import InputError
+from ogive.estimation.support import CLASHES
 
 DATA, TRUTH = draw_ratings(1)
 
@@ -209,18 +210,32 @@ def test_a_ratio_test_needs_fixed_raters(fit):
         lambda _: ogive.explore(DATA, rater="rater"),
         lambda _: ogive.invariance(DATA, rater="rater"),
         lambda _: rated(DATA, method="pairwise"),
-        lambda _: rated(DATA, weight="c1"),
-        lambda _: rated(DATA, latent="t"),
-        lambda _: rated(
-            draw_ratings(1, means=(0, 1))[0],
-            item_table=pl.DataFrame({"item": DATA.columns[2:], "repeat_sd": 0.5}),
-        ),
-        lambda _: rated(DATA, scores="map"),
         lambda _: rated(DATA.drop("person")),
         lambda _: rated(DATA.filter(rater=3)),
-        lambda _: rated(draw_ratings(1, steps=1)[0], model="3pl"),
     ],
 )
 def test_what_it_cannot_do_names_the_option(fit, use):
     with pytest.raises(InputError, match="--rater"):
         use(fit)
+
+
+CRITERIA = {"item": DATA.columns[2:]}
+CLASHING = {
+    "--latent": {"latent": "t"},
+    "--factors": {"factors": 2},
+    "--testlet": {"testlet": "c1+c2"},
+    "--scores map": {"scores": "map"},
+    "--reference-group all": {"group": "x", "reference_group": "all"},
+    "clusters of items": {"item_table": CRITERIA | {"cluster": [*"aabb"]}},
+    "loadings on several scales": {"item_table": CRITERIA | {"dimension": ["a", "a", "a+b", "b"]}},
+    "a fixed repeat_sd": {"item_table": CRITERIA | {"repeat_sd": [0.5] * 4}},
+    "guessing, or unordered answers": {"model": "3pl"},
+}
+
+
+@pytest.mark.parametrize("other", [other for one, other, _ in CLASHES if one == "--rater"])
+def test_a_clash_is_refused_by_name(other):
+    data = draw_ratings(1, 60, steps=1, means=(0, 1))[0].with_columns(x=pl.col("person") % 2 + 1)
+    options = CLASHING.get(other, {other[2:].replace("-", "_"): "x"})
+    with pytest.raises(InputError, match=f"--rater cannot be used with {other}"):
+        rated(data, items="c*", **options)
