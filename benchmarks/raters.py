@@ -25,6 +25,8 @@ DESIGNS = {
     "10 raters": {},
     "10 raters, halo": {"halo": 0.6},
     "10 raters, halo and criteria": {"halo": 0.6, "criterion": 0.6},
+    "40 persons": {"persons": 40, "raters": 5, "each": 3},
+    "40 persons, halo": {"persons": 40, "raters": 5, "each": 3, "halo": 0.6},
     "150 raters": {"raters": 150},
     "150 raters, halo": {"raters": 150, "halo": 0.6},
     "100 raters, one criterion": {"raters": 100, "each": 3, "criteria": 1, "steps": 5},
@@ -37,15 +39,19 @@ CROWDS = {
 TAM = """
 d <- read.csv(commandArgs(TRUE)[1])
 d <- d[order(d[[1]]), ]
-took <- system.time(capture.output(m <- TAM::tam.mml.mfr(d[, -(1:2)], facets = d["rater"],
-  formulaA = ~ item + item:step + rater, pid = d[[1]], verbose = FALSE)))[1]
+library(TAM)
+fit <- function(...) tam.mml.mfr(d[, -(1:2)], facets = d["rater"],
+  formulaA = ~ item + item:step + rater, pid = d[[1]], verbose = FALSE, ...)
+took <- system.time(capture.output(m <- fit()))[1]
+invisible(capture.output(fine <- fit(control = list(nodes = seq(-10, 10, len = 101)))))
 own <- m$xsi.facets[m$xsi.facets$facet == "rater", ]
-cat(took, format(-m$deviance / 2, digits = 12), paste(own$parameter, own$xsi), sep = "\\n")
+cat(took, format(-c(m$deviance, fine$deviance) / 2, digits = 12), paste(own$parameter, own$xsi),
+  sep = "\\n")
 """
 
 
 def coverage(seed: int, runs: int) -> None:
-    """300 persons. Odd runs take the default model, whose θ has SD 1, and even ones pcm."""
+    """Most have 300 persons. Odd runs take the default model, whose θ has SD 1, and even pcm."""
     for name, design in DESIGNS.items():
         found = defaultdict(list)
         for run in range(runs):
@@ -110,7 +116,7 @@ def tam(seed: int, rscript: str) -> None:
     workload = workload_file("raters", seed)
     for file in (workload, Path(__file__).resolve().parents[2] / "shared/data/essays.csv"):
         run = subprocess.run([rscript, "-e", TAM, file], capture_output=True, text=True, check=True)
-        took, loglik, *rows = run.stdout.splitlines()
+        took, loglik, fine, *rows = run.stdout.splitlines()
         theirs = {row.split()[0][len("rater") :].strip("_"): float(row.split()[1]) for row in rows}
         for _ in range(2):
             cpu = time.process_time()
@@ -125,7 +131,8 @@ def tam(seed: int, rscript: str) -> None:
             cpu = time.process_time() - cpu
         gap = max(abs(theirs[str(r)] - own) for r, own in fit.raters["rater", "severity"].rows())
         print(
-            f"{file.name}: log-likelihood {fit.loglik - float(loglik):+.3f} on TAM's, severities "
+            f"{file.name}: log-likelihood {fit.loglik - float(loglik):+.3f} on TAM's "
+            f"({fit.loglik - float(fine):+.3f} if it has 101 nodes for its 21), severities "
             f"within {gap:.4f}; {cpu:.3f} s of CPU, and TAM {took}"
         )
 
