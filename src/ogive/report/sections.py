@@ -18,6 +18,7 @@ from ogive.diagnostics.item_fit import HIGH_INFIT, LARGE_RMSD, VISIBLE_RMSD, WEA
 from ogive.diagnostics.item_pairs import NOTABLE
 from ogive.diagnostics.repeat_pairs import NOTABLE_REPEAT
 from ogive.plots.measurement import MOST_WAVES
+from ogive.plots.options import SHOWN
 from ogive.report import result_sections as results
 from ogive.report.figures import picture
 from ogive.report.gallery import gallery
@@ -26,7 +27,7 @@ from ogive.report.tables import fit_table, shown
 from ogive.results.diagnostic_names import DIAGNOSTICS
 from ogive.results.fitted_model import FittedModel
 from ogive.results.overall_fit import CLOSE_CFI, CLOSE_RMSEA
-from ogive.results.wording import axis_name, counted, main_rows, table_of, wave_labels
+from ogive.results.wording import axis_name, counted, main_rows, table_of, value_range, wave_labels
 
 _MOST_PAIRS = 200
 _PARAMETERS = {
@@ -53,6 +54,7 @@ def sections(fit: FittedModel) -> list[Section]:
     parts: dict[str, tuple[str, Callable[[FittedModel], Iterator[Block]]]] = {
         "growth": ("Growth" if over_time else "Population", results.growth),
         "regression": ("Regression", results.regression),
+        "features": ("Item features", results.item_features),
         "schools": ("Variance", results.schools),
         "levels": ("Levels", results.levels),
         "robustness": ("Robustness", results.robustness),
@@ -65,7 +67,6 @@ def sections(fit: FittedModel) -> list[Section]:
         "fit": ("Overall fit", _overall_fit),
         "items": ("Items", _items),
         "options": ("Options", _options),
-        "features": ("Item features", _item_features),
         "drift": ("Drift", _drift),
         "dif": ("DIF", _dif),
         "dependence": ("Dependence", _dependence),
@@ -79,10 +80,10 @@ def sections(fit: FittedModel) -> list[Section]:
 
 
 def _design(fit: FittedModel) -> Iterator[Block]:
-    known, items = fit.calibration, fit.tables["items"]["n"].to_numpy()
+    known, items = fit.calibration, fit.tables["items"]["n"]
     yield (
         f"A person gave {fit.facts.answers / fit.facts.persons:,.1f} answers on average, and an "
-        f"item has between {items.min():,} and {items.max():,} answers."
+        f"item has {value_range(items, ',')} answers."
     )
     layer = "waves" if len(known.waves) > 1 else "groups"
     forms = {(axis.dimension, axis.items) for group in known.groups for axis in group.axes}
@@ -122,6 +123,7 @@ def _precision(fit: FittedModel) -> Iterator[Block]:
         "The sum score that the model expects along θ, from a person who answers every item. Each "
         "item counts from 0."
     )
+    caption += " It is one average rater's, without any effects." * bool(fit.calibration.raters)
     if len({axis.items for group in fit.calibration.groups for axis in group.axes}) > len(
         fit.calibration.dimensions
     ):
@@ -179,7 +181,8 @@ def _overall_fit(fit: FittedModel) -> Iterator[Block]:
     )
     unshown = "^repair_.*$", "further_traits", "constraint_share", "groups"
     yield fit_table(fit, "model_fit", caption, *unshown)
-    yield fit.diagnostics.remark("model_fit")
+    if not fit.calibration.raters:  # where it never applies
+        yield fit.diagnostics.remark("model_fit")
     if (shapes := table_of(fit, "population_shape")) is not None and shapes["flagged"].any():
         caption = (
             "Tests that θ is normal. The value is the share of persons at the floor or ceiling, "
@@ -192,7 +195,8 @@ def _items(fit: FittedModel) -> Iterator[Block]:
     table = fit.tables["items"]
     used = [words for name, words in _PARAMETERS.items() if name in table and table[name].count()]
     yield fit_table(fit, "items", f"The items' parameters: {'; '.join(used)}.", "missing")
-    yield fit.diagnostics.remark("item_fit")
+    if not fit.calibration.raters:
+        yield fit.diagnostics.remark("item_fit")
     if (fits := table_of(fit, "item_fit")) is not None:
         order = pl.col("flag").is_null(), -pl.col("rmsd")
         fits = fits.sort(order, nulls_last=True, maintain_order=True)
@@ -203,32 +207,28 @@ def _items(fit: FittedModel) -> Iterator[Block]:
             f"{LARGE_RMSD}, or above {VISIBLE_RMSD} with q below 0.05. A flag is withheld where "
             "few answers or unequal weights could account for it."
         )
+        if fit.calibration.raters:
+            caption = f"Item fit, flagged items first. {results.RATED_FLAGS}"
         unshown = "s_x2_n", "s_x2_p", "^.*_eap$"
         yield shown(caption, fits.drop(unshown, strict=False), name="item_fit")
     yield gallery(fit, fits)
 
 
-def _item_features(fit: FittedModel) -> Iterator[Block]:
-    captions = {
-        "item_regression": "What each feature adds to an item's difficulty, with 95% intervals.",
-        "item_term_tests": "Tests that all the coefficients of a feature are 0.",
-        "item_variance": "The SD of the difficulties, that of the residuals with its 95% interval, "
-        "and the share of the variance that the features explain.",
-        "item_predictions": "Each item's difficulty, and that predicted for a new item with its "
-        "features, with a 95% interval. z is the residual over its SD.",
-    }
-    return (fit_table(fit, name, caption) for name, caption in captions.items())
-
-
 def _options(fit: FittedModel) -> Iterator[Block]:
-    if table_of(fit, "options") is not None:
-        caption = "The share who chose each option. Only the right one should rise with θ."
+    if (table := table_of(fit, "options")) is not None:
+        caption = f"The share who chose each option, for up to {SHOWN} items."
+        if is_keyed := any(item.key for item in fit.calibration.items):
+            caption += (
+                " They are those whose keys are most in doubt. Only the key should rise with θ."
+            )
         yield picture(plots.option_curves, fit, caption)
-        caption = (
-            "Who chose each option, and their mean θ from their other answers. A wrong option is "
-            "like the key if its choosers stand clearly above the rest, and above the key's."
+        caption = "Who chose each option, and their mean θ from their other answers."
+        caption += is_keyed * (
+            " A wrong option is like the key if its choosers stand clearly above the rest, and "
+            "above the key's. Items with such an option come first."
         )
-        yield fit_table(fit, "options", caption, "p")
+        table = table.sort(pl.col("flag").is_null().all().over("item"), maintain_order=True)
+        yield shown(caption, table.drop("p"), name="options")
 
 
 def _invariance(fit: FittedModel, name: str, role: str) -> Iterator[Block]:
@@ -278,6 +278,8 @@ def _dif(fit: FittedModel) -> Iterator[Block]:
 
 
 def _dependence(fit: FittedModel) -> Iterator[Block]:
+    if fit.calibration.raters and table_of(fit, "residual_correlations") is None:
+        return
     yield "The model takes answers as unrelated once θ is known. Q3 shows where they are not."
     if len(fit.calibration.waves) > 1:
         yield fit.diagnostics.remark("repeat_correlations")
@@ -290,7 +292,7 @@ def _dependence(fit: FittedModel) -> Iterator[Block]:
     if (pairs := table_of(fit, "residual_correlations")) is not None:
         pairs = pairs.sort("flagged", descending=True, maintain_order=True).head(_MOST_PAIRS)
         caption = (
-            f"Between items in one wave: the {len(pairs)} pairs with the strongest evidence. "
+            f"Between items answered together: the {len(pairs)} pairs with the strongest evidence. "
             "Adjusted Q3 is less the mean of like pairs. LD-X² tests the pair's own table, and is "
             "negative where the items agree less than expected. The excess is how far their "
             "correlation has gone from the expected one towards 1. Flagged if the table clearly "
