@@ -6,10 +6,9 @@ uncorrelated, with variance 1.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ogive.arrays import Floats, Ints
 from ogive.compute.jit import kernel
@@ -19,6 +18,9 @@ _ROWS = 4
 
 
 class Coefficients(Protocol):
+    @property
+    def values(self) -> Floats: ...
+
     def times(self, vectors: Floats) -> Floats:
         """From (columns, v) to (k, n, T, v)."""
 
@@ -83,18 +85,18 @@ class SparseCoefficients:
     column: Ints  # (entries,)
     axis_start: Ints
 
-    def _matrix(self, degree: int) -> Any:
-        entries = self.values[degree, :-LANES], self.column.view(np.int32)
-        shape = len(self.start) - 1, self.axis_start[-1]
-        return csr_array((*entries, self.start.astype(np.int32)), shape=shape)
-
     def times(self, vectors: Floats) -> Floats:
-        products = np.array([self._matrix(degree) @ vectors for degree in range(len(self.values))])
-        return products.reshape(len(products), -1, len(self.axis_start) - 1, vectors.shape[1])
+        padded = _padded(vectors)
+        products = np.zeros((len(self.values), len(self.start) - 1, padded.shape[1]))
+        _multiply(self.start, self.column, self.values, padded, products, False)
+        shape = len(products), -1, len(self.axis_start) - 1, padded.shape[1]
+        return products.reshape(shape)[..., : vectors.shape[1]]
 
     def transposed_times(self, values: Floats) -> Floats:
-        flat = enumerate(values.reshape(len(values), -1, values.shape[3]))
-        return np.asarray(sum(self._matrix(degree).T @ own for degree, own in flat))
+        padded = _padded(values.reshape(len(values), -1, values.shape[3]))
+        products = np.zeros((self.axis_start[-1], padded.shape[2]))
+        _multiply(self.start, self.column, self.values, products, padded, True)
+        return products[:, : values.shape[3]]
 
     def add_covariance(self, coupling: Floats, place: Ints, half: Floats) -> None:
         at, lengths = place.astype(np.uint32)[self.column], np.diff(self.start)
@@ -105,6 +107,38 @@ class SparseCoefficients:
         )
         _add_products(order, cell, self.start, at, self.values, coupling, np.empty(LANES),
                       np.empty(lengths.max() + LANES), half)  # fmt: skip
+
+
+def _padded(values: Floats) -> Floats:
+    padded = np.zeros((*values.shape[:-1], values.shape[-1] + -values.shape[-1] % LANES))
+    padded[..., : values.shape[-1]] = values
+    return padded
+
+
+@kernel
+def _multiply(
+    start: Ints, column: Ints, values: Floats, by_column: Floats, by_cell: Floats, back: bool
+) -> None:
+    """From `by_column` (columns, v) to `by_cell` (k, cells, v), or `back`, adding to the target."""
+    degrees, cells, width = by_cell.shape
+    for cell in range(cells):
+        entries = range(np.uint64(start[cell]), np.uint64(start[cell + 1]))
+        for lane in range(0, width, LANES):
+            for one in range(0, degrees, 2):  # two degrees share each visit to a column
+                other = min(one + 1, degrees - 1)
+                here, there = (one * cells + cell) * width, (other * cells + cell) * width
+                first = load(by_cell, here + lane)
+                second = load(by_cell, there + lane) * (1.0 if other > one else 0.0)
+                for entry in entries:
+                    at = column[entry] * width + lane
+                    own, left, right = load(by_column, at), values[one, entry], values[other, entry]
+                    if back:
+                        store(by_column, at, own + first * left + second * right)
+                    else:
+                        first, second = first + own * left, second + own * right
+                if not back:
+                    store(by_cell, there + lane, second)
+                    store(by_cell, here + lane, first)
 
 
 @kernel

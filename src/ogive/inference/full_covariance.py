@@ -43,11 +43,11 @@ class ParameterCovariance:
     naive: Floats | None = None
     effective_parameters: float | None = None
     bread: Floats | None = None  # the groups' rows of J⁻¹
-    low_rank: BlockMatrix | None = None  # among the items, where `whole` is too large
+    low_rank: BlockMatrix | None = None  # among the items, in the low-rank form
 
     def among_items(self, vectors: Floats) -> Floats:
         """Multiply the items' covariance into (item parameters, n)."""
-        if self.whole is None:
+        if self.low_rank or self.whole is None:
             return (self.low_rank or self.items) @ vectors
         return self.whole[: len(vectors), : len(vectors)] @ vectors
 

@@ -13,8 +13,8 @@ from ogive.arrays import Floats
 class BlocksPlusLowRank:
     """The matrix own + left @ rightᵀ, which would be too large to write out."""
 
-    own: csr_array  # a diagonal block for each group
-    left: Floats  # (rows, item parameters)
+    own: csr_array  # a diagonal block for each group, or each item
+    left: Floats  # (rows, rank)
     right: Floats
 
     def __len__(self) -> int:
@@ -34,6 +34,9 @@ class BlocksPlusLowRank:
             rows, columns = np.broadcast_arrays(rows, columns)
             entries += self.own[rows.ravel(), columns.ravel()].reshape(entries.shape)
         return entries
+
+    def __matmul__(self, vectors: Floats) -> Floats:
+        return np.asarray(self.own @ vectors + self.left @ (self.right.T @ vectors))
 
     def diagonal(self) -> Floats:
         return np.asarray(self[np.arange(len(self)), np.arange(len(self))])

@@ -101,7 +101,7 @@ class Share:
     def __init__(
         self, visit: "InformationPass", part: Part, table: PatternTable, blocks: list[PersonBlock]
     ) -> None:
-        self.part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
+        self.part, self._table, self.blocks, self._degrees = part, table, blocks, visit.degrees
         self.scores: AnswerScores = visit.scores.of_answers[part]
         self._persons, self.sign = visit.scores, part.sign
         self.span = visit.model.spans[part.group]  # where its group has its parameters
@@ -128,7 +128,7 @@ class Share:
     ) -> Iterator[tuple[Batch, Polynomials, Coefficients]]:
         """Batches of at most `size` persons, with their answers' scores."""
         band, degrees = self._band if with_band else np.empty((0, 0, LANES)), self._degrees
-        for block in self._blocks:
+        for block in self.blocks:
             for batch in map(_with_curvature, self.part.batches(block, self._table, True, size)):
                 polynomials = batch.polynomials(min(degrees + 1, DEGREES))
                 coefficients = project(self.scores, batch, polynomials, degrees, dense, band)

@@ -6,16 +6,21 @@ space that starts from those directions. The matrix itself is only ever multipli
 """
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag, orth
 
 from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
+from ogive.engine.part import PersonBlock
 from ogive.engine.person_scores import ScoreEntries
+from ogive.inference.coefficients import Coefficients
 from ogive.inference.differences import Maximum, beyond_louis, differences
 from ogive.inference.full_covariance import ParameterCovariance
-from ogive.inference.information import InformationPass, Share
+from ogive.inference.group_covariance import BlocksPlusLowRank
+from ogive.inference.information import InformationPass, Share, Terms
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 
@@ -25,12 +30,23 @@ _SETTLED = 1e-3  # change in any variance over one step
 # origin and unit as the difference of two vast sums, and loses it in the error of the grid.
 _ALL_BUT_KNOWN = 1e-3
 _PROBES = 24  # random starts, for weak links that no axis accounts for
+_MOST_KEPT = 1 << 26  # values of the batches' factors, which are otherwise worked out again at each step
+
+Factors = tuple[Coefficients, Floats, Floats]  # of a batch: see Terms
+Kept = dict[PersonBlock, list[Factors]]  # by each share's first block
 
 
 def low_rank_covariance(
-    maximum: Maximum, scores: UnitScores | None, progress: Callable[[str], None]
-) -> ParameterCovariance:
-    """For sites that are the axes, and constraints that are linear in the engine's parameters."""
+    maximum: Maximum,
+    scores: UnitScores | None,
+    progress: Callable[[str], None],
+    must_settle: bool = False,
+) -> ParameterCovariance | None:
+    """For sites that are the axes, and constraints that are linear in the engine's parameters.
+
+    With `must_settle` it stands for the whole matrix, and is None if the variances still move after
+    the last step, as they do along a chain of booklets.
+    """
     tables, model = maximum.expectation.tables, maximum.expectation.point.model
     is_sharp = tables.slot_noise.max() < _ALL_BUT_KNOWN * tables.point.sd.min() ** 2
     if (is_sharp and not scores) or not model.items.free + model.size - model.items.size:
@@ -38,7 +54,7 @@ def low_rank_covariance(
         return ParameterCovariance(whole.diagonal(), among_groups, low_rank=whole)
     visit, item_prior, modes = InformationPass(maximum.expectation), maximum.prior, maximum.modes
     items, values = visit.model.items, visit.expectation.point.item_values
-    band, population = _diagonal(visit, scores)
+    band, population, kept = _diagonal(visit, scores)
     missing, direct = (
         visit.own_missing(band),
         visit.direct_information(band)[0] + item_prior.information(values, exact=True),
@@ -46,7 +62,7 @@ def low_rank_covariance(
 
     def by_louis(vectors: Floats, among_groups: Floats = population) -> Floats:
         own = np.vstack([direct @ vectors[: items.size], among_groups @ vectors[items.size :]])
-        return own - _times_missing(visit, vectors)
+        return own - _times_missing(visit, vectors, kept)
 
     times_information: Callable[[Floats], Floats] = by_louis
     if (shaped := beyond_louis(maximum)).any():
@@ -84,6 +100,9 @@ def low_rank_covariance(
         vectors, sizes, _ = np.linalg.svd(image, full_matrices=False)
         if not (newest := vectors[:, sizes > 1e-6]).size:
             break
+    else:
+        if must_settle:
+            return None
 
     # The covariance is `blocks` + left @ rightᵀ + right @ leftᵀ.
     blocks = items.matrix([root @ root for root in own_root.matrices])
@@ -109,10 +128,13 @@ def low_rank_covariance(
         by_unit = matrix[:, items.size :] @ among_groups
         among_groups = scores.over_units(by_unit.T @ by_unit)
     own, groups = slice(items.size), slice(items.size, None)
-    whole = blocks.plus(left[own], right[own]).plus(right[own], left[own])
-    half = left[groups] @ right[groups].T
+    among_items = blocks.plus(left[own], right[own]).plus(right[own], left[own])
+    half, joint = left[groups] @ right[groups].T, None
+    if must_settle:
+        alone = sparse.block_diag([*chain(*blocks.matrices), sparse.csr_array(among_groups)])
+        joint = BlocksPlusLowRank(sparse.csr_array(alone), np.c_[left, right], np.c_[right, left])
     return ParameterCovariance(
-        whole.diagonal(), among_groups + half + half.T, bread=bread, low_rank=whole
+        among_items.diagonal(), among_groups + half + half.T, joint, bread=bread, low_rank=among_items
     )
 
 
@@ -120,14 +142,26 @@ def _inverse_root(matrices: Floats) -> Floats:
     return with_eigenvalues(matrices, lambda values: abs(values).clip(1e-9) ** -0.5)
 
 
-def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats, Floats]:
-    """The band of Share.add_band, and the information in the groups' parameters."""
+def _factors(terms: Terms) -> Factors:
+    return terms.coefficients, terms.cross(), terms.coupling
+
+
+def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats, Floats, Kept]:
+    """The band of Share.add_band, the information in the groups' parameters, and the factors of
+    each share that has room for them."""
+    blocks, kept = visit.expectation.tables.blocks, Kept()
+    room = _MOST_KEPT / max(sum(len(block.weight) for _, block, _ in blocks), 1)  # for a person
 
     def summed(share: Share) -> tuple[Share, Floats, list[ScoreEntries]]:
         own, entries = np.zeros((len(share.jacobian),) * 2), []
+        factors, has_room = list[Factors](), True
         for terms in share.terms():
             own += terms.moment_information()
             entries += share.entries(terms.batch) if scores else []
+            values = terms.coefficients.values.size + terms.response.cross.size + terms.coupling.size
+            has_room &= values <= room * len(terms.batch.weight)
+            factors = [*factors, _factors(terms)] if has_room else []
+        kept[share.blocks[0]] = factors
         return share, share.sign * share.jacobian.T @ own @ share.jacobian, entries
 
     size = visit.model.items.size
@@ -142,21 +176,22 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats
             scores.add(entries)
 
     band, population = visit.sum_over_persons(summed, add, (band, population))
-    return band, population - block_diag(*visit.hessian_terms())
+    return band, population - block_diag(*visit.hessian_terms()), kept
 
 
-def _times_missing(visit: InformationPass, vectors: Floats) -> Floats:
+def _times_missing(visit: InformationPass, vectors: Floats, kept: Kept) -> Floats:
     """Multiply by the missing information, without the groups' own blocks."""
 
     def multiplied(share: Share) -> tuple[Share, Floats, Floats]:
         own, group = vectors[share.scores.parameter], share.jacobian @ vectors[share.span]
         by_column, by_group = np.zeros(own.shape), np.zeros(group.shape)
-        for terms in share.terms(with_band=False):
-            moved, cross, coupling = terms.coefficients.times(own), terms.cross(), terms.coupling
+        batches = kept[share.blocks[0]] or map(_factors, share.terms(with_band=False))
+        for coefficients, cross, coupling in batches:
+            moved = coefficients.times(own)
             low = moved[: len(cross)]
             by_group += np.tensordot(cross, low, ([0, 1, 2], [0, 1, 2]))
             low[:] = np.einsum("nacbd,dnbv->cnav", coupling, low, optimize=True) + cross @ group
-            by_column += terms.coefficients.transposed_times(moved)
+            by_column += coefficients.transposed_times(moved)
         return share, share.sign * by_column, share.sign * share.jacobian.T @ by_group
 
     product = np.zeros(vectors.shape)

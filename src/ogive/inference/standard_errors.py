@@ -19,7 +19,8 @@ from ogive.inference.strata import design_freedom
 from ogive.inference.unit_scores import UnitScores
 
 MOST_FOR_FULL_MATRIX = 5000  # parameters
-_MOST_FOR_EACH_PERSON = 1500  # that a person's answers touch; the matrix costs their square
+# The low-rank form is tried first where the items have more parameters, and this share of them all.
+_MANY_PARAMETERS, _ITEMS_SHARE = 1500, 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +38,24 @@ def standard_errors(
     likelihood, model = maximum.expectation.tables.likelihood, maximum.expectation.point.model
     responses = model.design.responses
     sandwich = sandwich or needs_sandwich(responses)
-    filled = min(responses.answer_count / responses.person_count / len(responses.items), 1)
-    # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
     size = dense_size(maximum, sandwich)
-    whole = size <= MOST_FOR_FULL_MATRIX and (sandwich or size * filled <= _MOST_FOR_EACH_PERSON)
-    whole |= model.sites.are_many or not (model.sites.are_axes and model.items.is_linear)
-    whole |= bool(responses.schools) or model.has_end_class
+    is_plain = model.sites.are_axes and not model.sites.are_many and model.items.is_linear
+    is_plain &= not (responses.schools or model.has_end_class)
+    whole = size <= MOST_FOR_FULL_MATRIX or not is_plain
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
     keeps_rows = not (whole and visits_once)
     leverage, scores = cluster_leverage(maximum.expectation), None
     if sandwich:
         rescale = leverage.rescaled if leverage else None
         scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows, rescale)
-    if whole:
+    # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
+    is_dear = model.items.size > max(_MANY_PARAMETERS, _ITEMS_SHARE * model.size)
+    covariance, form = None, "item blocks plus low rank"
+    if not whole or (is_plain and is_dear and not sandwich):
+        covariance = low_rank_covariance(maximum, scores, progress, must_settle=whole)
+    if covariance is None:
         covariance = full_covariance(maximum, scores, progress)
         form = "outer product of scores" if uses_outer_product(model) else "full matrix"
-    else:
-        covariance, form = (
-            low_rank_covariance(maximum, scores, progress),
-            "item blocks plus low rank",
-        )
     kind, freedom = sandwich_units(responses) if scores else ("observed information", math.inf)
     if leverage is None or covariance.bread is None:
         return StandardErrors(covariance, f"{kind} ({form})", freedom)
