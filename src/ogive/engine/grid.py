@@ -15,6 +15,8 @@ from ogive.arrays import Flags, Floats, Ints
 from ogive.compute.lanes import LANES
 from ogive.engine.knots import Knots
 from ogive.model.population.population import Population
+from ogive.model.population.random_growth import GrowingPopulation
+from ogive.model.population.regression import RegressedPopulation
 from ogive.model.sites import Links
 
 _HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(LANES)
@@ -117,6 +119,26 @@ class Grid:
         if self.row is None:
             return derivatives
         return self.population.pull_back(self.row[persons], derivatives)
+
+    def quadratic_form(self, persons: Ints, moves: Floats, forms: Floats) -> Floats:
+        """Σ movesᵀ forms moves, in the part's moments. `moves` (n, k, T + T²) are derivatives in
+        each person's own prior, and `forms` (n, k, k) are symmetric."""
+        own, axes = self.population, len(self.correlation)
+        is_by_mean = self.row is not None and isinstance(own, RegressedPopulation) and not own.gaps
+        moves = moves if is_by_mean else self.pull_back(persons, moves)
+        # A covariance moves on both sides of its diagonal at once, which halves the dearest product.
+        column = np.arange(moves.shape[2])
+        mirror = column.copy()
+        if not isinstance(own, GrowingPopulation):  # which has few moments anyway
+            mirror[axes : axes + axes**2] = column[axes : axes + axes**2].reshape(axes, -1).T.ravel()
+        kept, place = np.unique(np.minimum(column, mirror), return_inverse=True)
+        doubled = moves.take(kept, axis=2) + moves.take(mirror[kept], axis=2)
+        formed = forms / 4 @ doubled
+        whole = (doubled.reshape(-1, len(kept)).T @ formed.reshape(-1, len(kept)))[place][:, place]
+        if self.row is None or not (is_by_mean and isinstance(own, RegressedPopulation)):
+            return np.asarray(whole)
+        by_mean = (doubled[..., :axes].mT @ formed)[..., place]
+        return own.with_coefficients(self.row[persons], whole, by_mean)
 
     def log_shape(self, persons: Ints) -> Callable[[Floats], Floats]:
         """What a shape adds to the log prior (n or 1, nodes) on the first axis, as a function of a

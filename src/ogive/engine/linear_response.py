@@ -11,7 +11,6 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.engine.batch import Batch, LinearResponse
 from ogive.engine.cumulants import standard_moments
-from ogive.model.population.random_growth import GrowingPopulation
 
 
 def linear_response(batch: Batch) -> LinearResponse:
@@ -41,19 +40,9 @@ def linear_response(batch: Batch) -> LinearResponse:
     direct[:, :, 0, 0] = pull
     np.multiply(pull[..., None], batch.score[:, None, None, :], out=direct[:, :, 0, 1:])
     np.multiply(pull[..., None], pull[:, :, None, :] / np.sqrt(2), out=direct[:, :, 1, 1:])
-    moves = batch.grid.pull_back(batch.persons, direct.reshape(persons, 2 * sites, -1))
-
-    # A covariance moves on both sides of its diagonal at once, which halves the dearest product.
-    own = np.arange(moves.shape[2])
-    mirror = own.copy()
-    if not isinstance(batch.grid.population, GrowingPopulation):  # which has few moments anyway
-        mirror[axes : axes + axes**2] = own[axes : axes + axes**2].reshape(axes, axes).T.ravel()
-    kept, place = np.unique(np.minimum(own, mirror), return_inverse=True)
-    doubled = moves.take(kept, axis=2) + moves.take(mirror[kept], axis=2)
-    extra = (batch.weight[:, None, None] / 4 * (skew @ amplified)) @ doubled
-    excess = doubled.reshape(-1, len(kept)).T @ extra.reshape(-1, len(kept))
+    moves, grid = direct.reshape(persons, 2 * sites, -1), batch.grid
     return LinearResponse(
         (to_polynomials @ normal @ roots.transpose(0, 2, 1)).reshape(persons, sites, 2, sites, 2),
-        (to_polynomials @ moves).reshape(persons, sites, 2, -1),
-        excess[place][:, place],
+        grid.pull_back(batch.persons, to_polynomials @ moves).reshape(persons, sites, 2, -1),
+        grid.quadratic_form(batch.persons, moves, batch.weight[:, None, None] * (skew @ amplified)),
     )

@@ -70,9 +70,8 @@ def _under_regression(batch: Batch) -> Floats:
     # With curvature C and score s, a change (m, S) has the information
     # (m + Ss)ᵀC(m + Ss) − tr(CSCS) / 2.
     moves = np.eye(axes)[:, None, :] * np.c_[np.ones(persons), batch.score][:, None, :, None]
-    moves = grid.pull_back(batch.persons, moves.reshape(persons, axes, -1))
     weighted = weight[:, None, None] * batch.curvature
-    information = np.tensordot(moves, weighted @ moves, ([0, 1], [0, 1]))
+    information = grid.quadratic_form(batch.persons, moves.reshape(persons, axes, -1), weighted)
 
     if isinstance(own := grid.population, GrowingPopulation):
         assert grid.row is not None

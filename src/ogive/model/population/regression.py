@@ -144,13 +144,29 @@ class RegressedPopulation(Population):
         covariates, gaps, axes = self.family.covariates, self.gaps, self.family.axes
         whitener = covariates.whitener
         own = gaps.sums(rows, whitener) if gaps else covariates.completed.centred[rows] @ whitener
-        by_effect = derivatives[..., covariates.axis] * own[:, None, :]
+        by_effect = derivatives.take(covariates.axis, axis=2)
+        by_effect *= own[:, None, :]
         if gaps:  # a coefficient also widens the prior of those who lack its term
             by_pair = derivatives[..., axes:].reshape(len(rows), -1, axes, axes)
             shared = gaps.with_variables(rows, self._standard_loadings)
             pull = (by_pair + by_pair.mT) @ shared.mT[:, None]  # (n, k, T, U)
             by_effect += np.tensordot(pull, self.family.on_gaps)
         return np.concatenate([derivatives, by_effect], axis=2)
+
+    def with_coefficients(self, rows: Ints, whole: Floats, by_mean: Floats) -> Floats:
+        """Border a sum of symmetric matrices in the persons' priors, given each one's rows for the
+        means (n, T, T + T²). Without gaps, the coefficients act through those alone."""
+        covariates = self.family.covariates
+        centred, count = covariates.completed.centred[rows], len(covariates.axis)
+        own = [np.flatnonzero(covariates.axis == axis) for axis in range(self.family.axes)]
+        terms = [centred @ covariates.whitener[:, each] for each in own]
+        border, among = np.empty((count, len(whole))), np.empty((count, count))
+        for axis, here in enumerate(own):
+            border[here] = terms[axis].T @ by_mean[:, axis]
+            for other, there in enumerate(own[: axis + 1]):
+                block = terms[axis].T @ (terms[other] * by_mean[:, axis, other, None])
+                among[np.ix_(here, there)], among[np.ix_(there, here)] = block, block.T
+        return np.block([[whole, border.T], [border, among]])
 
     def by_variable(self, rows: Ints, weight: Floats, score: Floats, curvature: Floats) -> Floats:
         """(D, T) the weighted sum of persons' derivatives in the variables' standard loadings."""
