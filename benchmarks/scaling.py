@@ -24,7 +24,7 @@ from workload_files import workload
 
 import ogive
 
-WORKLOADS = "habit bifactor sparse explore2 explore5 schools background panel3 panel6 visits"
+WORKLOADS = "habit bifactor sparse explore2 explore5 schools background nominal mixed panel6 visits"
 
 
 def groups(count, seed):
@@ -114,8 +114,9 @@ def growth(names, seed):
 def errors(names, seed):
     for name in names or WORKLOADS.split():
         data, options = visits(6, seed, 5000) if name == "visits" else workload(name, seed)[1::2]
-        fit(data, options)
-        without, whole = (timed(fit, data, options, se=se)[0] for se in (False, True))
+        without, whole = (
+            min(timed(fit, data, options, se=se)[0] for _ in range(2)) for se in (False, True)
+        )
         yield name, f"{without:.2f}", f"{whole:.2f}", f"{whole / without:.1f}"
 
 

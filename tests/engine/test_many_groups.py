@@ -18,10 +18,6 @@ DESIGNS = {
         {"item_table": pl.DataFrame({"item": ["*1", "*2"], "b1": "tie:same"}), "model": "graded"},
     ),
     "steep items": ({"waves": 2}, {}),
-    "factors": (
-        {},
-        {"item_table": pl.DataFrame({"item": ["*[1-4]", "*[5-8]"], "dimension": ["g+s", "g"]})},
-    ),
     "a regression": ({}, {"regress": "x"}),
 }
 

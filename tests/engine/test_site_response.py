@@ -14,6 +14,7 @@ def case(name):
     rng = np.random.default_rng(0)
     if name == "every family":
         data, table = mixed_panel(200, 3, each=1, groups=2)
+        table = table.with_columns(pl.col("model").replace({"gpcm": "nominal", "probit": "4pl"}))
         options = {"item_table": table, "group": "group", "weight": "weight"}
         return data.with_columns(weight=1.0 + pl.col("person") % 3), options | REPEATS
     if name in LOADED:

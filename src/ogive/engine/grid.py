@@ -126,11 +126,13 @@ class Grid:
         own, axes = self.population, len(self.correlation)
         is_by_mean = self.row is not None and isinstance(own, RegressedPopulation) and not own.gaps
         moves = moves if is_by_mean else self.pull_back(persons, moves)
-        # A covariance moves on both sides of its diagonal at once, which halves the dearest product.
+        # A covariance moves on both sides of its diagonal at once, which halves the product.
         column = np.arange(moves.shape[2])
         mirror = column.copy()
         if not isinstance(own, GrowingPopulation):  # which has few moments anyway
-            mirror[axes : axes + axes**2] = column[axes : axes + axes**2].reshape(axes, -1).T.ravel()
+            mirror[axes : axes + axes**2] = (
+                column[axes : axes + axes**2].reshape(axes, -1).T.ravel()
+            )
         kept, place = np.unique(np.minimum(column, mirror), return_inverse=True)
         doubled = moves.take(kept, axis=2) + moves.take(mirror[kept], axis=2)
         formed = forms / 4 @ doubled

@@ -1,5 +1,6 @@
 """The marginal likelihood times the prior, as the optimiser climbs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 from ogive.arrays import Flags, Floats
 from ogive.compute.threads import pooling_property
 from ogive.engine.likelihood import Expectation
+from ogive.engine.planes import on_planes
 from ogive.estimation.outer_product import OuterProduct
 from ogive.estimation.preconditioner import Preconditioner
 from ogive.estimation.reparameterisation import Reparameterisation
@@ -37,6 +39,7 @@ class Correction:
     gap: float
     gradient: Floats
     parts: Flags  # those that it covers
+    moves: bool  # the estimates, and not the log-likelihood alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +95,22 @@ class Objective:
         return Objective(
             likelihood.evaluate(likelihood.model.at(values), precise), self.prior
         ).gradient
+
+    def exact_gradient(self) -> Callable[[Floats, bool], Floats] | None:
+        """Like `gradient_at`, by quadrature. None unless this is quadrature's maximum."""
+        if not (self.correction and self.correction.moves):
+            return None
+        point, likelihood = self.expectation.point, self.expectation.tables.likelihood
+        planes = None if self.prior.distribution else on_planes(likelihood, point)
+        pairs = zip(likelihood.parts, self.correction.parts, strict=True)
+        rules = [part.quadrature(point) if is_covered else None for part, is_covered in pairs]
+
+        def gradient(values: Floats, _: bool) -> Floats:
+            new = point.model.at(values)
+            exact = planes.evaluate(new) if planes else likelihood.evaluate_exactly(new, rules)
+            return Objective(exact, self.prior).gradient
+
+        return gradient if planes or any(rules) else None
 
     @pooling_property
     def preconditioner(self) -> Preconditioner | OuterProduct:

@@ -97,5 +97,6 @@ def _beside(
     gradient = (
         point.pull_back(exact.gradient - plain.gradient) if with_gradient else 0 * point.values
     )
-    correction = Correction(point.values, exact.loglik - plain.loglik, gradient, covered)
+    gap = exact.loglik - plain.loglik
+    correction = Correction(point.values, gap, gradient, covered, with_gradient)
     return Objective(plain, position.prior, correction)

@@ -8,7 +8,7 @@ from ogive.arrays import Floats
 from ogive.engine.likelihood import whole_groups
 from ogive.engine.wave_weights import weighted_by_wave
 from ogive.estimation.job import Job
-from ogive.estimation.objective import Correction, Objective
+from ogive.estimation.objective import Objective
 from ogive.findings import Finding
 from ogive.model.build import with_design
 from ogive.model.design import Design
@@ -29,11 +29,9 @@ def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
         model = with_design(model, job.design)
     point = axes.turned(turn, model)
     expectation = weighted_by_wave(whole_groups(model, job.workers)).evaluate(point)
-    correction = position.correction and Correction(
-        point.values,
-        position.loglik - expectation.loglik,
-        np.zeros(model.size),
-        position.correction.parts,
+    gap = position.loglik - expectation.loglik
+    correction = position.correction and replace(
+        position.correction, values=point.values, gap=gap, gradient=np.zeros(model.size)
     )
     prior = ItemPrior(position.prior.stated, position.prior.held, point)
     return job, Objective(expectation, prior, correction)

@@ -16,12 +16,15 @@ from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.item_prior import ItemPrior
-from ogive.model.model import Model
+from ogive.model.model import Model, Point
 from ogive.model.population.regression import RegressedPopulation
 
 _CENTRAL_STEP, _FORWARD_STEP = 2e-3, 2e-4
 _MOST_CENTRAL = 3_000_000  # answers × directions. Small data have the flattest likelihoods.
 _PASSES_WORTH = 12  # squared axes, for each parameter
+_MOST_DIFFERENCED, _ALWAYS_AFFORDABLE = 300_000_000, 20  # answers × passes, and passes
+
+Gradient = Callable[[Floats, bool], Floats]
 
 
 class Maximum(Protocol):
@@ -42,6 +45,9 @@ class Maximum(Protocol):
 
     def gradient_at(self, values: Floats, precise: bool) -> Floats:
         """Along the directions that are free, in the optimiser's parameters."""
+
+    def exact_gradient(self) -> Gradient | None:
+        """The same by quadrature, if that has moved the mode from expectation propagation's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,26 +90,38 @@ def differences(
     basis, triangle, _ = qr(moves, mode="economic", pivoting=True)
     directions = np.asarray(basis[:, np.abs(triangle.diagonal()) > 1e-8], float)
 
-    images = np.empty(directions.shape)
     central = directions.shape[1] * model.design.responses.answer_count <= _MOST_CENTRAL
-    maximum.gradient_at(point.values, True)  # this pass may still move the windows
-    centre = maximum.gradient_at(point.values, True)
-    for number, direction in enumerate(directions.T):
-        progress(f"Standard errors: parameter {number + 1} of {directions.shape[1]}")
-        step = _CENTRAL_STEP if central else _FORWARD_STEP
-        # The gap between two graded intercepts, around a rare answer, must dwarf the step.
-        while not all(
-            model.at(point.values + far * step * direction).is_ordered for far in (-20, 20)
-        ):
-            step /= 4
-        after = maximum.gradient_at(
-            point.values + step * direction, central or not model.sites.are_many
-        )
-        before = maximum.gradient_at(point.values - step * direction, True) if central else centre
-        images[:, number] = (before - after) / (step * (1 + central))
-    for population, span in zip(point.populations, model.spans, strict=True):
-        images[span] += population.stiffness @ directions[span]
-    return Differences(directions, images)
+    return Differencing(point, maximum.gradient_at, central, progress).along(directions)
+
+
+class Differencing:
+    def __init__(
+        self, point: Point, gradient_at: Gradient, central: bool, progress: Callable[[str], None]
+    ) -> None:
+        self._point, self._gradient_at, self._progress = point, gradient_at, progress
+        self._central = central
+        gradient_at(point.values, True)  # this pass may still move the windows
+        self._centre = gradient_at(point.values, True)
+
+    def along(self, directions: Floats) -> Differences:
+        point, model, central = self._point, self._point.model, self._central
+        images = np.empty(directions.shape)
+        for number, direction in enumerate(directions.T):
+            self._progress(f"Standard errors: parameter {number + 1} of {directions.shape[1]}")
+            step = (_CENTRAL_STEP if central else _FORWARD_STEP) * direction
+            # The gap between two graded intercepts, around a rare answer, must dwarf the step.
+            while not all(model.at(point.values + far * step).is_ordered for far in (-20, 20)):
+                step /= 4
+            after = self._gradient_at(point.values + step, central or not model.sites.are_many)
+            before = self._gradient_at(point.values - step, True) if central else self._centre
+            images[:, number] = (before - after) / (np.linalg.norm(step) * (1 + central))
+        for population, span in zip(point.populations, model.spans, strict=True):
+            images[span] += population.stiffness @ directions[span]
+        return Differences(directions, images)
+
+
+def most_passes(model: Model) -> int:
+    return max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
 
 
 def is_all_differenced(model: Model) -> bool:

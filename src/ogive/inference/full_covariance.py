@@ -12,19 +12,25 @@ from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
 from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores
-from ogive.inference.differences import Maximum, beyond_louis, differences, is_all_differenced
+from ogive.inference.differences import (
+    Maximum,
+    beyond_louis,
+    differences,
+    is_all_differenced,
+    most_passes,
+)
 from ogive.inference.group_covariance import BlocksPlusLowRank, Covariance
 from ogive.inference.information import InformationPass, has_site_alone
 from ogive.inference.missing_information import MissingInformation, missing_information
 from ogive.inference.school_response import school_hessian
 from ogive.inference.unit_scores import UnitScores
+from ogive.inference.weak_directions import exact_where_weak
 from ogive.model.block_matrix import BlockMatrix
 from ogive.model.factor_axes import FactorAxes
 from ogive.model.model import Model
 
 _FLAT = 1e-9  # an eigenvalue of the information, once its diagonal is 1
 _TOLERATED = 0.01  # the variance left over, times the parameter's own, over an item
-_MOST_DIFFERENCED, _ALWAYS_AFFORDABLE = 300_000_000, 20  # answers × passes, and passes
 # With many sites, a person costs the square of the parameters many times over. Past this many
 # parameters × answers the outer product of scores stands in, provided that persons far outnumber
 # parameters.
@@ -63,7 +69,7 @@ def dense_size(maximum: Maximum, sandwich: bool) -> int:
     """How many parameters need a whole matrix: all, or the items' where each of many groups can be
     eliminated on its own."""
     model = maximum.expectation.point.model
-    are_tied = sandwich or model.factors or model.design.responses.schools
+    are_tied = sandwich or not model.sites.are_axes or model.design.responses.schools
     if model.size - model.items.size <= _MANY_IN_GROUPS or are_tied or uses_outer_product(model):
         return model.size
     return model.size if beyond_louis(maximum)[model.items.size :].any() else model.items.size
@@ -81,6 +87,8 @@ def inverse_information(
     model, needed = point.model, beyond_louis(maximum)
     prior = maximum.prior.information(point.item_values, exact=True)
     size, beyond = dense_size(maximum, bool(scores)), np.zeros(model.items.size)
+    is_whole = size == model.size and not uses_outer_product(model)
+    exact = maximum.exact_gradient() if is_whole else None
     information, groups = np.zeros((size, model.size)), list[Floats]()
     if not (uses_outer_product(model) or is_all_differenced(model)):
         visit = InformationPass(expectation)
@@ -118,10 +126,12 @@ def inverse_information(
     item = model.items.item
     is_exact = needed[: len(item)] | has_site_alone(model)[item]
     doubt = np.bincount(item, np.abs(beyond) * ~is_exact * inverse.diagonal()[: len(item)])[item]
-    affordable = max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
+    affordable = most_passes(model)
     if len(doubtful := np.argsort(-doubt)[: min(affordable, (doubt > _TOLERATED).sum())]):
         steep = differences(maximum, np.isin(np.arange(model.size), doubtful), progress)
-        inverse = inverted(steep.mend(information))
+        inverse = inverted(information := steep.mend(information))
+    if exact:
+        inverse = exact_where_weak(point, exact, information, inverse, inverted, progress)
     if not (jacobian := point.item_jacobian):
         return inverse
 

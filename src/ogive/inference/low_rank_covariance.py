@@ -30,7 +30,9 @@ _SETTLED = 1e-3  # change in any variance over one step
 # origin and unit as the difference of two vast sums, and loses it in the error of the grid.
 _ALL_BUT_KNOWN = 1e-3
 _PROBES = 24  # random starts, for weak links that no axis accounts for
-_MOST_KEPT = 1 << 26  # values of the batches' factors, which are otherwise worked out again at each step
+_MOST_KEPT = (
+    1 << 26
+)  # values of the batches' factors, which are otherwise worked out again at each step
 
 Factors = tuple[Coefficients, Floats, Floats]  # of a batch: see Terms
 Kept = dict[PersonBlock, list[Factors]]  # by each share's first block
@@ -134,7 +136,11 @@ def low_rank_covariance(
         alone = sparse.block_diag([*chain(*blocks.matrices), sparse.csr_array(among_groups)])
         joint = BlocksPlusLowRank(sparse.csr_array(alone), np.c_[left, right], np.c_[right, left])
     return ParameterCovariance(
-        among_items.diagonal(), among_groups + half + half.T, joint, bread=bread, low_rank=among_items
+        among_items.diagonal(),
+        among_groups + half + half.T,
+        joint,
+        bread=bread,
+        low_rank=among_items,
     )
 
 
@@ -158,7 +164,9 @@ def _diagonal(visit: InformationPass, scores: UnitScores | None) -> tuple[Floats
         for terms in share.terms():
             own += terms.moment_information()
             entries += share.entries(terms.batch) if scores else []
-            values = terms.coefficients.values.size + terms.response.cross.size + terms.coupling.size
+            values = (
+                terms.coefficients.values.size + terms.response.cross.size + terms.coupling.size
+            )
             has_room &= values <= room * len(terms.batch.weight)
             factors = [*factors, _factors(terms)] if has_room else []
         kept[share.blocks[0]] = factors
