@@ -70,9 +70,8 @@ def _under_regression(batch: Batch) -> Floats:
     # With curvature C and score s, a change (m, S) has the information
     # (m + Ss)ᵀC(m + Ss) − tr(CSCS) / 2.
     moves = np.eye(axes)[:, None, :] * np.c_[np.ones(persons), batch.score][:, None, :, None]
-    moves = grid.pull_back(batch.persons, moves.reshape(persons, axes, -1))
     weighted = weight[:, None, None] * batch.curvature
-    information = np.tensordot(moves, weighted @ moves, ([0, 1], [0, 1]))
+    information = grid.quadratic_form(batch.persons, moves.reshape(persons, axes, -1), weighted)
 
     if isinstance(own := grid.population, GrowingPopulation):
         assert grid.row is not None
@@ -101,7 +100,7 @@ class Share:
     def __init__(
         self, visit: "InformationPass", part: Part, table: PatternTable, blocks: list[PersonBlock]
     ) -> None:
-        self.part, self._table, self._blocks, self._degrees = part, table, blocks, visit.degrees
+        self.part, self._table, self.blocks, self._degrees = part, table, blocks, visit.degrees
         self.scores: AnswerScores = visit.scores.of_answers[part]
         self._persons, self.sign = visit.scores, part.sign
         self.span = visit.model.spans[part.group]  # where its group has its parameters
@@ -128,7 +127,7 @@ class Share:
     ) -> Iterator[tuple[Batch, Polynomials, Coefficients]]:
         """Batches of at most `size` persons, with their answers' scores."""
         band, degrees = self._band if with_band else np.empty((0, 0, LANES)), self._degrees
-        for block in self._blocks:
+        for block in self.blocks:
             for batch in map(_with_curvature, self.part.batches(block, self._table, True, size)):
                 polynomials = batch.polynomials(min(degrees + 1, DEGREES))
                 coefficients = project(self.scores, batch, polynomials, degrees, dense, band)
