@@ -27,6 +27,13 @@ USES = {
     "--testlet": {"testlet": "q0+q1"},
     "--factors": {"factors": 2},
     "exploratory factors": {"factors": 2},
+    "--item-regress": {
+        "item_regress": "x",
+        "item_table": {"item": ["q0", "q*"], "x": [1, 0]},
+    },
+    "--no-se": {"se": False},
+    "nominal items": {"model": "nominal"},
+    "a floor or ceiling class": {"latent": "floor"},
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},
     "clusters of items": {"item_table": {"item": ["q0", "q1"], "cluster": ["x", "y"]}},

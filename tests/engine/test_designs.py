@@ -185,7 +185,7 @@ def test_running_out_of_iterations_is_not_convergence():
         ({"items": 2}, {}, r"too few usable items \(item1, item2\)"),
         ({"categories": 3}, {"model": "probit"}, "item01 has 3 categories"),
         ({"waves": 4}, {"method": "exact"}, "more than 3 waves.*use --method ml"),
-        ({}, {"model": "4pl"}, "No model is called"),
+        ({}, {"model": "5pl"}, "No model is called"),
         ({}, {"method": "guess"}, "No method is called"),
         ({}, {"prior": "b=0"}, "--prior cannot use"),
         ({}, {"threads": 0}, "--threads"),

@@ -198,5 +198,5 @@ def test_pandas_in_gives_pandas_out():
     pandas = pytest.importorskip("pandas")
     found = analysed(pandas.DataFrame(planted(11, 600, items=5).to_dict(as_series=False)))
     tables = found.table, found.partial, found.items, found.means
-    assert {type(table) for table in tables} == {pandas.DataFrame}
+    assert all(isinstance(table, pandas.DataFrame) for table in tables)
     assert found.released == []

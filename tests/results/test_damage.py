@@ -107,5 +107,6 @@ def test_a_term_that_does_not_vary_in_one_wave(data, tmp_path, formula):
     fit = ogive.fit(data.drop(unused), group="group", regress=formula)
     fit.save(tmp_path)
     assert fit.regression.filter(term="treated")["coefficient"].null_count() == 2
-    lowest = fit.regression.filter(pl.col("term") != "Intercept")["coefficient"].drop_nulls().min()
-    assert f"has the coefficient {lowest:+#.2g}" in (tmp_path / "report.html").read_text("utf-8")
+    estimated = fit.regression.filter(pl.col("term") != "Intercept")["coefficient"].count()
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"Of the {estimated} regression coefficients" in page

@@ -1,5 +1,6 @@
 """Scoring new answers from a saved fit: matching, refusals and the command."""
 
+import pandas as pd
 import polars as pl
 import pytest
 from panels import simulated
@@ -91,7 +92,7 @@ def test_waves_may_be_dates_and_groups_truth_values(saved, tmp_path):
 
 def test_pandas_in_pandas_out(saved):
     data, fit, _ = saved
-    assert type(fit.score(data.to_pandas())).__module__.startswith("pandas")
+    assert isinstance(fit.score(data.to_pandas()), pd.DataFrame)
 
 
 def test_the_command(saved, tmp_path):

@@ -47,7 +47,8 @@ def equate(
     or globs, or the group, wave or calibration that took it. The keywords are the options of
     `ogive equate --help`.
     """
-    return handed_over(*equating_table(source, form, onto, group, wave, dimension), source)
+    table, notes = equating_table(source, form, onto, group, wave, dimension)
+    return handed_over(table, notes, source, wrappers=1)
 
 
 def equating_table(

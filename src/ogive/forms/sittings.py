@@ -60,10 +60,12 @@ def opened(source: Any, population: object = None) -> FittedModel:
     return fit
 
 
-def handed_over(table: pl.DataFrame, notes: Iterable[Finding], source: Any) -> Any:
+def handed_over(
+    table: pl.DataFrame, notes: Iterable[Finding], source: Any, wrappers: int = 0
+) -> Any:
     """As the kind of frame that came in. A plain table has no place for warnings: raise those."""
     for note in (note for note in ranked(notes) if note.severity != "note"):
-        warnings.warn(note.text, stacklevel=3)
+        warnings.warn(note.text, stacklevel=3 + wrappers)
     return like_input(table, is_pandas(source) or getattr(source, "pandas", False) is True)
 
 
