@@ -95,6 +95,16 @@ def test_a_criterion_that_drifts_is_released():
     assert fit.calibration.raters.effect_sd[0] == pytest.approx(0.5, abs=0.12)
 
 
+def test_a_criterion_that_drifts_in_one_arm_is_set_aside():
+    data, _ = draw_ratings(1, persons=400, criteria=5, means=(0, 0.5))
+    data = data.with_columns(arm=pl.col("person") % 2)
+    data = harder(data, (data["wave"] == 2) & (data["arm"] == 1))
+    fit, without = (rated(own, model="pcm", regress="arm") for own in (data, data.drop("c1")))
+    assert ": c1." in said(fit, "dropped_anchors")["text"]
+    assert fit.scores["theta"].to_numpy() == pytest.approx(without.scores["theta"], abs=0.01)
+    assert fit.raters["infit"].to_numpy() == pytest.approx(without.raters["infit"], abs=0.01)
+
+
 def test_a_criterion_with_dif_is_named():
     data = DATA.with_columns(half=pl.col("person") % 2)
     assert rated(data, group="half", model="pcm").dif["q"].min() > 0.05

@@ -126,14 +126,16 @@ def _test(job: Job, fitted: Analysis, column: str) -> Invariance | None:
 
 def _without(responses: Responses, items: Collection[int], workers: Workers) -> Responses:
     """These items keep their places, with no answers."""
-    kept = ~np.isin(responses.item, [*items])
+    kept, ratings = ~np.isin(responses.item, [*items]), responses.ratings
+    before = np.r_[0, kept.cumsum()]
     return replace(
         responses,
         items=tuple(
             replace(item, note="set aside: it drifts in some arms") if at in items else item
             for at, item in enumerate(responses.items)
         ),
-        start=np.r_[0, kept.cumsum()][responses.start],
+        start=before[responses.start],
+        ratings=ratings and replace(ratings, start=before[ratings.start]),
         item=responses.item[kept],
         category=responses.category[kept],
         answer_count=count_true(workers, kept),
