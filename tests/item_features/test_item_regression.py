@@ -192,6 +192,32 @@ def test_what_no_fitted_item_shows_is_not_predicted():
     assert {"aliased_features", "unpredicted_items"} <= set(fit.findings["kind"])
 
 
+def test_a_code_for_no_value_is_declared_as_a_covariate_s_is():
+    data, table, _, options = explained(0)
+    words = pl.when(pl.col("item") == "q35").then(-99).otherwise("words")
+    options["item_table"] = table.with_columns(words=words)
+    lost = ogive.fit(data, missing="words=-99", **options).item_predictions
+    assert lost.filter(pl.col("predicted").is_null())["item"].to_list() == ["q35"]
+    real = ogive.fit(data, missing="words=", **options).item_predictions
+    assert real.filter(item="q35")["predicted"][0] < -30
+
+
+def test_new_items_are_on_the_only_trait_beside_a_testlet():
+    fit, table = fitted(more={"testlet": "q1+q2+q3"})
+    found = fit.item_predictions.tail(NEW)["predicted"]
+    assert found.null_count() == 0
+    assert_allclose(found, fit.predict_difficulty(table.tail(NEW))["predicted"])
+
+
+def test_compare_says_that_it_cannot_choose_a_formula():
+    fits = fitted()[0], fitted(more={"item_regress": "words"})[0]
+    assert any("item_term_tests" in note for note in ogive.compare(*fits).notes)
+
+
+def but_for_q3(name, value):
+    return {name: pl.when(pl.col("item") == "q3").then(pl.lit(value)).otherwise(name)}
+
+
 @pytest.mark.parametrize(
     ("more", "columns", "message"),
     [
@@ -203,7 +229,10 @@ def test_what_no_fitted_item_shows_is_not_predicted():
         ({"item_regress": f"{FORMULA} + I(words * 2)"}, {}, "follows from the other terms"),
         ({"item_regress": "b"}, {"b": 0.0}, "fixes a parameter"),
         ({}, {"words": 1}, "words is the same for all items"),
-        ({}, {"words": pl.when(pl.col("item") != "q3").then("words")}, "blank for q3"),
+        ({}, but_for_q3("words", None), "blank for q3"),
+        ({}, but_for_q3("words", -99), "words has -99, which may mean no answer"),
+        ({}, but_for_q3("format", "Open"), "spelled in two ways"),
+        ({}, but_for_q3("item", "Q3"), "no row gives the features of q3"),
         ({}, {"b": pl.when(pl.int_range(pl.len()) < 2).then(pl.lit("tie:x"))}, "tied difficulties"),
         ({}, {"dimension": pl.Series(["x+y", *"xy" * 24, "x"])}, "no single difficulty"),
         ({"se": False}, {}, "cannot be used with --no-se"),

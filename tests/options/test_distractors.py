@@ -28,6 +28,14 @@ def test_a_key_that_nobody_chose_is_mended_too():
     assert doubted(ogive.fit(DATA, key=TRUTH.key | {"q1": "E"})) == [("q1", TRUTH.key["q1"])]
 
 
+def test_the_key_of_another_form_names_no_option():
+    key = dict(zip(TRUTH.names, np.roll([*TRUTH.key.values()], 1).tolist(), strict=True))
+    [text] = ogive.fit(DATA, key=key).findings.filter(kind="doubtful_key")["text"]
+    assert "keys are in doubt" in text
+    mended = key | dict(doubted(ogive.fit(DATA, key=key, model="nominal")))
+    assert mended == TRUTH.key
+
+
 def test_a_reversed_item_is_not_doubted():
     assert doubted(ogive.fit(DATA, key=TRUTH.key | {"q1": WRONG}, reverse="q1")) == []
 

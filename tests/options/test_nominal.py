@@ -5,7 +5,7 @@ from blanks import filled
 from derivatives import check_gradient, check_information, maximum
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from option_data import multiple_choice, one_test
+from option_data import Truth, multiple_choice, one_test
 from scipy.special import logsumexp, softmax
 from shards import on_shards
 
@@ -96,6 +96,24 @@ def test_one_key_sets_the_direction():
         assert sign * np.corrcoef(scores, THETA)[0, 1] > 0.8
 
 
+@pytest.mark.parametrize("labels", ["01", "12345", "zyxw"])
+def test_ratings_run_the_way_of_their_codes(labels):
+    """Most persons give the lowest rating, as of symptoms, so the commoner options are the low."""
+    rng, ranks = np.random.default_rng(0), np.arange(len(labels))
+    truth, theta = Truth(np.tile(1.0 * ranks, (8, 1)), -1.3 * ranks), rng.normal(size=500)
+    codes = dict(zip("ABCDE", labels, strict=False))
+    data = truth.answers(theta, rng).with_columns(pl.col("^q.*$").replace(codes))
+    listed = None if labels.isdigit() else list(labels)
+    fit = ogive.fit(data, model="nominal", categories=listed, se=False)
+    assert np.corrcoef(fit.scores["theta"], theta)[0, 1] > 0.6
+
+
+def test_a_key_that_is_always_the_first_code_is_no_rating():
+    first = (pl.col(n).replace({k: "0"}).rank("dense") for n, k in TRUTH.key.items())
+    fit = ogive.fit(DATA.with_columns(first), model="nominal", se=False)
+    assert np.corrcoef(fit.scores["theta"], THETA)[0, 1] > 0.8
+
+
 def test_first_options_with_one_slope_and_a_rare_one_are_fitted():
     rng = np.random.default_rng(5)
     truth = multiple_choice(rng, 8, 5)
@@ -154,6 +172,41 @@ def test_growth_and_drift():
     assert freed.items["s1"][0] == pytest.approx(freed.items["s1"][1])
 
 
+@pytest.mark.parametrize(("role", "kind"), [("group", "dif"), ("wave", "drift")])
+def test_two_distractors_that_swap_labels_are_found(role, kind):
+    rng = np.random.default_rng(6)
+    truth, theta = multiple_choice(rng, 8), rng.normal(size=(2, 600))
+    truth.slopes[0], truth.intercepts[0] = [1.5, 0, 0, 0], [0.5, 0.6, -0.6, 0]
+    first = truth.answers(theta[0], rng, **{role: 1})
+    truth.intercepts[1] -= 0.8 * truth.slopes[1]  # a move of the whole item is another matter
+    later = truth.answers(0.7 + theta[1], rng, **{role: 2})
+    later = later.with_columns(pl.col("q1").replace({"B": "C", "C": "B"}))
+    data = pl.concat([first, later]).drop(["person"] * (role == "group"))
+    fit = ogive.fit(data, key=truth.key, model="nominal", drift="keep", **{role: role})
+    table = fit.table(kind)
+    assert table.drop_nulls("flag")["item", "flag"].rows() == [
+        ("q1", "options"),
+        ("q2", "difficulty"),
+    ]
+    assert filled(table["options_q"])[1:].min() > 0.05
+    assert any("options of q1" in text for text in fit.findings.filter(kind=kind)["text"])
+
+
+def test_scores_from_few_answers_an_item_have_honest_errors():
+    covered = []
+    for seed in range(12):
+        data, truth, theta = one_test(seed, persons=60, items=20)
+        scores = ogive.fit(data, key=truth.key, model="nominal", se=False).scores
+        miss = scores["theta"] - (theta - theta.mean()) / theta.std()
+        covered += filled(miss.abs() < 1.96 * scores["theta_se"]).to_list()
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_the_summary_shows_each_option_s_slope(fit):
+    assert f"{fit.options['slope'][0]:.3f} ({fit.options['slope_se'][0]:.3f})" in repr(fit)
+    assert "s1" not in repr(fit)
+
+
 def test_ordered_categories_are_a_special_case():
     data = ogive.simulate(model="gpcm", categories=4, items=6, persons=600).data
     test = ogive.compare(ogive.fit(data), ogive.fit(data, model="nominal")).test
@@ -173,6 +226,12 @@ def test_what_needs_an_order_is_left_out_or_refused(fit):
         lambda: ogive.fit(DATA, model="nominal", factors=2),
         lambda: ogive.fit(DATA, model="nominal", latent="floor"),
         lambda: ogive.fit(DATA, model="nominal", reverse="q1"),
+        lambda: ogive.fit(
+            DATA,
+            model="nominal",
+            item_table={"item": TRUTH.names, "words": range(8)},
+            item_regress="words",
+        ),
     ):
         with pytest.raises(InputError, match="nominal"):
             refused()

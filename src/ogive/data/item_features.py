@@ -65,7 +65,9 @@ def read_item_features(
                 raise listed.table.error(
                     f"column {name} fixes a parameter, so it cannot be a feature. Rename it."
                 )
-            if len(absent := pl.Series(names).filter(listed.rows.is_null() & pl.Series(has_answers))):
+            if len(
+                absent := pl.Series(names).filter(listed.rows.is_null() & pl.Series(has_answers))
+            ):
                 raise listed.table.error(
                     f"no row gives the features of {listing(absent)}. Add them, or leave those "
                     "items out with --ignore."

@@ -136,7 +136,9 @@ def _moved(fit: FittedModel, name: str) -> list[dict[str, Any]]:
     """The flagged rows of drift or dif, the clearest first."""
     if (table := table_of(fit, name)) is None:
         return []
-    rows = table.filter(pl.col("flag") != OPTIONS).sort("p", "chi2", descending=[False, True], nulls_last=True)
+    rows = table.filter(pl.col("flag") != OPTIONS).sort(
+        "p", "chi2", descending=[False, True], nulls_last=True
+    )
     return rows.rows(named=True)
 
 

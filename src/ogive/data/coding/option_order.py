@@ -179,7 +179,9 @@ def _sum_rests(
                 sums[which, option, 1] += (totals[scale[which], 1] - scores[which, option]) / others
 
 
-def _direction(responses: Responses, items: Sequence[Item], members: Flags, by_codes: bool) -> Finding:
+def _direction(
+    responses: Responses, items: Sequence[Item], members: Flags, by_codes: bool
+) -> Finding:
     own = [items[at] for at in np.flatnonzero(members).tolist() if items[at].categories]
     name = responses.dimensions[items[int(members.argmax())].dimensions[0]]
     highest = listing((f"{item.categories[-1]} on {item.name}" for item in own), 4)
