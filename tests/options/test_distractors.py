@@ -32,8 +32,8 @@ def test_the_key_of_another_form_names_no_option():
     key = dict(zip(TRUTH.names, np.roll([*TRUTH.key.values()], 1).tolist(), strict=True))
     [text] = ogive.fit(DATA, key=key).findings.filter(kind="doubtful_key")["text"]
     assert "keys are in doubt" in text
-    mended = key | dict(doubted(ogive.fit(DATA, key=key, model="nominal")))
-    assert mended == TRUTH.key
+    by_slope = ogive.fit(DATA, model="nominal").options.sort("slope")
+    assert dict(by_slope["item", "option"].rows()) == TRUTH.key
 
 
 def test_a_reversed_item_is_not_doubted():

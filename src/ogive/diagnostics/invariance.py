@@ -286,7 +286,7 @@ class Invariance:
         tests = [test for each in found.verdicts if (test := each.tests[0])]
         kinds = np.array([None, "difficulty", "slope", "difficulty, slope"])[[1, 2] @ found.flags]
         of_options, is_notable = self._option_shifts()
-        kinds[is_notable & ~found.flags.any(axis=0)] = OPTIONS
+        kinds[is_notable] = OPTIONS  # which can pass for a shift or a slope, and so comes first
         notes = [
             "the only link, which cannot be tested" if not test.df
             else "left out of the link while the others were tested" if item in released else None

@@ -1,6 +1,6 @@
 """Whether a nominal item's options differ between layers, beyond a move of the whole item.
 
-Given each layer's own shift and slope, the score hardly depends on the link, so it needs no anchors.
+Given each layer's own shift and slope, the score hardly depends on the link.
 """
 
 import numpy as np

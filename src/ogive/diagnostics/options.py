@@ -226,10 +226,10 @@ def key_findings(fit: FittedModel) -> Iterator[Finding]:
         "or give both if both are. See options.csv."
     )
     keyed = [item for item in fit.calibration.items if item.key]
-    if len(rivals) > max(2, _MANY * len(keyed)) and not all(item.is_nominal for item in keyed):
+    if len(rivals) > max(2, _MANY * len(keyed)):
         text = (
-            f"{len(rivals):,} of the {len(keyed):,} keys are in doubt, so θ is too, and the options "
-            "that options.csv flags may not be the right ones. Check that --key is that of this "
-            "form, and in its order. To find the keys from the answers, use --model nominal."
+            f"{len(rivals):,} of the {len(keyed):,} keys are in doubt, so θ is too, and with it "
+            "the flags in options.csv. Check that --key is that of this form, and in its order. "
+            "To find the keys from the answers, use --model nominal without --key."
         )
     yield Finding.warning("doubtful_key", text, rivals["item"])

@@ -1,5 +1,6 @@
 """The marginal likelihood times the prior, as the optimiser climbs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -37,6 +38,7 @@ class Correction:
     gap: float
     gradient: Floats
     parts: Flags  # those that it covers
+    exact: Callable[[Point], Expectation] | None = None  # where it moved the estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,13 @@ class Objective:
         return Objective(
             likelihood.evaluate(likelihood.model.at(values), precise), self.prior
         ).gradient
+
+    @property
+    def exact_gradient(self) -> Callable[[Floats], Floats] | None:
+        if not (exact := self.correction and self.correction.exact):
+            return None
+        model = self.expectation.point.model
+        return lambda values: Objective(exact(model.at(values)), self.prior).gradient
 
     @pooling_property
     def preconditioner(self) -> Preconditioner | OuterProduct:

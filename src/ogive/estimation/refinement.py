@@ -4,7 +4,9 @@ One exact pass gives the gap in the log-likelihood and its gradient. EP's cheap 
 with that added, and the exact pass is repeated for as long as they gain much.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from ogive.estimation.estimates import Convergence
 from ogive.estimation.job import Job
 from ogive.estimation.maximisation import TOLERANCE, quasi_newton
 from ogive.estimation.objective import Correction, Objective
+from ogive.model.model import Point
 
 # EP's log-likelihood stands where its second-order term is below the first. Its estimates stand
 # where that term, over the root of the persons, is below the second: about their bias in SEs.
@@ -31,7 +34,7 @@ def refined(
         covered = np.ones(len(exact.point.populations), bool)
         # Factors are propagated only once they are rotated.
         plain = exact if exact.point.model.factors else exact.propagated
-        return _beside(position, exact, plain, covered), convergence
+        return _beside(position, exact, plain, covered, exact.at), convergence
     rules = _rules(position)
     if not any(rules):
         return position, convergence
@@ -79,10 +82,11 @@ def _rules(position: Objective) -> list[Quadrature | None]:
 
 def _corrected(position: Objective, rules: list[Quadrature | None]) -> Objective:
     point, likelihood = position.expectation.point, position.expectation.tables.likelihood
-    exact, covered = likelihood.evaluate_exactly(point, rules), np.array([*map(bool, rules)])
+    evaluate = partial(likelihood.evaluate_exactly, rules=rules)
+    exact, covered = evaluate(point), np.array([*map(bool, rules)])
     if any(rule and rule.with_gradient for rule in rules):
-        return _beside(position, exact, likelihood.evaluate(point, precise=True), covered)
-    return _beside(position, exact, position.expectation, covered, with_gradient=False)
+        return _beside(position, exact, likelihood.evaluate(point, precise=True), covered, evaluate)
+    return _beside(position, exact, position.expectation, covered)
 
 
 def _beside(
@@ -90,12 +94,10 @@ def _beside(
     exact: Expectation,
     plain: Expectation,
     covered: Flags,
-    with_gradient: bool = True,
+    evaluate: Callable[[Point], Expectation] | None = None,
 ) -> Objective:
-    """EP's objective, with what it lacks of the exact one."""
+    """EP's objective, with what it lacks of the exact one: in the gradient too, given `evaluate`."""
     point = exact.point
-    gradient = (
-        point.pull_back(exact.gradient - plain.gradient) if with_gradient else 0 * point.values
-    )
-    correction = Correction(point.values, exact.loglik - plain.loglik, gradient, covered)
+    gradient = point.pull_back(exact.gradient - plain.gradient) if evaluate else 0 * point.values
+    correction = Correction(point.values, exact.loglik - plain.loglik, gradient, covered, evaluate)
     return Objective(plain, position.prior, correction)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import eigh, qr
 
 from ogive.arrays import Flags, Floats
 from ogive.engine.likelihood import Expectation
@@ -21,6 +21,7 @@ from ogive.model.population.regression import RegressedPopulation
 
 _CENTRAL_STEP, _FORWARD_STEP = 2e-3, 2e-4
 _MOST_CENTRAL = 3_000_000  # answers × directions. Small data have the flattest likelihoods.
+_FEWEST_FLAT = 4
 _PASSES_WORTH = 12  # squared axes, for each parameter
 
 
@@ -42,6 +43,10 @@ class Maximum(Protocol):
 
     def gradient_at(self, values: Floats, precise: bool) -> Floats:
         """Along the directions that are free, in the optimiser's parameters."""
+
+    @property
+    def exact_gradient(self) -> Callable[[Floats], Floats] | None:
+        """The same by quadrature, where that moved the maximum of expectation propagation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +106,31 @@ def differences(
         )
         before = maximum.gradient_at(point.values - step * direction, True) if central else centre
         images[:, number] = (before - after) / (step * (1 + central))
+    for population, span in zip(point.populations, model.spans, strict=True):
+        images[span] += population.stiffness @ directions[span]
+    return Differences(directions, images)
+
+
+def flattest_by_quadrature(maximum: Maximum, covariance: Floats, most: int) -> Differences | None:
+    """Along the directions of most variance, where items have asymptotes.
+
+    Their curves are not log-concave, which leaves a small error in the information under
+    expectation propagation. In such a direction it can outweigh all that there is.
+    """
+    point, model = maximum.expectation.point, maximum.expectation.point.model
+    blocks = [block for block in model.items.blocks if block.family.asymptotes]
+    if not (blocks and (gradient := maximum.exact_gradient)):
+        return None
+    # With a site of its own, an item has such a direction for all but its slope and intercept.
+    count = _FEWEST_FLAT + sum(
+        len(k.items) * (k.width - 2) for k in blocks if k.width > k.curve_width
+    )
+    last = max(model.size - min(count, most), 0), model.size - 1
+    variances, directions = eigh(covariance, subset_by_index=last)
+    directions, centre = directions[:, variances > 1e-9], gradient(point.values)
+    images = np.empty(directions.shape)
+    for image, direction in zip(images.T, directions.T, strict=True):
+        image[:] = (centre - gradient(point.values + _FORWARD_STEP * direction)) / _FORWARD_STEP
     for population, span in zip(point.populations, model.spans, strict=True):
         images[span] += population.stiffness @ directions[span]
     return Differences(directions, images)

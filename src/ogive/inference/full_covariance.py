@@ -12,7 +12,7 @@ from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
 from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores
-from ogive.inference.differences import Maximum, beyond_louis, differences, is_all_differenced
+from ogive.inference.differences import Maximum, beyond_louis, differences, flattest_by_quadrature, is_all_differenced
 from ogive.inference.group_covariance import BlocksPlusLowRank, Covariance
 from ogive.inference.information import InformationPass, has_site_alone
 from ogive.inference.missing_information import MissingInformation, missing_information
@@ -121,7 +121,10 @@ def inverse_information(
     affordable = max(_MOST_DIFFERENCED // model.design.responses.answer_count, _ALWAYS_AFFORDABLE)
     if len(doubtful := np.argsort(-doubt)[: min(affordable, (doubt > _TOLERATED).sum())]):
         steep = differences(maximum, np.isin(np.arange(model.size), doubtful), progress)
-        inverse = inverted(steep.mend(information))
+        inverse = inverted(information := steep.mend(information))
+    if isinstance(inverse, np.ndarray) and not uses_outer_product(model):
+        flat = flattest_by_quadrature(maximum, inverse, affordable)
+        inverse = inverted(flat.mend(information)) if flat else inverse
     if not (jacobian := point.item_jacobian):
         return inverse
 

@@ -71,8 +71,8 @@ def with_options_in_order(
     order = np.tile(np.arange(counts.shape[1]), (len(items), 1))
     for at in np.flatnonzero(loose).tolist():
         labels = items[at].categories
-        order[at, : len(labels)] = own = _in_order(means[at, : len(labels)], counts[at])
-        items[at] = replace(items[at], categories=tuple(labels[k] for k in own))
+        order[at, : len(labels)] = rising = _in_order(means[at, : len(labels)], counts[at])
+        items[at] = replace(items[at], categories=tuple(labels[k] for k in rising))
     category = order.argsort(axis=1).astype(np.uint8)[responses.item, responses.category]
     findings = (*responses.findings, *(_direction(responses, items, *own) for own in unstated))
     responses = replace(responses, items=tuple(items), category=category, findings=findings)
