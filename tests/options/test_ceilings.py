@@ -7,6 +7,8 @@ from scipy.special import expit
 
 import ogive
 from ogive import InputError
+from ogive.engine.planes import on_planes
+from ogive.estimation.objective import Objective
 
 RNG = np.random.default_rng(0)
 A, B, C, U = RNG.uniform([1.5, -1.5, 0.1, 0.75], [2.5, 0.5, 0.25, 0.98], (15, 4)).T
@@ -39,6 +41,42 @@ def test_errors_are_those_of_a_differenced_hessian():
     np.testing.assert_allclose(
         items["u_se"] / items["u"] / (1 - items["u"]), errors[3::4], rtol=0.01
     )
+
+
+def with_specific_factors(ceiling):
+    rng = np.random.default_rng(0)
+    loadings = np.c_[np.full(15, 1.8), 1.2 * np.eye(3).repeat(5, axis=0)]
+    knows = expit(rng.normal(size=(2000, 4)) @ loadings.T + rng.normal(0, 0.7, 15))
+    return pl.DataFrame(1 * (rng.random(knows.shape) < 0.15 + (ceiling - 0.15) * knows), NAMES)
+
+
+@pytest.mark.parametrize(("model", "ceiling"), [("3pl", 1.0), ("4pl", 0.93)])
+def test_errors_of_a_bifactor_model_with_asymptotes_are_those_of_quadrature(model, ceiling):
+    table = {"item": NAMES, "dimension": [f"g+s{at // 5}" for at in range(15)]}
+    data, options = with_specific_factors(ceiling), {"item_table": table, "prior": "a=1.8,0.5"}
+    fit, position = ogive.fit(data, model=model, **options), maximum(data, model=model, **options)
+    point, size = position.expectation.point, len(position.values)
+    planes = on_planes(position.expectation.tables.likelihood, point)
+
+    def gradient(move):
+        moved = planes.evaluate(point.model.at(point.values + move))
+        return Objective(moved, position.prior).gradient
+
+    information = np.array([gradient(-h) - gradient(h) for h in 1e-3 * np.eye(size)]) / 2e-3
+    errors = np.sqrt(np.linalg.pinv(information, 1e-8).diagonal()[point.model.items.first])
+    np.testing.assert_allclose(filled(fit.items["a_se"]), errors, rtol=0.05)
+
+
+def test_exploratory_factors_with_guessing_have_errors_like_a_confirmatory_fit_s():
+    rng = np.random.default_rng(0)
+    knows = expit(rng.normal(size=(2000, 2)).repeat(8, axis=1)[:, :15] * 1.8 + B + 0.5)
+    data = pl.DataFrame(1 * (rng.random(knows.shape) < 0.15 + 0.85 * knows), NAMES)
+    table = {"item": NAMES, "dimension": [*"xxxxxxxxyyyyyyy"]}
+    free, known = (
+        filled(ogive.fit(data, model="3pl", **options).items["a_se"]).median()
+        for options in ({"factors": 2}, {"item_table": table})
+    )
+    assert 0.8 < free / known < 1.5
 
 
 def test_a_stated_prior_holds_the_ceilings():

@@ -96,7 +96,7 @@ def _beside(
     covered: Flags,
     evaluate: Callable[[Point], Expectation] | None = None,
 ) -> Objective:
-    """EP's objective, with what it lacks of the exact one: in the gradient too, given `evaluate`."""
+    """EP's objective, with what it lacks of the exact one. `evaluate` adds the gradient."""
     point = exact.point
     gradient = point.pull_back(exact.gradient - plain.gradient) if evaluate else 0 * point.values
     correction = Correction(point.values, exact.loglik - plain.loglik, gradient, covered, evaluate)

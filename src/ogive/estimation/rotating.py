@@ -1,11 +1,14 @@
 """From the maximum of an exploratory model to the same maximum on the rotated axes."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.engine.likelihood import whole_groups
+from ogive.engine.likelihood import Expectation, MarginalLikelihood, whole_groups
+from ogive.engine.planes import on_planes
 from ogive.engine.wave_weights import weighted_by_wave
 from ogive.estimation.job import Job
 from ogive.estimation.objective import Correction, Objective
@@ -14,6 +17,7 @@ from ogive.model.build import with_design
 from ogive.model.design import Design
 from ogive.model.factor_axes import FactorAxes
 from ogive.model.item_prior import ItemPrior
+from ogive.model.model import Point
 
 RIVAL_ROTATION, _LEAST_CHANGE = "rival_rotation", 0.15
 
@@ -28,15 +32,26 @@ def rotated(job: Job, position: Objective) -> tuple[Job, Objective]:
         job = replace(job, design=_with_doubt(design, axes.rival(job.options.seed)))
         model = with_design(model, job.design)
     point = axes.turned(turn, model)
-    expectation = weighted_by_wave(whole_groups(model, job.workers)).evaluate(point)
+    likelihood = weighted_by_wave(whole_groups(model, job.workers))
+    expectation = likelihood.evaluate(point)
+    is_needed = position.exact_gradient and any(k.family.asymptotes for k in model.items.blocks)
     correction = position.correction and Correction(
         point.values,
         position.loglik - expectation.loglik,
         np.zeros(model.size),
         position.correction.parts,
+        _exactly(likelihood, point) if is_needed else None,
     )
     prior = ItemPrior(position.prior.stated, position.prior.held, point)
     return job, Objective(expectation, prior, correction)
+
+
+def _exactly(likelihood: MarginalLikelihood, near: Point) -> Callable[[Point], Expectation] | None:
+    """Evaluation by the cheapest quadrature, if there is any."""
+    if planes := on_planes(likelihood, near):
+        return planes.evaluate
+    rules = [part.quadrature(near) for part in likelihood.parts]
+    return partial(likelihood.evaluate_exactly, rules=rules) if all(rules) else None
 
 
 def _with_doubt(design: Design, change: float) -> Design:

@@ -12,7 +12,13 @@ from ogive.arrays import Floats
 from ogive.compute.matrices import positive, with_eigenvalues
 from ogive.engine.likelihood import Expectation
 from ogive.engine.person_scores import PersonScores
-from ogive.inference.differences import Maximum, beyond_louis, differences, flattest_by_quadrature, is_all_differenced
+from ogive.inference.differences import (
+    Maximum,
+    beyond_louis,
+    differences,
+    flattest_by_quadrature,
+    is_all_differenced,
+)
 from ogive.inference.group_covariance import BlocksPlusLowRank, Covariance
 from ogive.inference.information import InformationPass, has_site_alone
 from ogive.inference.missing_information import MissingInformation, missing_information
