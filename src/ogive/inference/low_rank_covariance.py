@@ -24,8 +24,9 @@ from ogive.inference.information import InformationPass, Share, Terms
 from ogive.inference.unit_scores import UnitScores
 from ogive.model.block_matrix import BlockMatrix
 
-_MOST_STEPS = 12
-_SETTLED = 1e-3  # change in any variance over one step
+# The most steps, and the change in any variance over one that ends them. A trial is brief, because
+# steps that are slow to get there go on to creep, with more left to go than they show.
+_STEPS, _TRIAL_STEPS = (12, 1e-3), (5, 4e-3)
 # Where θ's posterior variance is this small a share, Louis's identity finds the information in
 # origin and unit as the difference of two vast sums, and loses it in the error of the grid.
 _ALL_BUT_KNOWN = 1e-3
@@ -89,13 +90,14 @@ def low_rank_covariance(
     )
     basis, images = np.zeros((2, visit.model.size, 0))
     variance = np.ones(visit.model.size)
-    for _ in range(_MOST_STEPS):
+    steps, settled = _TRIAL_STEPS if must_settle else _STEPS
+    for _ in range(steps):
         image = unwhiten(times_information(unwhiten(newest)))
         basis, images = np.c_[basis, newest], np.c_[images, image]
         small = basis.T @ images
         core = np.linalg.inv(positive((small + small.T) / 2)) - np.eye(len(small))
         previous, variance = variance, 1 + ((basis @ core) * basis).sum(axis=1)
-        if np.abs(variance / previous - 1).max() < _SETTLED:
+        if np.abs(variance / previous - 1).max() < settled:
             break
         for _ in range(2):  # once leaves rounding errors that grow from step to step
             image = image - basis @ (basis.T @ image)
