@@ -18,6 +18,9 @@ DESIGNS = {
         {"item_table": pl.DataFrame({"item": ["*1", "*2"], "b1": "tie:same"}), "model": "graded"},
     ),
     "steep items": ({"waves": 2}, {}),
+    "weights": ({"waves": 2}, {"weight": "x"}),
+    "clusters": ({"waves": 2}, {"cluster": "school"}),
+    "pairs of waves": ({"waves": 3}, {"method": "pairwise"}),
     "a regression": ({}, {"regress": "x"}),
 }
 
@@ -30,14 +33,18 @@ def numbers(table):
 def test_eliminating_the_groups_gives_the_whole_inverse(name, monkeypatch):
     design, options = DESIGNS[name]
     data = ogive.simulate(persons=450, items=8, groups=3, seed=1, **design).data
-    data = data.with_columns(x=pl.col("person") % 5) if "regress" in options else data
+    columns = {"x": pl.col("person") % 5 + 1, "school": pl.col("person") // 9}
+    named = [own for own in options.values() if isinstance(own, str) and own in columns]
+    data = data.with_columns(**{own: columns[own] for own in named})
     if name == "steep items":
         monkeypatch.setattr(full_covariance, "_TOLERATED", 0.0)
     whole = ogive.fit(data, group="group", drift="keep", **options)
     monkeypatch.setattr(full_covariance, "_MANY_IN_GROUPS", 0)
+    monkeypatch.setattr(full_covariance, "_MANY_UNDER_SANDWICH", 0)
     apart = ogive.fit(data, group="group", drift="keep", **options)
     is_apart = isinstance(apart.analysis.estimates.covariance.groups, BlocksPlusLowRank)
-    assert is_apart != ("regress" in options)  # the covariates' sampling error ties the groups
+    assert is_apart != (name in ("a regression", "clusters"))  # whose sampling ties the groups
+    assert apart.facts.effective_parameters == pytest.approx(whole.facts.effective_parameters)
     for table in (lambda fit: fit.parameters, lambda fit: fit.covariance_of(None)):
         np.testing.assert_allclose(numbers(table(apart)), numbers(table(whole)), 1e-6, 1e-9)
 

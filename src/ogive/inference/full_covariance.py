@@ -37,7 +37,8 @@ _TOLERATED = 0.01  # the variance left over, times the parameter's own, over an 
 _MOST_CELLS, _PERSONS_PER_PARAMETER = 3e8, 10
 _STIFF = 100.0
 _THREADED = 500  # parameters
-_MANY_IN_GROUPS = 500  # parameters
+# Parameters. Likelihood-ratio tests under a sandwich are closer with the whole matrix.
+_MANY_IN_GROUPS, _MANY_UNDER_SANDWICH = 500, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,9 @@ class ParameterCovariance:
     population: Covariance  # over all groups' parameters
     whole: Covariance | None = None
     # Of a sandwich J⁻¹KJ⁻¹: J⁻¹, and tr(J⁻¹K).
-    naive: Floats | None = None
+    naive: Covariance | None = None
     effective_parameters: float | None = None
-    bread: Floats | None = None  # the groups' rows of J⁻¹
+    bread: Covariance | None = None  # the groups' rows of J⁻¹
     low_rank: BlockMatrix | None = None  # among the items, in the low-rank form
 
     def among_items(self, vectors: Floats) -> Floats:
@@ -69,8 +70,9 @@ def dense_size(maximum: Maximum, sandwich: bool) -> int:
     """How many parameters need a whole matrix: all, or the items' where each of many groups can be
     eliminated on its own."""
     model = maximum.expectation.point.model
-    are_tied = sandwich or not model.sites.are_axes or model.design.responses.schools
-    if model.size - model.items.size <= _MANY_IN_GROUPS or are_tied or uses_outer_product(model):
+    are_tied = not model.sites.are_axes or model.design.responses.schools
+    many = _MANY_UNDER_SANDWICH if sandwich else _MANY_IN_GROUPS
+    if model.size - model.items.size <= many or are_tied or uses_outer_product(model):
         return model.size
     return model.size if beyond_louis(maximum)[model.items.size :].any() else model.items.size
 
@@ -244,18 +246,20 @@ def full_covariance(
     point, model = maximum.expectation.point, maximum.expectation.point.model
     covariance, naive, effective = inverse_information(maximum, scores, progress), None, None
     if scores:
-        covariance, meat = np.asarray(covariance), scores.cross_product()
-        maximum.prior.information(point.item_values).scaled(model.times_counted).add_to(meat)
-        for span, own in zip(model.spans, point.populations, strict=True):
-            meat[span, span] += own.log_prior[2]
-        naive, effective = covariance, float(np.vdot(covariance, meat))
-        with maximum.expectation.tables.likelihood.workers.threaded_blas():
-            covariance = covariance @ meat @ covariance
+        naive, meat = covariance, scores.cross_product(isinstance(covariance, BlocksPlusLowRank))
+        prior = maximum.prior.information(point.item_values).scaled(model.times_counted)
+        blocks = [prior.as_sparse(), *(own.log_prior[2] for own in point.populations)]
+        meat = meat + sparse.csr_array(sparse.block_diag(blocks))
+        if isinstance(naive, BlocksPlusLowRank):
+            covariance, effective = naive.around(meat)
+        else:
+            with maximum.expectation.tables.likelihood.workers.threaded_blas():
+                covariance, effective = naive @ meat @ naive, float(np.vdot(naive, meat))
     groups = slice(model.items.size, model.spans[-1].stop)
-    blocks = BlockMatrix.diagonal_of(model.items.blocks, covariance)
-    bread = None if naive is None else naive[groups]
+    of_items = BlockMatrix.diagonal_of(model.items.blocks, covariance)
+    bread = None if naive is None else naive[groups, :]
     return ParameterCovariance(
-        blocks, covariance[groups, groups], covariance, naive, effective, bread
+        of_items, covariance[groups, groups], covariance, naive, effective, bread
     )
 
 

@@ -41,6 +41,16 @@ class BlocksPlusLowRank:
     def diagonal(self) -> Floats:
         return np.asarray(self[np.arange(len(self)), np.arange(len(self))])
 
+    def around(self, meat: Any) -> "tuple[Covariance, float]":
+        """The sandwich with this as its bread, and tr(bread × meat). `meat` is dense or sparse."""
+        pulled, own = meat @ self.left, self.own @ (self.own @ meat).T
+        half = self.own @ pulled + self.right @ (self.left.T @ pulled) / 2
+        left, right = np.c_[half, self.right], np.c_[self.right, half]
+        trace = float((self.own * meat).sum() + np.vdot(pulled, self.right))
+        if isinstance(own, np.ndarray):
+            return own + left @ right.T, trace
+        return type(self)(csr_array(own), left, right), trace
+
     def carried(self, jacobian: csr_array) -> Self:
         own = csr_array(jacobian @ self.own @ jacobian.T)
         return type(self)(own, jacobian @ self.left, jacobian @ self.right)

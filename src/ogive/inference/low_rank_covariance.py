@@ -6,7 +6,6 @@ space that starts from those directions. The matrix itself is only ever multipli
 """
 
 from collections.abc import Callable
-from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -135,7 +134,7 @@ def low_rank_covariance(
     among_items = blocks.plus(left[own], right[own]).plus(right[own], left[own])
     half, joint = left[groups] @ right[groups].T, None
     if must_settle:
-        alone = sparse.block_diag([*chain(*blocks.matrices), sparse.csr_array(among_groups)])
+        alone = sparse.block_diag([blocks.as_sparse(), among_groups])
         joint = BlocksPlusLowRank(sparse.csr_array(alone), np.c_[left, right], np.c_[right, left])
     return ParameterCovariance(
         among_items.diagonal(),

@@ -22,7 +22,7 @@ def ratio_weights(
 ) -> dict[str, tuple[float, ...]]:
     """For each smaller model that one option would give, such as 'structure ar1'."""
     naive, sandwich, weights = covariance.naive, covariance.whole, {}
-    if naive is None or sandwich is None:
+    if not (isinstance(naive, np.ndarray) and isinstance(sandwich, np.ndarray)):
         return {}
     for name, constraints in _smaller_models(point, identification, times):
         variances, axes = np.linalg.eigh(constraints @ naive @ constraints.T)

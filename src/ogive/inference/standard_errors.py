@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from ogive.data.responses import Responses
 from ogive.inference.differences import Maximum
 from ogive.inference.freedom import Freedom
@@ -43,11 +45,12 @@ def standard_errors(
     is_plain &= not (responses.schools or model.has_end_class)
     whole = size <= MOST_FOR_FULL_MATRIX or not is_plain
     visits_once = len({part.group for part in likelihood.parts}) == len(likelihood.parts)
-    keeps_rows = not (whole and visits_once)
+    keeps_rows = not (whole and visits_once and size == model.size)
     leverage, scores = cluster_leverage(maximum.expectation), None
     if sandwich:
         rescale = leverage.rescaled if leverage else None
-        scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows, rescale)
+        entries = math.inf if size == model.size else 0  # few, with each group's its own
+        scores = UnitScores(responses, model.size, likelihood.workers, keeps_rows, rescale, entries)
     # Tests under a sandwich need the whole matrix, so that is kept for as long as it can be.
     is_dear = model.items.size > max(_MANY_PARAMETERS, _ITEMS_SHARE * model.size)
     covariance, form = None, "item blocks plus low rank"
@@ -61,7 +64,7 @@ def standard_errors(
         return StandardErrors(covariance, f"{kind} ({form})", freedom)
     kind = "bias-reduced " * (responses.stratum is None) + kind
     return StandardErrors(
-        covariance, f"{kind} ({form})", freedom, leverage.freedom(covariance.bread)
+        covariance, f"{kind} ({form})", freedom, leverage.freedom(np.asarray(covariance.bread))
     )
 
 

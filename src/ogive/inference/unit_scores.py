@@ -67,7 +67,8 @@ class UnitScores:
 
     def add(self, entries: list[ScoreEntries]) -> None:
         if self._product is not None:
-            self._product += _cross_product(entries, len(self._product)) if entries else 0.0
+            if entries:
+                _add_cross_product(entries, self._product)
             return
         if self._dense is None:
             self._entries += entries
@@ -89,10 +90,12 @@ class UnitScores:
         """Complete a sum over the rows of `matrix`, which may hold only this shard's persons."""
         return summed if self._spans_shards else self._workers.pooled(summed)
 
-    def cross_product(self) -> Floats:
+    def cross_product(self, may_be_sparse: bool = False) -> Any:
         if self._product is not None:
             return self.over_units(self._product * self._unbiasing)
         matrix = self.matrix()
+        if may_be_sparse and issparse(matrix) and not self._strata:
+            return self.over_units(matrix.T @ matrix)
         product = self.over_units(_dense(matrix.T @ matrix))
         return (
             product - self._strata.between(matrix) if self._strata and issparse(matrix) else product
@@ -110,13 +113,15 @@ def _joined(entries: list[ScoreEntries]) -> list[Any]:
     return [np.concatenate([getattr(each, name) for each in entries]) for name in names]
 
 
-def _cross_product(entries: list[ScoreEntries], parameters: int) -> Floats:
+def _add_cross_product(entries: list[ScoreEntries], product: Floats) -> None:
     person, parameter, value = _joined(entries)
-    row = (np.bincount(person) > 0).cumsum(dtype=np.int32)[person] - 1
-    sparse = coo_array((value, (row, parameter)), (row.max(initial=0) + 1, parameters))
-    filled = len(value) > _DENSE_SHARE * sparse.shape[0] * parameters
+    has_person, is_used = np.bincount(person) > 0, np.bincount(parameter, None, len(product)) > 0
+    is_used |= is_used.mean() > 0.5  # picking them out would cost more than it saves
+    places = has_person.cumsum(dtype=np.int32)[person] - 1, is_used.cumsum(dtype=np.int32)[parameter] - 1
+    sparse = coo_array((value, places), (has_person.sum(), is_used.sum()))
+    filled = len(value) > _DENSE_SHARE * sparse.shape[0] * sparse.shape[1]
     matrix = sparse.toarray() if filled else sparse.tocsr()
-    return _dense(matrix.T @ matrix)
+    product[... if is_used.all() else np.ix_(is_used, is_used)] += _dense(matrix.T @ matrix)
 
 
 def _dense(matrix: Any) -> Floats:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ogive.arrays import Floats
 from ogive.model.item_blocks import ItemBlock
@@ -91,6 +93,10 @@ class BlockMatrix:
             dense[block.index[:, :, None], block.index[:, None, :]] += matrix
         for left, right in self.terms:
             dense[: len(left), : len(left)] += left @ right.T
+
+    def as_sparse(self) -> sparse.csr_array:
+        whole = sparse.csr_array(sparse.block_diag([*chain(*self.matrices)]))
+        return sum((sparse.csr_array(left @ right.T) for left, right in self.terms), whole)
 
     @staticmethod
     def diagonal_of(blocks: list[ItemBlock], dense: Any) -> "BlockMatrix":
