@@ -65,9 +65,12 @@ def test_a_large_fit_saves_the_covariance_within_each_group(monkeypatch, tmp_pat
     np.testing.assert_allclose(saved[known], whole[known], 1e-8, 1e-12)
 
 
-def test_steps_by_group_reach_the_same_maximum_sooner(monkeypatch):
+@pytest.mark.parametrize("regress", [None, "x"])
+def test_steps_by_group_reach_the_same_maximum_sooner(regress, monkeypatch):
     data = ogive.simulate(persons=1000, items=12, groups=50, waves=3, seed=1).data
     options = {"group": "group", "se": False, "drift": "keep", "repeats": "independent"}
+    if regress:
+        data, options = data.with_columns(x=pl.col("person") % 3), options | {"regress": regress}
     quick = ogive.fit(data, **options)
     monkeypatch.setattr(group_steps, "MANY_GROUPS", np.inf)
     plain = ogive.fit(data, **options)

@@ -6,6 +6,7 @@ likelihood is close to quadratic, so each group is moved to the maximum of that 
 """
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -27,33 +28,34 @@ _MOST_STEPS, _MOST_HALVINGS = 100, 20
 
 
 def climb_by_groups(position: Objective) -> Iterator[tuple[Objective, float]]:
-    """Quasi-Newton steps and then, for as long as they help, those of this file."""
-    close, last = _CLOSE * len(position.expectation.point.populations) ** 0.5, np.inf
-    for restated, distance in climb(Reparameterised(position)):
-        yield (position := restated.inner), distance
-        if _SLOW * last < distance < close and _applies(position):
-            break
-        last = distance
-    else:
-        return
-    closest, idle = distance, 0
-    while idle < _PATIENCE and (reached := _moved(position)):
-        position = reached
-        distance = max(float(position.gradient @ position.solve(position.gradient)), 0.0) ** 0.5
-        yield position, distance
-        closest, idle = (distance, 0) if distance < 0.9 * closest else (closest, idle + 1)
-    for step, (restated, distance) in enumerate(climb(Reparameterised(position))):
-        if step:
-            yield restated.inner, distance
+    """Quasi-Newton steps and, whenever those are slow, these for as long as they help."""
+    close = _CLOSE * len(position.expectation.point.populations) ** 0.5
+    for turn in count():
+        last = np.inf
+        for step, (restated, distance) in enumerate(climb(Reparameterised(position))):
+            if step or not turn:
+                yield (position := restated.inner), distance
+            # Each turn is longer, so that quasi-Newton has its way if these steps do not help.
+            if step >= 2**turn and _SLOW * last < distance < close and _applies(position):
+                break
+            last = distance
+        else:
+            return
+        closest, idle = distance, 0
+        while idle < _PATIENCE and (reached := _moved(position)):
+            position = reached
+            distance = max(float(position.gradient @ position.solve(position.gradient)), 0.0) ** 0.5
+            yield position, distance
+            closest, idle = (distance, 0) if distance < 0.9 * closest else (closest, idle + 1)
 
 
 def _applies(position: Objective) -> bool:
-    """To populations that have only means and a covariance."""
+    """To populations that have only means, a covariance and coefficients."""
     model = position.expectation.point.model
     return (
         len(model.families) >= MANY_GROUPS
-        and not (position.correction or model.sites.are_many or model.design.regressors)
-        and not any(family.latent or family.is_nested for family in model.families)
+        and not (position.correction or model.sites.are_many)
+        and not any(family.latent or family.is_nested or family.gaps for family in model.families)
     )
 
 
@@ -78,14 +80,14 @@ def _maximum(start: Population, gradient: Floats, information: Floats) -> Floats
     """The parameters at which a quadratic in the standard moments at `start` is highest."""
 
     def height_and_slope(own: Population) -> tuple[float, Floats]:
-        change = np.concatenate([own.mean - start.mean, own.covariance - start.covariance], None)
-        change /= start.units
+        change = (own.moments - start.moments) / start.units
         slope = gradient - information @ change
         return float(change @ (gradient + slope)) / 2, slope / start.units
 
     own, (height, slope) = start, height_and_slope(start)
     for _ in range(_MOST_STEPS):
-        jacobian, pull = own.jacobian / start.units[:, None], slope @ own.jacobian
+        jacobian = own.standard_jacobian * (own.units / start.units)[:, None]
+        pull = slope * start.units @ jacobian
         curvature = jacobian.T @ information @ jacobian - own.hessian_term(slope * own.units)
         sizes, directions = np.linalg.eigh(curvature)
         step = directions @ (pull @ directions / np.abs(sizes).clip(_FLAT))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array
+from scipy.sparse import block_diag, csr_array, vstack
 
 from ogive.compute.statistics import cross_products
 from ogive.data.responses import REPEAT_SD
@@ -125,8 +125,8 @@ def report_estimates(
     )
     if errors is None:
         return estimates
-    jacobians, moves = zip(*(report.derivatives() for report in reports), strict=True)
-    covariates = (sampling, np.vstack(moves)) if sampling else None
+    jacobians, moves = zip(*(map(csr_array, own.derivatives()) for own in reports), strict=True)
+    covariates = (sampling, csr_array(vstack(moves))) if sampling else None
     return replace(
         estimates,
         covariance=delta_method(

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ogive.arrays import Floats
 from ogive.inference.covariate_sampling import CovariateSampling
@@ -45,7 +46,7 @@ def delta_method(
     point: Point,
     covariance: ParameterCovariance,
     by_groups: Any,
-    covariates: tuple[CovariateSampling, Floats] | None = None,
+    covariates: tuple[CovariateSampling, csr_array] | None = None,
     freedom: Freedom | None = None,
 ) -> SamplingCovariance:
     """`by_groups`, dense or sparse, has the derivatives of the groups' rows in their parameters.
@@ -65,7 +66,7 @@ def delta_method(
         among_frames = frames @ sampling.covariance @ frames.T
         for own, block in zip(blocks, table.blocks, strict=True):
             own += by_frame[block.index] @ among_frames @ by_frame[block.index].mT
-        groups = np.asarray(groups) + moves @ sampling.covariance @ moves.T
+        groups = np.asarray(groups) + carried(sampling.covariance, moves)
         added = by_frame, frames, moves, sampling.covariance
     rows = [ItemRows(k.items, k.names, own) for k, own in zip(table.blocks, blocks, strict=True)]
     freedom = freedom and freedom.carried(by_groups.__matmul__)
@@ -81,7 +82,7 @@ def delta_method(
 def _among_items(
     covariance: ParameterCovariance,
     by_rows: BlockMatrix,
-    added: tuple[Floats, ...] | None,
+    added: tuple[Any, ...] | None,
     vectors: Floats,
 ) -> Floats:
     product = by_rows @ covariance.among_items(by_rows.transposed @ vectors)
@@ -95,13 +96,13 @@ def _whole(
     covariance: Covariance,
     by_items: Callable[[Floats], Floats],
     by_groups: Any,
-    added: tuple[Floats, ...] | None,
+    added: tuple[Any, ...] | None,
 ) -> Floats:
     matrix, size = np.asarray(covariance), len(covariance) - by_groups.shape[1]
     for _ in range(2):
         matrix = np.vstack([by_items(matrix[:size]), by_groups @ matrix[size:]]).T
     if added:
         by_frame, frames, moves, sampled = added
-        moves = np.vstack([by_frame @ frames, moves])
+        moves = np.vstack([by_frame @ frames, moves.toarray()])
         matrix += moves @ sampled @ moves.T
     return matrix

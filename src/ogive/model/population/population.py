@@ -138,6 +138,11 @@ class Population:
             jacobian[-family.shapes :, family.shape] = np.eye(family.shapes)
         return jacobian
 
+    @property
+    def moments(self) -> Floats:
+        """Those that posteriors see, less a shape, in θ's own units."""
+        return np.append(self.mean, self.covariance)
+
     @cached_property
     def units(self) -> Floats:
         """(moments,)"""

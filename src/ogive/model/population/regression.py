@@ -211,6 +211,10 @@ class RegressedPopulation(Population):
     def _values(self) -> Floats:
         return np.concatenate([self.residual.ravel(), self.effects])
 
+    @property
+    def moments(self) -> Floats:
+        return np.append(self.mean, self._values)
+
     @cached_property
     def residual_jacobian(self) -> Floats:
         """Of the moments that posteriors see."""
