@@ -17,6 +17,7 @@ from measuring import cost_of, table
 from workload_files import OPTIONS, SHARED, workload_file
 
 OGIVE = sys.executable, "-m", "ogive"
+HEADINGS = "command", "time", "peak memory"
 
 
 def rows(seed, scratch):
@@ -56,6 +57,4 @@ if __name__ == "__main__":
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        table(
-            ("command", "time", "peak memory"), rows(arguments.seed, Path(folder)), arguments.write
-        )
+        table(HEADINGS, rows(arguments.seed, Path(folder)), arguments.write)

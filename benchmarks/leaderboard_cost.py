@@ -1,6 +1,6 @@
 """The time and memory of `ogive.fit` on 12 models by 40,000 questions, with errors.
 
-python benchmarks/leaderboard_cost.py [--seeds N ...] [--against SOURCE]
+python benchmarks/leaderboard_cost.py [--seeds N ...] [--against SOURCE | --write]
 
 SOURCE is the src folder of another version, whose 2PL is timed too, without the tasks. Each time
 is that of a second fit in a new process, and memory is that process's peak.
@@ -17,6 +17,7 @@ import polars as pl
 from leaderboard import Board, draw
 from measuring import cost_of, table
 
+HEADINGS = "seed", "2PL", "3PL"
 FIT = """
 import pathlib, time, ogive, polars
 data = polars.read_parquet("answers.parquet")
@@ -53,7 +54,9 @@ def row(seed, against):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--against", type=Path)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--against", type=Path)
+    either.add_argument("--write", action="store_true")
     given = parser.parse_args()
-    headings = ["seed", "2PL", "3PL", *["the other version's 2PL"] * bool(given.against)]
-    table(headings, ([*row(seed, given.against)] for seed in given.seeds), write=False)
+    headings = [*HEADINGS, *["the other version's 2PL"] * bool(given.against)]
+    table(headings, ([*row(seed, given.against)] for seed in given.seeds), given.write)

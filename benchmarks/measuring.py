@@ -48,6 +48,8 @@ def largest_gap(ours, theirs, unit=1.0):
 def table(headings, rows, write):
     """Print rows as they come. With `write`, record them and rewrite the manual's page."""
     lines = [f"| {' | '.join(headings)} |", "|---" * len(headings) + "|"]
+    if write:  # so that unknown headings are refused before a long run
+        recorded(RESULTS.read_text("utf-8"), lines, "", "")
     print(*lines, sep="\n")
     for row in rows:
         lines.append(f"| {' | '.join(row)} |")

@@ -1,6 +1,6 @@
 """Processor seconds and peak memory under default settings, as one size of the data grows.
 
-    python benchmarks/scaling.py [CASE ...] [--seed 1] [--errors]
+    python benchmarks/scaling.py [CASE ...] [--seed 1] [--errors] [--write]
 
 Each size runs in a process of its own, on one thread, after a small fit that loads the kernels.
 `save` is the diagnostics and the report. With --errors the cases are workloads, and the table
@@ -25,6 +25,8 @@ from workload_files import workload
 import ogive
 
 WORKLOADS = "habit bifactor sparse explore2 explore5 schools background panel3 panel6 visits"
+HEADINGS = "size", "fit, s", "save, s", "peak, GB"
+ERRORS_HEADINGS = "workload", "fit, s", "with SEs, s", "ratio"
 
 
 def groups(count, seed):
@@ -124,10 +126,9 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--errors", action="store_true")
+    parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
     if arguments.errors:
-        headings = "workload", "fit, s", "with SEs, s", "ratio"
-        table(headings, errors(arguments.cases, arguments.seed), False)
+        table(ERRORS_HEADINGS, errors(arguments.cases, arguments.seed), arguments.write)
     else:
-        headings = "size", "fit, s", "save, s", "peak, GB"
-        table(headings, growth(arguments.cases, arguments.seed), False)
+        table(HEADINGS, growth(arguments.cases, arguments.seed), arguments.write)

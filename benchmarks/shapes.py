@@ -14,6 +14,8 @@ from measuring import table
 
 import ogive
 
+HEADINGS = "persons × items", "fit", "with SEs"
+GROWTH_HEADINGS = "ten times the", "× time", "× time with SEs", "× memory with SEs"
 PANEL = {"waves": 3, "items": 20}
 MANY_WAVES = {"persons": 2000, "waves": 30, "items": 10, "growth": 0.05}
 REPEATS = {
@@ -84,6 +86,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
-    table(("persons × items", "fit", "with SEs"), shapes(arguments.seed), arguments.write)
-    headings = "ten times the", "× time", "× time with SEs", "× memory with SEs"
-    table(headings, growth(arguments.seed), arguments.write)
+    table(HEADINGS, shapes(arguments.seed), arguments.write)
+    table(GROWTH_HEADINGS, growth(arguments.seed), arguments.write)

@@ -23,13 +23,12 @@ shows none."""
 
 def figures(recorded):
     sections = defaultdict(list)
-    for result in recorded["result"]:
+    for result in (result for result in recorded["result"] if result["commands"]):
         origin = [f"`{command}`" for command in result["commands"]]
         if result.get("hardware", recorded["hardware"]) != recorded["hardware"]:
             origin.append(result["hardware"])
         first, *rest = result["text"].strip().split("\n\n")
-        sections[result["section"]] += [f"{first}\n({'; '.join(origin)})" if origin else first]
-        sections[result["section"]] += rest
+        sections[result["section"]] += [f"{first}\n({'; '.join(origin)})", *rest]
     parts = [part for title, own in sections.items() for part in (f"## {title}", *own)]
     return "\n\n".join([OPENING.format(hardware=recorded["hardware"]), *parts]) + "\n"
 
@@ -50,11 +49,14 @@ def with_support(page):
 
     alike = defaultdict(list)
     for feature in FEATURES:
-        marks = tuple("yes" if method in feature.methods else "no" for method in METHODS)
+        marks = tuple("yes" * (method in feature.methods) for method in METHODS)
         alike[marks].append(shown(feature.name))
-    rows = [("; ".join(names), *marks) for marks, names in alike.items()]
+    rows = [("; ".join(names), *marks) for marks, names in alike.items() if not all(marks)]
     page = with_table(page, ["feature", *(f"`{method}`" for method in METHODS)], rows)
-    return with_table(page, ["option", "with"], [map(shown, clash[:2]) for clash in CLASHES])
+    refused = defaultdict(list)
+    for one, other, _ in CLASHES:
+        refused[shown(one)].append(shown(other))
+    return with_table(page, ["option", "with"], [(o, "; ".join(own)) for o, own in refused.items()])
 
 
 def pages():

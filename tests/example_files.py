@@ -62,12 +62,6 @@ def pupils():
     return timss().select(person, language=language, age=9 + person % 23 / 12)
 
 
-def pisa():
-    rng = np.random.default_rng(0)
-    weights = {f"W_FSTURWT{number + 1}": rng.choice([1.0, 3.0], PERSONS) for number in range(16)}
-    return answers([f"CM{number}" for number in range(8)]).with_columns(W_FSTUWT=2.0, **weights)
-
-
 def class_test():
     """Letters, with the key abcdabcdabcd, and a few blanks."""
     rng, right = np.random.default_rng(0), answers(persons=60).select(NAMES).to_numpy()
@@ -104,7 +98,6 @@ def write_files(code):
         "panel.csv": lambda: panel(code),
         "new.csv": lambda: answers(waves=3, persons=200),
         "test.csv": lambda: answers(model="probit", persons=100),
-        "schools.csv": lambda: answers(model="rasch", groups=2).rename({"group": "school"}),
         "2023.csv": lambda: year(1),
         "2024.csv": lambda: year(2),
         "2025.csv": lambda: year(3),
@@ -115,11 +108,9 @@ def write_files(code):
         "randomised.csv": trial,
         "timss.csv": timss,
         "pupils.csv": pupils,
-        "pisa.csv": pisa,
         "models.csv": language_models,
         "essays.csv": lambda: draw_ratings(1, halo=0.6)[0].rename({"person": "essay"}),
         "traits.csv": lambda: answers(scales=3, items=4, categories=4, model="graded", persons=500),
-        "coef.csv": lambda: ogive.export_items(ogive.fit(year(1), se=False), "mirt"),
     }
     for name, table in tables.items():
         if name in code:

@@ -1,5 +1,7 @@
 """The generated pages are up to date, and a benchmark's new table reaches them."""
 
+import ast
+import re
 import runpy
 import tomllib
 
@@ -37,6 +39,24 @@ def test_a_new_table_replaces_its_own_result_alone():
     assert "(`commands.py --seed 5`; another)" in GENERATE["figures"](after)
 
 
-def test_a_table_with_unknown_headings_is_refused():
+def recordable_tables():
+    for script in sorted((ROOT / "benchmarks").glob("*.py")):
+        if 'add_argument("--write"' in (source := script.read_text("utf-8")):
+            found = re.findall(r"(?m)^\w*HEADINGS = (.*)$", source)
+            assert found, script.name
+            yield from ((script.name, ast.literal_eval(headings)) for headings in found)
+
+
+@pytest.mark.parametrize(("script", "headings"), list(recordable_tables()))
+def test_each_scripts_table_reaches_the_page(script, headings):
+    lines = [f"| {' | '.join(headings)} |", "|---|", "| a new row |"]
+    after = tomllib.loads(MEASURING["recorded"](RESULTS, lines, script, "one machine"))
+    page = GENERATE["figures"](after)
+    assert page.index(f"(`{script}`; one machine)") < page.index("\n".join(lines))
+
+
+def test_a_table_with_unknown_headings_is_refused_before_its_rows_are_measured():
+    rows = iter([("1", "2")])
     with pytest.raises(SystemExit, match="0 tables"):
-        MEASURING["recorded"](RESULTS, ["| no | such |"], "commands.py", "a machine")
+        MEASURING["table"](["no", "such"], rows, write=True)
+    assert list(rows) == [("1", "2")]

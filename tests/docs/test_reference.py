@@ -99,6 +99,8 @@ def test_arguments_exist(owner):
 
 
 def keys(kind, path=""):
+    if path == "calibration.item_regression.coding":  # listed once, under calibration.coding
+        return
     if dataclasses.is_dataclass(kind):
         hints = typing.get_type_hints(kind)
         for field in dataclasses.fields(kind):
