@@ -27,6 +27,13 @@ USES = {
     "--testlet": {"testlet": "q0+q1"},
     "--factors": {"factors": 2},
     "exploratory factors": {"factors": 2},
+    "--item-regress": {
+        "item_regress": "x",
+        "item_table": {"item": ["q0", "q*"], "x": [1, 0]},
+    },
+    "--no-se": {"se": False},
+    "nominal items": {"model": "nominal"},
+    "a floor or ceiling class": {"latent": "floor"},
     "--scheduler": {"scheduler": "unused"},
     "weights that change by wave": {"weight": "w"},
     "clusters of items": {"item_table": {"item": ["q0", "q1"], "cluster": ["x", "y"]}},
@@ -56,7 +63,8 @@ def kinds(found):
     return set(found.findings["kind"])
 
 
-@pytest.mark.parametrize(("one", "other"), [clash[:2] for clash in CLASHES])
+# Those of --rater need ratings, and are in tests/raters.
+@pytest.mark.parametrize(("one", "other"), [c[:2] for c in CLASHES if c[0] != "--rater"])
 def test_a_clash_is_refused_by_name_and_is_in_the_manual(one, other):
     with pytest.raises(ogive.InputError, match=f"{one} cannot be used with {other}"):
         fit(trial(0, persons=120, leaving=True)[0], **USES[one], **USES[other])

@@ -152,7 +152,7 @@ def name_rows(axes: Axes, labels: Sequence[object], xlabel: str, line: float | N
     if line is not None:
         axes.axvline(line, color="black", linewidth=0.8)
     label_positions(axes, labels, vertical=True)
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=4, min_n_ticks=3)
     axes.set(xlabel=xlabel, ylim=(len(labels) - 0.5, -0.5))
 
 

@@ -6,6 +6,9 @@ from functools import partial
 import polars as pl
 
 from ogive import plots
+from ogive.diagnostics.item_fit import HIGH_INFIT
+from ogive.diagnostics.raters import HIGH_DISCORD, LOW_INFIT
+from ogive.plots.raters import MOST_NAMED
 from ogive.report.figures import Picture, picture
 from ogive.report.gallery import Gallery
 from ogive.report.tables import PageTable, fit_table, shown
@@ -17,6 +20,10 @@ from ogive.results.wording import rotation_of, table_of
 
 Block = str | Picture | PageTable | Gallery | None
 
+RATED_FLAGS = (
+    f"Noisy is an infit above {HIGH_INFIT}, and muted one below {LOW_INFIT}. A flag is withheld "
+    "where chance could account for it."
+)
 _TRAJECTORIES = (
     "Scores of up to 40 persons, drawn at random. Scores are shrunk, so true paths vary more."
 )
@@ -174,10 +181,32 @@ def posterior(fit: FittedModel) -> Iterator[Block]:
 
 
 def raters(fit: FittedModel) -> Iterator[Block]:
-    if fit.calibration.raters:
-        yield picture(plots.raters, fit, "Severities average 0. Scores are free of them.")
-        yield fit_table(fit, "raters", "Each rater, with the flagged first.", by="flag")
-        caption = "The SD, in θ, of the severities and of each effect fitted. z tests an effect."
-        yield fit_table(fit, "rater_effects", caption)
-        yield fit_table(fit, "rater_drift", "Severity by wave. q tests for change.", by="q")
-        yield fit_table(fit, "rater_dif", "Severity by group. q tests for a difference.", by="q")
+    if not (known := fit.calibration.raters):
+        return
+    intervals = _intervals(fit) * (len(known.labels) <= MOST_NAMED)
+    caption = f"The raters' severities{intervals}. They average 0, and the scores allow for them."
+    yield picture(plots.raters, fit, caption)
+    caption = f"Each rater, flagged ones first. Discordant is a discord above {HIGH_DISCORD}."
+    yield fit_table(fit, "raters", f"{caption} {RATED_FLAGS}", by="flag")
+    caption = (
+        "The SD, in θ, of the severities and of each effect that was fitted: a halo, a person's "
+        "strength on one criterion, or one that repeats over waves. z tests an effect."
+    )
+    yield fit_table(fit, "rater_effects", caption)
+    yield fit_table(fit, "rater_drift", "Severity by wave. q tests for change.", "p", by="q")
+    yield fit_table(fit, "rater_dif", "Severity by group. q tests for a difference.", "p", by="q")
+
+
+def item_features(fit: FittedModel) -> Iterator[Block]:
+    caption = "Difficulties against those that the features predict. On the line, they agree."
+    yield picture(plots.item_features, fit, caption)
+    captions = {
+        "item_regression": "What each feature adds to an item's difficulty. The intervals and p "
+        "allow for how few the items are, and so are wider than the SE suggests.",
+        "item_term_tests": "Tests that all the coefficients of a feature are 0.",
+        "item_variance": "The SD of the difficulties, that of the residuals with its 95% interval, "
+        "and the share of the variance that the features explain.",
+        "item_predictions": "Each item's difficulty, and that predicted for a new item with its "
+        "features, with a 95% interval. z is the residual over its SD.",
+    }
+    yield from (fit_table(fit, name, caption) for name, caption in captions.items())

@@ -10,11 +10,11 @@ import polars as pl
 
 from ogive.errors import listing
 from ogive.findings import MENDED, Finding
-from ogive.results.doubts import doubt_of, reason, step, urgency
+from ogive.results.doubts import as_judged, doubt_of, reason, step, urgency
 from ogive.results.effect_sentences import estimate_of, far_estimates, in_units, other_estimates
 from ogive.results.estimates_shown import is_benchmark
 from ogive.results.fitted_model import FittedModel
-from ogive.results.main_results import CHANGE, SCALE, SCORES, MainResults, main_results
+from ogive.results.main_results import CHANGE, FEATURES, SCALE, SCORES, MainResults, main_results
 from ogive.results.overall_fit import overall_fit
 from ogive.results.wording import counted, main_rows
 
@@ -55,18 +55,21 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
             "unsound",
             "No.",
             ["The tables show where the fit stopped, and are not estimates to report."],
-            step(cause) if cause else "Fit again with a larger --max-iterations.",
+            step(fit, cause) if cause else "Fit again with a larger --max-iterations.",
             cause,
             [],
         )
     results = main_results(fit, {finding.kind for finding in findings})
+    findings = [as_judged(fit, each) for each in findings]
     raised = sorted((each for each in findings if each.severity != "note"), key=urgency)
     harmless = [each for each in raised if _moves_nothing(fit, results, each)]
     doubts = [each for each in raised if _bears(each, results) and each not in harmless]
+    if doubts and doubts[0].severity != "serious" and doubt_of(doubts[0]).assumption:
+        doubts.sort(key=lambda each: -_measured_move(fit, results, each))
     gaps = list(_gaps(fit, findings))
     trust = _trust(results, doubts, bool(gaps))
     named = doubts[:_MOST_REASONS]
-    reasons = [*dict.fromkeys(map(reason, named)), *(gap for gap, _ in gaps)]
+    reasons = [*dict.fromkeys(reason(fit, each) for each in named), *(gap for gap, _ in gaps)]
     reasons += _asides(fit, results, raised, harmless, trust)
     unsaid = [each for each in raised if each not in named + harmless]
     if rest := sum(each.kind not in (*MENDED, "unchecked") for each in unsaid):
@@ -81,7 +84,7 @@ def verdict(fit: FittedModel, findings: Sequence[Finding]) -> Verdict:
         cause = next(
             (each for each in raised if each.kind in doubt_of(doubts[0]).causes), doubts[0]
         )
-        next_step = _decisive_anchor(fit, results, cause, findings) or step(cause)
+        next_step = _decisive_anchor(fit, results, cause, findings) or step(fit, cause)
     else:
         next_step = gaps[0][1] if gaps else _more_data(fit, results, findings)
     headline = _headline(fit, results, doubts, trust)
@@ -123,6 +126,17 @@ def _moves_nothing(fit: FittedModel, results: MainResults, finding: Finding) -> 
     return True
 
 
+def _measured_move(fit: FittedModel, results: MainResults, finding: Finding) -> float:
+    """The most standard errors by which its cure was seen to move a main estimate. 0 if untried."""
+    moves = [0.0]
+    for row in results.rows:
+        name, tried = estimate_of(row), other_estimates(fit, row)
+        if len(tried) and row[f"{name}_se"]:
+            own = tried.filter(assumption=doubt_of(finding).assumption)["estimate"].drop_nulls()
+            moves += list((own - row[name]).abs() / row[f"{name}_se"])
+    return max(moves)
+
+
 def _gaps(fit: FittedModel, findings: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """What was not looked at, and how to look."""
     for finding in (each for each in findings if each.kind == "unchecked"):
@@ -130,7 +144,10 @@ def _gaps(fit: FittedModel, findings: Sequence[Finding]) -> Iterator[tuple[str, 
             yield "The checks of the model were skipped.", "Fit again without --no-report."
             break
         if finding.severity == "warning":
-            yield "Some of the main checks could not be run.", "Run them: the findings say why not."
+            yield (
+                "Some of the main checks could not be run.",
+                "The findings say why. Mend that if you can, and fit again.",
+            )
             break
     if fit.facts.standard_errors is None:
         cure = (
@@ -168,7 +185,7 @@ def _asides(
     elif overall_fit(fit) is None:
         yield "The model's overall fit was not tested, though."
     elif not raised:
-        yield "None of them raised a warning."
+        yield "No check raised a warning."
 
 
 def _direction_holds(fit: FittedModel, results: MainResults, doubts: Sequence[Finding]) -> bool:
@@ -210,10 +227,13 @@ def _decisive_anchor(
 
 def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Finding]) -> str:
     """With no fault to mend, only more data could change an answer that is vague."""
-    if results.rows and not any(row["clear"] for row in results.rows):
+    if results.rows and not results.rows[0]["clear"]:  # the surest answer to the first question
+        units = "the items" if results.topics == {FEATURES} else "the persons"
+        if column := fit.calibration.nested or fit.facts.options.get("cluster"):
+            units += f", in four times the units of {column},"
         return (
             "No clear effect is not the same as none. If the intervals hold sizes that would "
-            "matter, collect more data: four times the persons would halve them."
+            f"matter, collect more data: four times {units} would halve them."
         )
     if is_benchmark(fit) and (ranks := main_rows(fit, "ranks")) is not None:
         if (ranks.filter(rank=1)["high"] > 1).any():
@@ -223,9 +243,11 @@ def _more_data(fit: FittedModel, results: MainResults, findings: Sequence[Findin
         assert table is not None
         worst = table.drop_nulls("reliability").sort("reliability").row(0, named=True)
         odds = _GOOD_RELIABILITY / (1 - _GOOD_RELIABILITY)  # Spearman and Brown's formula
+        if fit.calibration.raters:  # more criteria would share each rating's halo
+            return "To judge individuals, let more raters rate each."
         needed = worst["answered"] * odds * (1 / max(worst["reliability"], 0.01) - 1)
         return (
             f"To judge individuals, lengthen the test: a reliability of {_GOOD_RELIABILITY} would "
             f"take about {math.ceil(needed):,} such items in place of {worst['answered']:,.0f}."
         )
-    return "None is needed: no check points to anything that would change this answer."
+    return "No step is needed: no check points to anything that would change this answer."
