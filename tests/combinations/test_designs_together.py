@@ -1,5 +1,6 @@
 """Real time, schools, survey designs, floors, drift and meaningful change, where they meet."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,8 @@ def test_a_clash_is_refused_by_name_and_is_in_the_manual(one, other):
     with pytest.raises(ogive.InputError, match=f"{one} cannot be used with {other}"):
         fit(trial(0, persons=120, leaving=True)[0], **USES[one], **USES[other])
     manual = (Path(__file__).parents[2] / "docs" / "choosing.md").read_text(encoding="utf-8")
-    assert f"| {one} | {other} |" in manual.replace("`", "")
+    row = re.search(rf"(?m)^\| {one} \| ([^|]*) \|$", manual.replace("`", ""))
+    assert other in row[1].split("; ")
 
 
 @pytest.mark.parametrize(
