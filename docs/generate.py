@@ -51,7 +51,7 @@ def with_support(page):
     for feature in FEATURES:
         marks = tuple("yes" * (method in feature.methods) for method in METHODS)
         alike[marks].append(shown(feature.name))
-    rows = [("; ".join(names), *marks) for marks, names in alike.items() ]
+    rows = [("; ".join(names), *marks) for marks, names in alike.items()]
     page = with_table(page, ["feature", *(f"`{method}`" for method in METHODS)], rows)
     refused = defaultdict(list)
     for one, other, _ in CLASHES:

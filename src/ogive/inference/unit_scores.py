@@ -117,7 +117,10 @@ def _add_cross_product(entries: list[ScoreEntries], product: Floats) -> None:
     person, parameter, value = _joined(entries)
     has_person, is_used = np.bincount(person) > 0, np.bincount(parameter, None, len(product)) > 0
     is_used |= is_used.mean() > 0.5  # picking them out would cost more than it saves
-    places = has_person.cumsum(dtype=np.int32)[person] - 1, is_used.cumsum(dtype=np.int32)[parameter] - 1
+    places = (
+        has_person.cumsum(dtype=np.int32)[person] - 1,
+        is_used.cumsum(dtype=np.int32)[parameter] - 1,
+    )
     sparse = coo_array((value, places), (has_person.sum(), is_used.sum()))
     filled = len(value) > _DENSE_SHARE * sparse.shape[0] * sparse.shape[1]
     matrix = sparse.toarray() if filled else sparse.tocsr()
