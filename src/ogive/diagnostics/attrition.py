@@ -14,7 +14,7 @@ from scipy.special import stdtr
 
 from ogive.arrays import Flags, Floats
 from ogive.diagnostics.discoveries import q_values
-from ogive.diagnostics.effects import Effects, Values
+from ogive.diagnostics.effects import Effects, EffectValues
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.engine.person_scores import ScoreEntries
 from ogive.inference.unit_scores import UnitScores
@@ -32,14 +32,14 @@ class DeltaAdjustment:
     """For one group's leavers. Each effect moves by −δ × `fall`. Arrays are (effects,)."""
 
     group: int
-    fitted: Values
+    fitted: EffectValues
     fall: Floats
     variance: Floats  # of `fall`, since the share who are gone is estimated
     covariance: Floats  # of `fall` with the estimate
 
-    def at(self, delta: Floats | float) -> Values:
+    def at(self, delta: Floats | float) -> EffectValues:
         variance = self.fitted.error**2 - 2 * delta * self.covariance + delta**2 * self.variance
-        return Values(self.fitted.estimate - delta * self.fall, np.sqrt(variance.clip(0)))
+        return EffectValues(self.fitted.estimate - delta * self.fall, np.sqrt(variance.clip(0)))
 
     def tipping_point(self, critical: Floats) -> Floats:
         """The δ nearest 0 at which an end of the interval is 0, a root of a quadratic; or NaN."""

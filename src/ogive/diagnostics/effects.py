@@ -20,7 +20,7 @@ KEYS = ("group", "other_group", "dimension", "from_wave", "to_wave")
 
 
 @dataclass(frozen=True, eq=False)
-class Values:
+class EffectValues:
     """Of each effect, under one set of assumptions. NaN stands for 'no value'."""
 
     estimate: Floats
@@ -46,11 +46,11 @@ class Effects:
         arrays = {name: own[kept] for name, own in vars(self).items() if name != "keys"}
         return replace(self, keys=self.keys.filter(kept), **arrays)
 
-    def under(self, estimates: Estimates, refitted: bool = False) -> Values:
+    def under(self, estimates: Estimates, refitted: bool = False) -> EffectValues:
         """The estimates must have the same axes."""
         mean = np.concatenate([group.mean for group in estimates.groups])
         if estimates.covariance is None:
-            return Values(self.weights @ mean, np.full(len(self.axes), np.nan), refitted)
+            return EffectValues(self.weights @ mean, np.full(len(self.axes), np.nan), refitted)
         kinds = [
             k for own in estimates.groups for k, count in own.rows.items() for _ in range(count)
         ]
@@ -59,7 +59,7 @@ class Effects:
         among = covariance[rows[:, :, None], rows[:, None]]
         variance = np.einsum("ei,eij,ej->e", signs, among, signs).clip(0)
         error = np.where(np.isnan(self.degrees), np.nan, np.sqrt(variance))
-        return Values(self.weights @ mean, error, refitted)
+        return EffectValues(self.weights @ mean, error, refitted)
 
 
 def _signs(is_contrast: Flags) -> Floats:

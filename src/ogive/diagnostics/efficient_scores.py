@@ -15,7 +15,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.diagnostics.item_contrasts import ItemContrasts, whitener
-from ogive.diagnostics.link import Link, LinkInverse
+from ogive.diagnostics.link import AnchorLink, LinkInverse
 from ogive.diagnostics.slot_scores import SlotScores
 
 
@@ -42,7 +42,7 @@ def own_products(scores: SlotScores, items: list[ItemContrasts]) -> list[Floats]
 
 
 def efficient_scores(
-    link: Link, released: frozenset[int], items: list[ItemContrasts], products: list[Floats]
+    link: AnchorLink, released: frozenset[int], items: list[ItemContrasts], products: list[Floats]
 ) -> list[EfficientScore]:
     """Under the link that remains. An item is always tested with that item put back."""
     scores, remaining = link.scores, LinkInverse(link, released)
@@ -83,7 +83,7 @@ class Moves:
     unseen: tuple[Floats, Floats]
 
 
-def moves_on_release(link: Link, released: Collection[int], axes: int) -> Moves:
+def moves_on_release(link: AnchorLink, released: Collection[int], axes: int) -> Moves:
     scores, means = link.scores, slice(0, 2 * axes, 2)
     after, before = LinkInverse(link, released), LinkInverse(link, ())
     (one, left), (other, right) = after.newton_step(), before.newton_step()

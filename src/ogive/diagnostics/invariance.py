@@ -24,7 +24,7 @@ from ogive.diagnostics.efficient_scores import (
     own_products,
 )
 from ogive.diagnostics.item_contrasts import ItemContrasts, item_contrasts
-from ogive.diagnostics.link import Link
+from ogive.diagnostics.link import AnchorLink
 from ogive.diagnostics.majority import Majority
 from ogive.diagnostics.option_shifts import NOTABLE_OPTIONS, OPTIONS, option_shift_test
 from ogive.diagnostics.remarks import NotApplicable
@@ -43,7 +43,7 @@ MOST_FORMS = 100  # beyond which the groups are pooled: a test costs their cube
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class ItemTests:
     contrasts: ItemContrasts
     efficient: EfficientScore
     # For each hypothesis: the shifts, and then the slopes given the shifts.
@@ -67,7 +67,7 @@ class Verdict:
 class Round:
     """The verdicts under one link. Arrays are (tests, items)."""
 
-    verdicts: list[Verdict]
+    verdicts: list[ItemTests]
     gaps: Floats  # (tests, items, 4) see ScoreTest.largest_gap
     p: Floats
     q: Floats
@@ -121,7 +121,7 @@ class Invariance:
         if not self._tested:
             layers = "groups" if role == "group" else "waves"
             raise NotApplicable(f"No item has enough varied answers in two {layers}.")
-        self._link = Link(scores, self._items, len(design.axis_group), ranks)
+        self._link = AnchorLink(scores, self._items, len(design.axis_group), ranks)
         self._products = own_products(scores, self._tested)
         # A nominal item's logits are those of its highest option against its lowest.
         items = (design.responses.items[each.item] for each in self._tested)
@@ -163,7 +163,7 @@ class Invariance:
         q = q_values(p)
         return Round(verdicts, gaps, p, q, (q < LEVEL) & (np.abs(gaps[..., 2]) >= least), released)
 
-    def _verdict(self, item: ItemContrasts, efficient: EfficientScore) -> Verdict:
+    def _verdict(self, item: ItemContrasts, efficient: EfficientScore) -> ItemTests:
         def test(rows: Floats, nuisance: Floats) -> ScoreTest | None:
             if not len(rows):
                 return None
@@ -181,7 +181,7 @@ class Invariance:
             if len(slopes):
                 given = np.vstack([rows @ shifts, nuisance @ shifts, nuisance @ slopes])
                 tests[-1] = test(rows @ slopes, given)
-        return Verdict(item, efficient, tests)
+        return ItemTests(item, efficient, tests)
 
     @pooling_property
     def as_fitted(self) -> Round:

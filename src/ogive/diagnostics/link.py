@@ -20,7 +20,7 @@ _NULL = 1e-9  # the share of a direction's information that is left
 _FEW_RANKS = 32  # for which dense matrices are quicker
 
 
-class Link:
+class AnchorLink:
     """With `ranks` in all, of which the first 2 × `axes` are the axes', and r whitened ones."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Link:
 class LinkInverse:
     """Of the information that remains when some items are released: I + basis × gain × basisᵀ."""
 
-    def __init__(self, link: Link, released: Collection[int]) -> None:
+    def __init__(self, link: AnchorLink, released: Collection[int]) -> None:
         self._link, self._released = link, released
         explained, outer = np.hstack([link.with_common, *map(link.lost, released)]), None
         if len(explained) > explained.shape[1]:

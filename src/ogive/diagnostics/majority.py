@@ -11,13 +11,13 @@ import numpy as np
 
 from ogive.arrays import Floats, Ints
 from ogive.diagnostics.item_contrasts import whitener
-from ogive.diagnostics.link import Link, LinkInverse
+from ogive.diagnostics.link import AnchorLink, LinkInverse
 
 _VOTES, _INFORMATION = 0.6, 0.25  # the shares that must remain, in every direction
 
 
 class Majority:
-    def __init__(self, link: Link, layers: dict[int, Ints]) -> None:
+    def __init__(self, link: AnchorLink, layers: dict[int, Ints]) -> None:
         """`layers` has those that each anchor joins, numbered apart for each scale."""
         self._layers = layers
         votes = np.zeros((1 + max(own.max() for own in layers.values()),) * 2)

@@ -53,7 +53,7 @@ def scores_without_own_answer(sample: Sample) -> Floats:
     return found
 
 
-class Options:
+class AnswerOptions:
     """A row is one option of one item. The arrays of answers cover those items alone."""
 
     def __init__(self, sample: Sample) -> None:

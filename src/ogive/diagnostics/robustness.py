@@ -12,7 +12,7 @@ from ogive.arrays import Flags, Floats
 from ogive.compute.threads import Workers
 from ogive.diagnostics.arm_drift import arm_column
 from ogive.diagnostics.attrition import Attrition
-from ogive.diagnostics.effects import Values, effects_of
+from ogive.diagnostics.effects import EffectValues, effects_of
 from ogive.diagnostics.invariance import Invariance
 from ogive.diagnostics.refits import (
     affordable_refits,
@@ -38,7 +38,7 @@ class Rows:
     """One for each headline effect that is `shown` and has an estimate."""
 
     assumption: str
-    values: Values
+    values: EffectValues
     detail: str | None = None
     shown: Flags | bool = True
     value: Floats | float = np.nan

@@ -8,9 +8,9 @@ import polars as pl
 
 from ogive.arrays import Floats
 from ogive.compute.threads import Workers, pooling_property
-from ogive.diagnostics.effects import Effects, Values
+from ogive.diagnostics.effects import Effects, EffectValues
 from ogive.diagnostics.efficient_scores import inverse
-from ogive.diagnostics.invariance import Invariance, Verdict
+from ogive.diagnostics.invariance import Invariance, ItemTests
 from ogive.diagnostics.refits import affordable_refits, refit, settled_options
 from ogive.diagnostics.remarks import NotApplicable
 from ogive.results.columns import item_names, numbers
@@ -44,31 +44,31 @@ class Sensitivity:
         return self.analysis.design.responses.items[item].dimensions[0]
 
     @pooling_property
-    def steps(self) -> dict[int, Values]:
+    def steps(self) -> dict[int, EffectValues]:
         """For each item released alone, by one Newton step. NaN if it is the only link."""
         return {each.contrasts.item: self._step(each) for each in self.test.as_fitted.verdicts}
 
-    def _step(self, verdict: Verdict) -> Values:
+    def _step(self, verdict: ItemTests) -> EffectValues:
         efficient, axes = verdict.efficient, self.effects.weights.shape[1]
         by_score = efficient.pull[: 2 * axes : 2] @ inverse(efficient.information)
         by_score = self.effects.weights @ by_score * (np.nan if verdict.is_only_link else 1.0)
         return self._moved(by_score @ efficient.score, by_score, efficient.variance)
 
-    def _moved(self, move: Floats, factor: Floats, covariance: Floats) -> Values:
+    def _moved(self, move: Floats, factor: Floats, covariance: Floats) -> EffectValues:
         """The fit is efficient if nothing drifts, so the move's variance adds to its (Hausman)."""
         added = ((factor @ covariance) * factor).sum(axis=1).clip(0)
-        return Values(self.fitted.estimate + move, np.sqrt(self.fitted.error**2 + added))
+        return EffectValues(self.fitted.estimate + move, np.sqrt(self.fitted.error**2 + added))
 
-    def _size(self, values: Values) -> float:
+    def _size(self, values: EffectValues) -> float:
         moves = np.abs(values.estimate - self.fitted.estimate) / self.effects.unit
         return float(np.nan_to_num(moves).max())
 
-    def _refitted(self, items: Sequence[int]) -> Values | None:
+    def _refitted(self, items: Sequence[int]) -> EffectValues | None:
         again = refit(self.analysis, self._options, self._workers, items, self.test.released_by)
         return self.effects.under(again.estimates, refitted=True) if again else None
 
     @pooling_property
-    def alone(self) -> dict[int, Values]:
+    def alone(self) -> dict[int, EffectValues]:
         """`steps`, with the largest moves refitted."""
         if self.needs_refits:
             return {}
@@ -102,9 +102,9 @@ class Sensitivity:
         moves = (estimates - self.fitted.estimate) / self.fitted.error.clip(1e-9)
         return np.asarray(np.nan_to_num(moves))
 
-    def together(self, items: Sequence[int]) -> Values:
+    def together(self, items: Sequence[int]) -> EffectValues:
         """NaN for an effect that the remaining link leaves undetermined, or nearly so."""
-        unknown = Values(self.fitted.estimate * np.nan, self.fitted.error * np.nan)
+        unknown = EffectValues(self.fitted.estimate * np.nan, self.fitted.error * np.nan)
         if self.needs_refits:
             return self._determined(self._refitted(items) or unknown)
         if len(items) == 1:
@@ -117,7 +117,7 @@ class Sensitivity:
             return self._determined(self._refitted(items) or unknown)
         return found
 
-    def _determined(self, values: Values) -> Values:
+    def _determined(self, values: EffectValues) -> EffectValues:
         is_vague = values.error > _VAGUE * self.fitted.error
         return replace(values, estimate=np.where(is_vague, np.nan, values.estimate))
 

@@ -20,7 +20,7 @@ from ogive.diagnostics.item_fit import item_fit
 from ogive.diagnostics.item_pairs import item_pairs
 from ogive.diagnostics.observed_curves import Bands, curve_table, slot_bands, slot_table
 from ogive.diagnostics.option_slopes import with_option_slopes
-from ogive.diagnostics.options import Options
+from ogive.diagnostics.options import AnswerOptions
 from ogive.diagnostics.overall.model_fit import model_fit
 from ogive.diagnostics.population_shape import flagged_shape, shape_tests
 from ogive.diagnostics.precision import reliability, typical_information
@@ -195,8 +195,8 @@ class _Suite:
         return curve_table(self._design, self._slot_bands.by_item(self._design))
 
     @cached_property
-    def _options(self) -> Options:
-        return Options(self._sample)
+    def _options(self) -> AnswerOptions:
+        return AnswerOptions(self._sample)
 
     def options(self) -> pl.DataFrame:
         covariance = self._analysis.estimates.covariance

@@ -22,13 +22,13 @@ _MOST_FORMS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class Booklet:
     group: int
     axis: int  # among the group's
     members: Ints  # positions in Design.group_persons[group]
 
 
-def common_forms(residuals: Residuals) -> list[Form]:
+def common_forms(residuals: Residuals) -> list[Booklet]:
     """The largest first."""
     forms = []
     for group, cells in enumerate(residuals.by_cell):
@@ -37,7 +37,7 @@ def common_forms(residuals: Residuals) -> list[Form]:
             values, counts = np.unique(stamps[usable], return_counts=True)
             common = np.argsort(-counts, kind="stable")[:_MOST_FORMS]
             for stamp in values[common[counts[common] >= FEWEST_PERSONS]]:
-                forms.append(Form(group, axis, np.flatnonzero(stamps == stamp)))
+                forms.append(Booklet(group, axis, np.flatnonzero(stamps == stamp)))
     return sorted(forms, key=lambda form: -len(form.members))[:_MOST_FORMS]
 
 
@@ -50,7 +50,7 @@ def sum_score_fit(sample: Sample, residuals: Residuals) -> Floats:
             f"{MOST_ITEMS} items, and there are none. RMSD and infit need no common form."
         )
 
-    def test(form: Form) -> Floats:
+    def test(form: Booklet) -> Floats:
         sums = np.zeros(shape)
         for item, observed, expected in _tables(sample, residuals, form):
             seen, due, rows = pooled_cells(observed, expected)
@@ -63,7 +63,7 @@ def sum_score_fit(sample: Sample, residuals: Residuals) -> Floats:
 
 
 def _tables(
-    sample: Sample, residuals: Residuals, form: Form
+    sample: Sample, residuals: Residuals, form: Booklet
 ) -> Iterator[tuple[int, Floats, Floats]]:
     """Each item's observed and expected counts, (sum scores, categories)."""
     design, responses = sample.design, sample.design.responses

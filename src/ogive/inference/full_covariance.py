@@ -248,8 +248,8 @@ def full_covariance(
     if scores:
         naive, meat = covariance, scores.cross_product(isinstance(covariance, BlocksPlusLowRank))
         prior = maximum.prior.information(point.item_values).scaled(model.times_counted)
-        blocks = [prior.as_sparse(), *(own.log_prior[2] for own in point.populations)]
-        meat = meat + sparse.csr_array(sparse.block_diag(blocks))
+        blocks = [sparse.csr_array(own.log_prior[2]) for own in point.populations]
+        meat = meat + sparse.csr_array(sparse.block_diag([prior.as_sparse(), *blocks]))
         if isinstance(naive, BlocksPlusLowRank):
             covariance, effective = naive.around(meat)
         else:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from ogive.arrays import Floats, Ints
@@ -196,6 +195,8 @@ class _Likelihood:
 
     def likeliest(self, restricted: bool) -> float:
         """The variance. A coarse grid comes first, since there may be several maxima."""
+        from scipy.optimize import minimize_scalar  # slow to import
+
         grid = np.geomspace(_LEAST_SD, 1 + 2 * np.ptp(self.values), 16)
         best = int(np.argmin([self.deviance(sd, restricted) for sd in grid]))
         bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]

@@ -90,11 +90,11 @@ class UnitScores:
         """Complete a sum over the rows of `matrix`, which may hold only this shard's persons."""
         return summed if self._spans_shards else self._workers.pooled(summed)
 
-    def cross_product(self, may_be_sparse: bool = False) -> Any:
+    def cross_product(self, may_be_sparse: bool = False) -> Floats:
         if self._product is not None:
             return self.over_units(self._product * self._unbiasing)
         matrix = self.matrix()
-        if may_be_sparse and issparse(matrix) and not self._strata:
+        if may_be_sparse and not (isinstance(matrix, np.ndarray) or self._strata):
             return self.over_units(matrix.T @ matrix)
         product = self.over_units(_dense(matrix.T @ matrix))
         return (

@@ -23,7 +23,7 @@ _PRIOR_DF = 3.0
 
 
 @dataclass(frozen=True, eq=False)
-class Differences:
+class PersonDifferences:
     """Each person less each other, (n, n). The error is the SD of a scaled Student's t."""
 
     difference: Floats
@@ -96,7 +96,7 @@ def _person(persons: pl.Series, label: Any) -> Any:
     raise InputError(f"The fit has no person {label}; its persons are {known}.")
 
 
-def differences(fit: FittedModel, rows: pl.DataFrame) -> Differences:
+def differences(fit: FittedModel, rows: pl.DataFrame) -> PersonDifferences:
     """Between all of a few rows of scores, on one scale and in one wave."""
     theta, variance = rows["theta"].to_numpy(), rows["theta_se"].to_numpy() ** 2
     variance, df = variance[:, None] + variance, np.full((len(rows), len(rows)), _NORMAL_DF)
@@ -111,7 +111,7 @@ def differences(fit: FittedModel, rows: pl.DataFrame) -> Differences:
         share = (together / total.clip(1e-100)).clip(_NORMAL_DF**-0.5)
         for matrix, values in ((variance, total), (df, (own_df / share**2).clip(FEWEST_DF))):
             matrix[first, second] = matrix[second, first] = values
-    return Differences(theta[:, None] - theta, np.sqrt(variance.clip(0)), df)
+    return PersonDifferences(theta[:, None] - theta, np.sqrt(variance.clip(0)), df)
 
 
 def _cluster_variances(
