@@ -62,6 +62,7 @@ def test_everything_follows_a_fit(features, tmp_path):
         "robustness": waves,
         "attrition": False,
         "options": False,
+        "option_curves": False,
         "population_shape": "shape" not in features,
         "drift": waves or "fixed" in features,
         "dif": groups,

@@ -83,7 +83,7 @@ def test_a_later_scale_must_be_put_first():
     table = pl.DataFrame({"item": data.columns[1:], "dimension": [*"a" * 8, *"b" * 8]})
     fit = ogive.fit(data, item_table=table, se=False)
     assert flagged_shape(fit) is None
-    assert "Put b first in the item table" in advice(fit)[0]
+    assert "put b first in the item table" in advice(fit)[0]
     assert flagged_shape(ogive.fit(data, item_table=table.reverse(), se=False))
 
 

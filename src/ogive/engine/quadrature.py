@@ -43,6 +43,7 @@ class Quadrature:
     run_start: Ints
     points: Floats  # (points, outer axes) standard normal
     log_width: Floats  # (points,)
+    evaluations: int  # of a site's likelihood, in one pass
     with_gradient: bool = True  # or else it changes only the log-likelihood
 
     def refine(self, batch: Batch, links: Links) -> None:
@@ -142,9 +143,9 @@ def quadrature_for(
     run = np.where(inner == axes, axes + links.run, inner)
     order = np.argsort(run, kind="stable")
     run_start = np.r_[0, np.flatnonzero(np.diff(run[order])) + 1, len(run)]
-    return Quadrature(
-        outer, inner, order, run_start, points[kept], (log_mass + (points**2).sum(axis=1) / 2)[kept]
-    )
+    log_width = (log_mass + (points**2).sum(axis=1) / 2)[kept]
+    evaluations = len(log_width) * LANES**has_inner * cells
+    return Quadrature(outer, inner, order, run_start, points[kept], log_width, evaluations)
 
 
 @inlined

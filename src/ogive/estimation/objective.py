@@ -22,9 +22,8 @@ from ogive.model.model import Point
 _RUNAWAY_SLOPE = 12.0
 _RUNAWAY_ERROR = 15.0
 _LONG_STEP = 0.17  # of the longest step allowed
-_STALE_PRECONDITIONER = (
-    0.1  # how far things may move, in standard units, before the preconditioner is rebuilt
-)
+_STALE_PRECONDITIONER = 0.1  # the move, in standard units, after which it is rebuilt
+_QUICK_EVALUATIONS = 1e7  # in a pass of quadrature
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +96,17 @@ class Objective:
         ).gradient
 
     def exact_gradient(self) -> Callable[[Floats, bool], Floats] | None:
-        """Like `gradient_at`, by quadrature. None unless this is quadrature's maximum."""
+        """Like `gradient_at`, by quadrature. None unless this is quadrature's maximum, or if the
+        passes are slow and every curve is log-concave, so that EP's information is close."""
         if not (self.correction and self.correction.moves):
             return None
         point, likelihood = self.expectation.point, self.expectation.tables.likelihood
         planes = None if self.prior.distribution else on_planes(likelihood, point)
         pairs = zip(likelihood.parts, self.correction.parts, strict=True)
         rules = [part.quadrature(point) if is_covered else None for part, is_covered in pairs]
+        is_slow = sum(rule.evaluations for rule in rules if rule) > _QUICK_EVALUATIONS
+        if is_slow and not (planes or any(k.family.asymptotes for k in point.model.items.blocks)):
+            return None
 
         def gradient(values: Floats, _: bool) -> Floats:
             new = point.model.at(values)
