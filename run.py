@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent
 PIP = ["pip", "install", "--quiet"]
 UV_OLDEST = ["uv", "pip", "install", "--quiet", "--resolution", "lowest-direct"]  # pip cannot
 PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+ONE_THREAD = {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each core has a process
 # task: its environment, the steps that fill it, the module to run, and where
 TASKS = {
     "demo": (".venv", [[*PIP, "--editable", "."]], ["ogive", "demo"], Path.cwd()),
@@ -45,7 +46,8 @@ def main(task="", *arguments):
             if failure := subprocess.call([python, "-m", *step], cwd=ROOT):
                 return failure
         stamp.write_bytes(project)
-    return subprocess.call([python, "-m", *module, *arguments], cwd=folder)
+    variables = (ONE_THREAD if module is PYTEST else {}) | os.environ
+    return subprocess.call([python, "-m", *module, *arguments], cwd=folder, env=variables)
 
 
 if __name__ == "__main__":
