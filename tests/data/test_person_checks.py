@@ -39,6 +39,12 @@ def test_ids_with_leading_zeros(tmp_path):
     assert "row 3: ids 007 and 7 may be one person" in refusal(path)
 
 
+def test_an_id_typed_at_full_width_is_the_same_person(tmp_path):
+    path = tmp_path / "panel.csv"
+    with_cell(PANEL.cast({"id": pl.String}), 0, "id", "１").write_csv(path)
+    assert answers(read(path)) == cells(PANEL)
+
+
 def test_labels_typed_in_two_ways():
     frame = TEST.with_columns(group=pl.lit("Süd"))
     assert len(read(with_cell(frame, 3, "group", "Su\u0308d "), group="group").groups) == 1

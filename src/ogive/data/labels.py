@@ -13,6 +13,8 @@ BLANKS = ("", ".", "NA", "N/A", "#N/A", "NAN", "NULL", "<NA>")
 _TRUTHS = {"TRUE": "1", "FALSE": "0"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 DIGITS = re.compile(r"(\d+)", re.ASCII)
+# As East Asian keyboards type digits and letters. NFKC would also make 10² into 102.
+_FULL_WIDTH = {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}
 
 # A spreadsheet runs a cell that starts with one of these, unless the cell is a plain number.
 # Apostrophes before it are matched too, so that escaping can be undone exactly.
@@ -97,8 +99,10 @@ def escape_formulas(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def composed(text: pl.Series) -> pl.Series:
-    """Write accents in one way. Plain ASCII is let through, as normalising is slow."""
-    return text.str.normalize("NFC") if text.str.contains("[^[:ascii:]]").any() else text
+    """Write accents and full-width characters in one way. Plain ASCII skips this slow step."""
+    if not text.str.contains("[^[:ascii:]]").any():
+        return text
+    return text.str.normalize("NFC").str.replace_many(_FULL_WIDTH)
 
 
 def unescape_formulas(text: pl.Series) -> pl.Series:

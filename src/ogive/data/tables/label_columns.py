@@ -48,7 +48,7 @@ def tidy_labels(table: Table, column: str, shared: bool = True) -> Factor:
 
 def tidy_text(labels: pl.Series, workers: Workers) -> pl.Series:
     labels = unescape_formulas(labels.str.strip_chars()).replace("", None)
-    # An accent may be typed in two ways. The user's spelling is kept unless both occur.
+    # A character may be typed in two ways. The user's spelling is kept unless both occur.
     uniform = composed(labels)
     both = uniform is not labels and uniform.n_unique() < labels.n_unique()
     return uniform if anywhere(workers, both) else labels
