@@ -41,6 +41,7 @@ def test_only_what_is_named_is_released(free, count, slopes, thresholds, tmp_pat
     own = copies(fit)
     assert [len(own), *(own[x].round(7).n_unique() for x in "ab")] == [count, slopes, thresholds]
     assert ogive.compare(BASE, fit).test.df == slopes + thresholds - 2
+    assert str(fit).splitlines()[0] == str(BASE).splitlines()[0]  # copies are not more items
     fit.save(tmp_path, report=False)
     np.testing.assert_allclose(
         ogive.load(tmp_path).score(DATA)["theta"], fit.scores["theta"], atol=2e-3

@@ -66,7 +66,7 @@ DOUBTS = {
     "discordant_rater": Doubt("The ratings by {} disagree with the others'.", step=_REREAD),
     "main_dependence": Doubt("The model does not fit, mainly as some items share more than θ."),
     "drift": Doubt(
-        "The link between waves is in doubt, for drift in {}.",
+        "The link between waves is in doubt, because of drift in {}.",
         _on(CHANGE),
         option="Fit again|--[a-z]",
         assumption="anchors_released",

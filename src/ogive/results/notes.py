@@ -34,7 +34,9 @@ def notes_on(design: Design, estimates: Estimates) -> Iterator[Finding]:
         )
     if estimates.random_items:
         drawn = int(estimates.random_items.drawn.sum())
-        some = "The items have" if drawn == design.used.sum() else f"{drawn:,} of the items have"
+        copies = " and their copies" * any(item.release for item in design.responses.items)
+        some = f"{drawn:,} of the items{copies} have"
+        some = "The items have" if drawn == design.used.sum() else some
         is_long = design.answered[estimates.random_items.drawn].max(initial=0) >= ENOUGH_ANSWERS
         few = (
             "few answers for the test's length"

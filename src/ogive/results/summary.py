@@ -75,12 +75,12 @@ def findings_table(findings: Sequence[Finding]) -> pl.DataFrame:
 
 def headlines(fit: FittedModel) -> list[str]:
     facts, calibration = fit.facts, fit.calibration
-    models = (
-        fit.tables["items"]["model"].value_counts(sort=True).sort("count", "model", descending=True)
-    )
+    # The copies of a released item count once.
+    items = pl.Series("model", [*{item.source: item.model for item in calibration.items}.values()])
+    models = items.value_counts().sort("count", "model", descending=True)
     sizes = [
         f"{facts.persons:,} persons",
-        f"{len(calibration.items):,} items ({', '.join(f'{n:,} {m}' for m, n in models.rows())})",
+        f"{len(items):,} items ({', '.join(f'{n:,} {m}' for m, n in models.rows())})",
     ]
     scale = [f"Reporting scale: {scale_words(calibration)}"] if calibration.reporting else []
     if fit.is_bank:
