@@ -195,6 +195,22 @@ def test_plausible_values_follow_the_scores(fit):
     assert np.mean(draws.std(axis=1) / errors) == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize(("fitted", "given"), [("judge{}", "JUDGE{}"), ("0{}", "{}")])
+def test_a_respelled_rater_is_still_known(fitted, given):
+    one, other = (DATA.with_columns(rater=pl.format(form, "rater")) for form in (fitted, given))
+    fit = rated(one, model="pcm")
+    assert fit.score(other[:2])["theta"][0] == pytest.approx(fit.score(one[:2])["theta"][0])
+
+
+def test_fixed_criteria_leave_the_origin_to_the_panel(fit):
+    refit = rated(DATA, item_table=fit.items)
+    assert said(refit, "new_panel")["severity"] == "warning"
+    of_persons = refit.population["sd"][0] ** 2 / 300
+    of_raters = refit.calibration.raters.sd**2 / 10
+    assert refit.population["mean_se"][0] ** 2 == pytest.approx(of_persons + of_raters, rel=0.1)
+    assert refit.scores["theta_se"].to_numpy() == pytest.approx(fit.scores["theta_se"], rel=0.05)
+
+
 def test_a_few_persons_under_fixed_criteria(fit):
     assert rated(DATA.head(20), item_table=fit.items).scores["theta_se"].is_between(0.2, 1).all()
 
@@ -213,6 +229,8 @@ def test_a_ratio_test_needs_fixed_raters(fit):
         lambda fit: fit.next_item(),
         lambda fit: fit.score(method="wle"),
         lambda fit: fit.table("model_fit"),
+        lambda fit: fit.plausible_values(2).means(),
+        lambda fit: fit.plausible_values(2).pool(lambda own: {"mean": (own["theta"].mean(), 0.1)}),
         ogive.simulate,
         lambda fit: ogive.link([fit, fit]),
         lambda fit: ogive.select(fit, length=2),

@@ -105,6 +105,11 @@ def composed(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFC").str.replace_many(_FULL_WIDTH)
 
 
+def bare_labels(text: pl.Series) -> pl.Series:
+    """Without the differences that slips in typing make."""
+    return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+
+
 def unescape_formulas(text: pl.Series) -> pl.Series:
     """Undo `escape_formulas` on one column of text."""
     if not text.str.starts_with("'").any():

@@ -16,6 +16,7 @@ from scipy.special import chdtrc
 from ogive.arrays import Flags, Floats, Ints
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.diagnostics.item_fit import HIGH_INFIT
+from ogive.diagnostics.rater_agreement import rater_agreement
 from ogive.errors import listing
 from ogive.findings import Finding
 from ogive.model.rater_links import ratings_of
@@ -34,6 +35,8 @@ _OF_CURVES = ("rmsd", "s_x2", "s_x2_df", "s_x2_p", "s_x2_q")
 LOW_INFIT, HIGH_DISCORD, _MOST_NAMED = 0.7, 1.5, 5
 _CRITERIA = 1.5  # in the average rating. With fewer, the infit says it all
 _FLAGS = {
+    "reversed": ("agreement", "fall as the other raters' rise"),
+    "constant": ("n", "hardly vary, though the other raters' do on the same work"),
     "noisy": ("infit", "depart from the other ratings more than the model expects"),
     "discordant": ("discord", "disagree with the other raters' about who did well"),
     "muted": ("infit", "vary less than the model expects, as from keeping to the middle"),
@@ -112,7 +115,7 @@ class RaterTables:
         ]
 
     def raters(self) -> pl.DataFrame:
-        ratings, known = self._ratings, self._found.known
+        ratings, found = self._ratings, self._found
         infit, outfit, flag = self._mean_squares(
             ratings.rater[ratings.of_answer], len(ratings.labels)
         )
@@ -124,16 +127,21 @@ class RaterTables:
         is_apart = (
             is_clear & (discord > HIGH_DISCORD) & has_criteria & flag.ne_missing("noisy").to_numpy()
         )
+        agreement, is_reversed, is_constant = rater_agreement(self._design)
+        apart = {"discordant": is_apart, "reversed": is_reversed, "constant": is_constant}
+        for word, own in apart.items():
+            flag = flag.scatter(np.flatnonzero(own), word)
         return pl.DataFrame(
             [
                 plain(ratings.labels).alias("rater"),
                 pl.Series("n", ratings.counts),
-                numbers("severity", np.array(known.severity)),
-                numbers("severity_se", np.array(known.error) * self._error),
+                numbers("severity", np.array(found.known.severity)),
+                numbers("severity_se", found.severity_se * self._error),
                 infit,
                 outfit,
                 numbers("discord", discord),
-                flag.scatter(np.flatnonzero(is_apart), "discordant"),
+                numbers("agreement", agreement),
+                flag,
             ]
         )
 
@@ -189,9 +197,10 @@ def rater_findings(fit: FittedModel) -> Iterator[Finding]:
     if (raters := table_of(fit, "raters")) is None:
         return
     for flag, (column, what) in _FLAGS.items():
-        own = raters.filter(flag=flag).sort(column, descending=flag != "muted")
+        own = raters.filter(flag=flag).sort(column, descending=flag not in ("muted", "reversed"))
         if rows := own["rater", column].rows():
-            named = listing((f"{name} ({column} {size:.2f})" for name, size in rows), _MOST_NAMED)
+            form = "," if column == "n" else ".2f"
+            named = listing((f"{name} ({column} {x:{form}})" for name, x in rows), _MOST_NAMED)
             make = Finding.note if flag == "muted" else Finding.warning
             text = f"Raters whose ratings {what}: {named}."
             yield make(f"{flag}_rater", text, map(str, own["rater"]))

@@ -26,6 +26,7 @@ _MOST_TABULATED = 20_000  # raters × slots
 _REACH, _MOST_NODES, _NODES_AT_A_TIME = 7.0, 2048, 32
 # A change in a marginal, in its own SDs. With more, the gradient is too rough to climb by.
 _SETTLED, _PRECISE, _ROUGH = 1e-5, 1e-7, 3e-3
+_PLACES = 33  # between an item's thresholds, at which its information is read
 _LEAST_SD = 1e-4  # stands in for an effect's SD of 0
 
 
@@ -102,7 +103,9 @@ class EffectPart(RatedPart):
         squares = point.curve_values[point.model.items.first[self._item]] ** 2
         squares = squares * (point.model.design.categories[self._item] - 1)
         # The nodes resolve the steepest item, and the narrowest posterior that is likely.
-        information = max(self._longest.values()) * squares.mean() / 4 + 1 / spread.min() ** 2
+        peak = np.maximum(_peak_information(point)[self._item], squares / 4)
+        residual = sd**2 * population.correlation.diagonal() + (values.effect_sd**2).sum()
+        information = max(self._longest.values()) * peak.mean() + 1 / residual.min()
         spacing = 1.1 / np.sqrt(max(information, squares.max()))
         count = _NODES_AT_A_TIME * int(np.ceil((high - low) / spacing / _NODES_AT_A_TIME))
         nodes = np.linspace(low, high, min(count, _MOST_NODES))
@@ -191,6 +194,20 @@ class EffectPart(RatedPart):
             block.weight, cells.start, cells.pattern, np.zeros_like(block.present), block.low,
             block.high, block.memory, cells.start, none, none, loglik,
         ), counts  # fmt: skip
+
+
+def _peak_information(point: Point) -> Floats:
+    """(items,) Partial credit steps that lie close, or out of order, raise it."""
+    peak = np.zeros(len(point.model.design.used))
+    for block in point.model.items.blocks:
+        values = point.curve_values[block.index[:, : block.curve_width]]
+        intercepts = values[:, block.intercepts]
+        places = np.linspace(intercepts.min(axis=1), intercepts.max(axis=1), _PLACES)
+        predictors = (intercepts.T[:, None] - places).reshape(block.steps, -1)
+        log, derivatives = block.family.curves(predictors)
+        own = (np.exp(log) * derivatives.sum(axis=0) ** 2).sum(axis=0).reshape(places.shape)
+        peak[block.items] = own.max(axis=0) * values[:, 0] ** 2
+    return peak
 
 
 def _cells(block: PersonBlock) -> RatedPatterns:

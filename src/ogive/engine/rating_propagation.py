@@ -13,6 +13,7 @@ from ogive.compute.lanes import LANES, exp, largest, load, maximum, splat, store
 
 _REACH = 5.5  # SDs of a cavity
 _MOST_SWEEPS = 200
+_COARSEST = 2.5  # the squared spacing of the nodes, over a cavity's variance
 
 
 @inlined
@@ -190,6 +191,9 @@ def propagate_ratings(
                     if not 1e-100 < ratios < 1e100:
                         height, ratios = height + math.log(ratios) / 2, 1.0
                     new = max(1 / max(narrow, min(spacing**2 / 16, variance)), precision)
+                    # On too few nodes a posterior seems narrower still, and would never recover.
+                    if precision * spacing**2 > _COARSEST:
+                        new, moved = precision + terms[answer, 0] / 2, 0.0
                     terms[answer, 0] += step * (new - old)
                     terms[answer, 1] += step * ((new - old) * centre + new * moved)
                     change = max(change, moved**2 * new + (1 - new * variance) ** 2)

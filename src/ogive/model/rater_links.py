@@ -76,6 +76,16 @@ def link_findings(design: Design, may_draw: bool) -> Iterator[Finding]:
         )
 
 
+def panel_findings(design: Design) -> Iterator[Finding]:
+    if any(item.is_placed for item in design.responses.items):
+        yield Finding.warning(
+            "new_panel",
+            "Fixed criteria are those for the average rater of an earlier fit, and this fit takes "
+            "its own raters to be as harsh on average. To keep the earlier raters' severities, run "
+            "`ogive score` on that fit, or fit both sets of ratings together with --group.",
+        )
+
+
 def one_sided(design: Design) -> Flags:
     """(raters,) who gave nothing but the lowest answers, or nothing but the highest."""
     responses, ratings = design.responses, ratings_of(design)

@@ -59,7 +59,7 @@ class KnownRaters:
 
     labels: tuple[str, ...]
     severity: tuple[float, ...]
-    error: tuple[float, ...]
+    error: tuple[float, ...]  # without what the raters share, which the thresholds take up
     sd: float  # of severities, and so of a new rater's
     effect_sd: tuple[float, float, float]
 

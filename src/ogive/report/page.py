@@ -36,7 +36,7 @@ _EVIDENCE = {  # the section that bears a kind of finding out
     "few_units": "schools", "far_cuts": "levels", "doubtful_key": "options",
     "unchosen_key": "options", "noisy_rater": "raters", "muted_rater": "raters",
     "rater_drift": "raters", "rater_dif": "raters", "unlinked_raters": "raters",
-    "discordant_rater": "raters",
+    "discordant_rater": "raters", "reversed_rater": "raters", "constant_rater": "raters",
     "held_rater": "raters", "unexplained_items": "features", "unpredicted_items": "features",
 }  # fmt: skip
 

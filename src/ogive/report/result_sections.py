@@ -186,7 +186,11 @@ def raters(fit: FittedModel) -> Iterator[Block]:
     intervals = _intervals(fit) * (len(known.labels) <= MOST_NAMED)
     caption = f"The raters' severities{intervals}. They average 0, and the scores allow for them."
     yield picture(plots.raters, fit, caption)
-    caption = f"Each rater, flagged ones first. Discordant is a discord above {HIGH_DISCORD}."
+    caption = (
+        "Each rater, flagged ones first. Agreement is the correlation with other raters' answers "
+        "on the same work, and reversed is a negative one. Constant is under a tenth of their "
+        f"variance. Discordant is a discord above {HIGH_DISCORD}."
+    )
     yield fit_table(fit, "raters", f"{caption} {RATED_FLAGS}", by="flag")
     caption = (
         "The SD, in θ, of the severities and of each effect that was fitted: a halo, a person's "

@@ -44,6 +44,11 @@ DOUBTS = {
     "stray_code": Doubt(),
     **dict.fromkeys(("unkeyed", "short_rows", "repeated_rows", "similar_ids"), Doubt()),
     "not_an_item": Doubt("The fit includes {}, which may be no item."),
+    "reversed_rater": Doubt(
+        "The ratings by {} run against the others'.",
+        step="Check whether {} used the scale backwards, and correct those rows or leave them out.",
+    ),
+    "constant_rater": Doubt("The ratings by {} hardly vary.", step=_REREAD),
     "no_common_trait": Doubt("The items hardly correlate with each other."),
     "undetermined": Doubt(),
     "prior_sets_scale": Doubt("The prior sets the scale, and not the data.", option="--prior weak"),
@@ -51,6 +56,10 @@ DOUBTS = {
     "unlinked_raters": Doubt(
         "The raters are not linked, so a harsh set of them can pass for weak work.",
         option="Let ",
+    ),
+    "new_panel": Doubt(
+        "Fixed criteria do not fix the raters, so a harsher panel passes for weaker work.",
+        _on(MEANS, SCALE, SCORES),
     ),
     "dropout": Doubt(
         "Who left depends on earlier scores, which can bias this method.", option="--method ml"

@@ -121,6 +121,7 @@ class PlausibleValues:
         the frame. `df` is the degrees of freedom that it would have if θ were known.
         """
         names, responses = self.conditioning.names(covariates), self.rows.responses
+        self._refuse_raters()
         if taken := [name for name in names if name in ("theta", "weight")]:
             raise InputError(
                 f"The frame has its own column {taken[0]}, which would hide that covariate. Rename "
@@ -152,6 +153,13 @@ class PlausibleValues:
             rubin(own.terms, estimates, errors, freedom if df is None else df), self.pandas
         )
 
+    def _refuse_raters(self) -> None:
+        if self.rows.responses.ratings:
+            raise InputError(
+                "Under --rater, an analysis of plausible values would leave out the error in the "
+                "severities, which persons share. Fit with --group, --regress or --cuts instead."
+            )
+
     @cached_property
     def _design(self) -> DesignErrors:
         if self._lacking:
@@ -179,6 +187,7 @@ class PlausibleValues:
         """A row for each term in each cell. A regression gives the rows that it can use as
         `tested`, and only it has p-values."""
         names, rows = self.conditioning.names(by), self.rows
+        self._refuse_raters()
         self.conditioning.refuse_unspanned_cells(names)
         keys = self.draws.select(KEYS[2:]).with_columns(self.conditioning.columns.select(names))
         if rows.real_time:  # the model has no mean for a visit number, so visits go together

@@ -1,10 +1,13 @@
 """New ratings, by raters whom the fit has seen or has not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
-from ogive.data.labels import label_text
+from ogive.arrays import Ints
+from ogive.data.labels import bare_labels, label_text
 from ogive.data.options import ReadOptions
 from ogive.engine.rater_derivatives import RatingTerms
 from ogive.errors import InputError, listing
@@ -29,14 +32,23 @@ def check_rater_column(known: Calibration, reading: ReadOptions, fitted: object)
         raise InputError("--rater cannot be used with --omitted. Give omissions the lowest rating.")
 
 
+def _positions(known: Sequence[str], labels: pl.Series) -> Ints:
+    """−1 for a new rater. Letter case and the zeros of 007 count only where they tell two apart."""
+    fitted, given = (pl.Series([*map(label_text, own)], dtype=pl.String) for own in (known, labels))
+    bare = [bare_labels(own).str.strip_chars_start("0") for own in (fitted, given)]
+    if all(own.is_unique().all() for own in bare):
+        fitted, given = bare
+    position = {label: at for at, label in enumerate(fitted)}
+    return np.array([position.get(label, -1) for label in given])
+
+
 def with_known_raters(sample: Sample) -> Sample:
     """A rater of the fit has their severity, with its error. Any other is a draw from the raters'
     distribution, and their ratings here say which."""
     if (known := sample.calibration.raters) is None:
         return sample
     design, ratings = sample.design, ratings_of(sample.design)
-    position = {label_text(label): at for at, label in enumerate(known.labels)}
-    at = np.array([position.get(label_text(label), -1) for label in ratings.labels])
+    at = _positions(known.labels, ratings.labels)
     is_new, error = at < 0, np.append(known.error, known.sd)[at].clip(1e-6)
     values = RaterValues(
         np.append(known.severity, 0.0)[at],

@@ -59,6 +59,10 @@ def refuse_codes_at_ends(
 
     def suspects(size: int, strictness: float) -> Iterator[tuple[Ints, str, str]]:
         ranks = _sample(responses, chosen, records // size | 1, workers)  # odd, to meet two waves
+        if values.options.rater:  # one who always gives an inner mark makes the end seem middling
+            mark = ranks.max(axis=1, keepdims=True)
+            is_inner = (ranks == mark) & (mark > 0) & (mark < sizes[chosen] - 1)
+            ranks[(is_inner | (ranks < 0)).all(axis=1)] = -1
         return _suspects(ranks, categories, sizes[chosen] >= 3, counts[chosen], strictness, workers)
 
     if records < 2 * most // _PILOT or any(suspects(most // _PILOT, _LENIENT)):

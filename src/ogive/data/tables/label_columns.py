@@ -12,7 +12,7 @@ from ogive.data.coding.missing_codes import (
     count_ends,
     stray_nines,
 )
-from ogive.data.labels import BLANKS, composed, is_number, unescape_formulas
+from ogive.data.labels import BLANKS, bare_labels, composed, is_number, unescape_formulas
 from ogive.data.shards import anywhere
 from ogive.data.tables.factorise import ABSENT, Factor, factorise, number_pairs
 from ogive.data.tables.table import Table
@@ -125,7 +125,7 @@ def check_spelling(table: Table, factor: Factor, role: str) -> None:
     """Refuse labels that differ only as typing slips do."""
     if factor.labels.dtype != pl.String:
         return
-    bare = factor.labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    bare = bare_labels(factor.labels)
     if role == "group":
         bare = bare.str.strip_chars_start("0")
     if bare.n_unique() < len(bare):

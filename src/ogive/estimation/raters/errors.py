@@ -26,13 +26,15 @@ _CONFOUNDED = 0.5  # the share of some parameter's information that the severiti
 
 
 class SeverityCovariance:
-    """Given the other parameters, and that the severities' sum is 0."""
+    """Given the other parameters and, if they are `centred`, that the severities' sum is 0."""
 
-    def __init__(self, information: csr_array, precision: Floats) -> None:
+    def __init__(self, information: csr_array, precision: Floats, centred: bool = True) -> None:
         self._matrix = csr_array(information + diags_array(precision + 1e-9))
         is_small = len(precision) <= _MOST_INVERTED
         self._inverse = np.linalg.inv(self._matrix.toarray()) if is_small else None
-        self._common = self._free(np.ones((len(precision), 1)))
+        self._common, self._centred = self._free(np.ones((len(precision), 1))), centred
+        own = information.diagonal().clip(1e-12)
+        self.shares = own / own.sum()  # (raters,) of the information
 
     def _free(self, columns: Floats) -> Floats:
         if self._inverse is not None:
@@ -43,22 +45,29 @@ class SeverityCovariance:
 
     def times(self, columns: Floats) -> Floats:
         free = self._free(columns)
-        return np.asarray(free - self._common * free.sum(axis=0) / self._common.sum())
+        taken = self._common * free.sum(axis=0) / self._common.sum()
+        return np.asarray(free - self._centred * taken)
 
     def variances(self) -> Floats:
+        """(2, raters) of each severity, and of its distance from their mean under `shares`.
+
+        Scores need the second. One vague severity moves the origin of all, and so the thresholds.
+        """
         if self._inverse is not None:
             free = self._inverse.diagonal()
         else:  # each rater's own information, less what the raters whom they met take from it
             own = self._matrix.diagonal()
             free = 1 / np.maximum(2 * own - self._matrix.power(2) @ (1 / own), own / 10)
-        return np.asarray(free - self._common[:, 0] ** 2 / self._common.sum()).clip(0)
+        plain = free - self._centred * self._common[:, 0] ** 2 / self._common.sum()
+        with_mean = self.times(self.shares[:, None])[:, 0]
+        return np.array([plain, plain - 2 * with_mean + self.shares @ with_mean]).clip(0)
 
 
 @dataclass(frozen=True, eq=False)
 class RatedErrors:
     parameters: ParameterCovariance
     effect_variance: Floats  # (3,)
-    carried: Floats  # (raters,) what the other parameters' error adds to each severity's variance
+    carried: Floats  # what the other parameters' error adds to `SeverityCovariance.variances`
 
 
 def rated_errors(
@@ -116,10 +125,11 @@ def rated_errors(
         for _ in range(2):
             covariance = np.vstack([jacobian @ covariance[:items], covariance[items:]]).T
     blocks = BlockMatrix.diagonal_of(model.items.blocks, covariance)
+    moves = np.array([follows, follows - severities.shares @ follows])
     return RatedErrors(
         ParameterCovariance(blocks, covariance[items:, items:], covariance),
         whole.diagonal()[size:],
-        (follows @ inverse * follows).sum(axis=1),
+        (moves @ inverse * moves).sum(axis=2),
     )
 
 

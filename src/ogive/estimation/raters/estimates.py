@@ -9,6 +9,7 @@ from ogive.model.raters import KnownRaters
 @dataclass(frozen=True, eq=False)
 class RaterEstimates:
     known: KnownRaters
+    severity_se: Floats  # (raters,)
     effect_se: Floats  # (3,)
     effect_z: Floats  # (3,) each one's test in the fit without it, or NaN
     # (2, ratings) the slope and curvature in each rating's severity, where those are taken as known

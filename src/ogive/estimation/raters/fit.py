@@ -28,6 +28,7 @@ from ogive.model.model import Point
 from ogive.model.rater_links import (
     link_findings,
     one_sided,
+    panel_findings,
     possible_effects,
     ratings_of,
     rerated_persons,
@@ -49,7 +50,7 @@ _WORDS = ("a halo", "an effect of each criterion", "a lasting effect of each cri
 def fit_rated(job: Job) -> Estimates:
     design, ratings = job.design, ratings_of(job.design)
     may_draw = parse_prior(job.options.prior).draws_items
-    links, held = list(link_findings(design, may_draw)), one_sided(design)
+    links, held = [*link_findings(design, may_draw), *panel_findings(design)], one_sided(design)
     draws = may_draw and (ratings.counts.min() < ENOUGH_RATINGS or bool(links) or held.any())
     start = starting_point(job.model(), job.identification)
     values = RaterValues.neutral(len(held), len(ratings.rater))
@@ -143,29 +144,31 @@ def _report(
 ) -> Estimates:
     point, values, ratings = position.expectation.point, raters_at(position), ratings_of(job.design)
     likelihood, count = terms.expectation.tables.likelihood, len(ratings.labels)
+    # Where fixed criteria set the origin, these raters' average is 0 only but for chance.
+    centred = not (ascent.draws and any(item.is_placed for item in job.design.responses.items))
 
     def terms_at(raters: RaterValues) -> RatingTerms:
         return RatingTerms(likelihood.evaluate(replace(point, raters=raters)))
 
     def covariance(own: RatingTerms) -> SeverityCovariance:
-        return SeverityCovariance(own.information(ratings.rater, count), ascent.precision)
+        return SeverityCovariance(own.information(ratings.rater, count), ascent.precision, centred)
 
     plain = terms_at(values.taken_as_known()) if ascent.draws else terms
     severities, errors = covariance(plain), None
-    variance, effect_se = severities.variances(), np.full(len(EFFECTS), np.nan)
+    variances, effect_se = severities.variances(), np.full(len(EFFECTS), np.nan)
     if job.options.se:
         climbed = covariance(terms) if ascent.draws else severities
         found = rated_errors(position, climbed, ascent.precision, job.progress)
         errors = StandardErrors(found.parameters, "observed information (full matrix)", math.inf)
-        variance = variance + found.carried
+        variances = variances + found.carried
         effect_se = np.where(values.effect_sd != 0, np.sqrt(found.effect_variance), np.nan)
     fitted = position.expectation.tables.likelihood
     estimates = report_estimates(job, position, convergence, errors, fitted)
 
     # For scores, each rating's severity is as uncertain as all other ratings leave it.
-    slope, curvature = terms.by_rating
+    (slope, curvature), (variance, relative) = terms.by_rating, variances
     others, whole, _ = values.given_others(ratings.rater, slope, curvature, ascent.precision)
-    unknown = others.variance + (variance - 1 / whole.clip(1e-9)).clip(0)[ratings.rater]
+    unknown = others.variance + (relative - 1 / whole.clip(1e-9)).clip(0)[ratings.rater]
     unknown = unknown.clip(max=(_WIDE * point.sd.max()) ** 2)
     scoring = replace(values, offset=-unknown * slope, variance=unknown)
     scored = terms_at(scoring)
@@ -185,7 +188,7 @@ def _report(
     known = KnownRaters(
         tuple(map(str, ratings.labels)),
         tuple(values.severity.tolist()),
-        tuple(np.sqrt(variance).tolist()),
+        tuple(np.sqrt(relative).tolist()),
         math.sqrt(1 / ascent.precision[0] if ascent.draws else spread),
         (halo, criterion, repeat),
     )
@@ -199,7 +202,7 @@ def _report(
         integration=way,
         design=replace(job.design, raters=scoring),
         raters=RaterEstimates(
-            known, effect_se, z, plain.by_rating, scored.by_rating, scored.cavities
+            known, variance**0.5, effect_se, z, plain.by_rating, scored.by_rating, scored.cavities
         ),
     )
 
