@@ -37,6 +37,7 @@ def test_alpha_and_omega():
     agree(lambda fit: fit.reliability["omega"], 0.005)
 
 
+@pytest.mark.filterwarnings("ignore:There are no standard errors")
 def test_sums_cuts_and_equating():
     agree(lambda fit: fit.sum_scores()["theta"], 0.05)
     agree(lambda fit: fit.classification.drop_nulls("cut")["raw"], 0)
