@@ -16,7 +16,7 @@ RESULTS = DOCS.parent / "benchmarks" / "results.toml"
 OPENING = """# Measured figures
 
 This page is generated from `benchmarks/results.toml`. Unless a result says otherwise, the data are
-simulated. Times are from one machine ({hardware}).
+simulated. Times are from a virtual machine ({hardware}), and vary up to twofold between runs.
 The [scripts](../benchmarks/README.md) give each design in full, and hold the seed where the command
 shows none."""
 
