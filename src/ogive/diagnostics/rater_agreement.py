@@ -7,7 +7,8 @@ residuals then blame the others, or nobody.
 import numpy as np
 from scipy.special import stdtr
 
-from ogive.arrays import Flags, Floats, Ints
+from ogive.arrays import Flags, Floats
+from ogive.data.tables.factorise import number_pairs
 from ogive.diagnostics.discoveries import LEVEL, q_values
 from ogive.model.design import Design
 from ogive.model.rater_links import ratings_of
@@ -20,15 +21,15 @@ _VARIED = 10.0  # their sum of squares: about as many answers that differ from t
 def rater_agreement(design: Design) -> tuple[Floats, Flags, Flags]:
     """(raters,) the correlation, whether it is clearly negative, and whether they hardly vary."""
     responses, ratings = design.responses, ratings_of(design)
-    items = len(design.used)
-    cells = _numbered(ratings.record[ratings.of_answer] * items + responses.item)
+    of_answer = ratings.of_answer
+    cells, _ = number_pairs(ratings.record[of_answer], responses.item)
     sizes = np.bincount(cells)
     shared = sizes[cells] > 1
-    rating, item, cell = ratings.of_answer[shared], responses.item[shared], cells[shared]
+    rating, item, cell = of_answer[shared], responses.item[shared], cells[shared]
     rater, count = ratings.rater[rating], len(ratings.labels)
 
     # Less the rater's own mean on the criterion, so that severities play no part.
-    column, answer = _numbered(rater * np.int64(items) + item), responses.category[shared]
+    column, answer = number_pairs(rater, item)[0], responses.category[shared]
     own = answer - (np.bincount(column, answer) / np.bincount(column))[column]
     others, squares = ((np.bincount(cell, x)[cell] - x) / (sizes[cell] - 1) for x in (own, own**2))
     products = np.bincount(rating, own * others, len(ratings.rater))
@@ -42,7 +43,3 @@ def rater_agreement(design: Design) -> tuple[Floats, Flags, Flags]:
         p = np.where(met >= _FEWEST, stdtr(met - 1, product / np.sqrt(spread)), np.nan)
     is_constant = (met >= _FEWEST) & (theirs > _VARIED) & (variance < _FLAT * theirs)
     return agreement, (product < 0) & (q_values(2 * p.clip(max=0.5)) < LEVEL), is_constant
-
-
-def _numbered(keys: Ints) -> Ints:
-    return np.asarray(np.unique(keys, return_inverse=True)[1])

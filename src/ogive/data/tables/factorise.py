@@ -126,7 +126,7 @@ def pieces(rows: int) -> list[slice]:
     return [slice(at, at + _PIECE) for at in range(0, rows, _PIECE)]
 
 
-def number_pairs(one: Codes, other: Codes) -> tuple[Codes, Codes]:
+def number_pairs(one: Ints, other: Codes) -> tuple[Codes, Codes]:
     """Return the code of each row's pair of codes, and each code's first row."""
     pairs = (one[piece].astype(np.int64) << 32 | other[piece] for piece in pieces(len(one)))
     return _number(pairs, len(one))
